@@ -91,7 +91,6 @@ impl Training {
     pub fn of(config: &RunConfig, data: &DataFacts, model: &Model) -> Self {
         let optimizer = &config.optimizer;
         let architecture = Architecture::of(model);
-        let dense = matches!(architecture, Architecture::Linear { .. } | Architecture::Dense { .. });
         let classifies = data.task != Task::Regress;
         Self {
             train_size: data.train_size,
@@ -123,7 +122,7 @@ impl Training {
             l1: optimizer.l1,
             max_norm: optimizer.max_norm,
             drift_norms: true,
-            example_norms: dense || optimizer.clip.is_some() || config.log.example_norms,
+            example_norms: model.is_dense() || optimizer.clip.is_some() || config.log.example_norms,
             foreign: false,
             delta: config.bounds.delta,
             trials: config.bounds.trials,

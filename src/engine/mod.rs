@@ -60,8 +60,7 @@ pub struct Setup {
 impl Rule {
     /// Whether an engine reports per-example gradient norms for `model`. Batch norm leaves none.
     pub fn reports_example_norms(&self, model: &Model) -> bool {
-        let dense = matches!(model.trunk_and_head(), ([], [_, ..]));
-        dense || model.statistics.is_empty() && (self.example_norms || self.clip.is_some())
+        model.is_dense() || model.statistics.is_empty() && (self.example_norms || self.clip.is_some())
     }
 }
 

@@ -82,6 +82,11 @@ impl Model {
         self.layers.split_at(first_dense.unwrap_or(self.layers.len()))
     }
 
+    /// Whether it is a linear model or an MLP. A custom model is not, since its layers are unknown.
+    pub fn is_dense(&self) -> bool {
+        matches!(self.trunk_and_head(), ([], [_, ..]))
+    }
+
     /// Multiplications in one example's forward pass.
     pub fn multiplications(&self) -> usize {
         fn count(layer: &Layer) -> usize {

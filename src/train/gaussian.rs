@@ -100,7 +100,7 @@ impl<'a> Gaussian<'a> {
     /// The mean over independent `draws` of the error on examples picked at random from `pool`, each classified by a
     /// majority of `voters`.
     fn error(&mut self, std: f64, examples: &Examples, pool: &[u32], draws: usize, voters: usize) -> Result<f64> {
-        let (dense, outputs) = (is_dense(self.model), self.model.outputs());
+        let (dense, outputs) = (self.model.is_dense(), self.model.outputs());
         let (count, at_once) = if dense { (draws, 1024) } else { (draws * SHARED_BY, SHARED_BY) };
         let (mut picker, mut wrong) = (self.rng(), 0);
         let (mut inputs, mut ballots) = (Vec::new(), Vec::new());
@@ -183,16 +183,12 @@ impl<'a> Gaussian<'a> {
     }
 }
 
-fn is_dense(model: &Model) -> bool {
-    matches!(model.layers.first().map(|layer| &layer.operation), Some(Operation::Dense(_)))
-}
-
 /// As many draws as take about a sixteenth of the training's arithmetic, or a few milliseconds if that is more. Past
 /// four for each example, more would tighten the bound by little.
 fn affordable_draws(run: &Run) -> usize {
     let (model, training) = (&run.model, run.work_per_step().saturating_mul(run.config.optimizer.steps));
     let forward = model.multiplications().max(model.parameter_count()) + 2000;
-    let draw = if is_dense(model) { forward } else { SHARED_BY * forward + 48 * model.parameter_count() };
+    let draw = if model.is_dense() { forward } else { SHARED_BY * forward + 48 * model.parameter_count() };
     // The pick, the test error and the vote take about five more draws for each one that the bound counts.
     ((training / 16).max(1 << 28) / (6 * draw)).clamp(8, (4 * run.data.train_size).clamp(2000, 100_000))
 }

@@ -42,10 +42,10 @@ pub struct Differentiated {
 
 impl Autograd {
     pub fn new(model: Model, rule: &Rule, device: &Device) -> Result<Self> {
-        let norms = match model.trunk_and_head() {
-            ([], [_, ..]) => Norms::OuterProducts,
-            _ if rule.reports_example_norms(&model) => Norms::OneByOne,
-            _ => Norms::Unwanted,
+        let norms = match (model.is_dense(), rule.reports_example_norms(&model)) {
+            (true, _) => Norms::OuterProducts,
+            (false, true) => Norms::OneByOne,
+            (false, false) => Norms::Unwanted,
         };
         let variables = model.parameters.iter().map(|each| Var::zeros(each.shape.as_slice(), DType::F32, device));
         let variables = variables.collect::<Result<_, _>>()?;

@@ -37,7 +37,7 @@ pub struct Native {
 
 impl Native {
     pub fn new(model: &Model, rule: &Rule) -> Self {
-        let dense = model.trunk_and_head().0.is_empty();
+        let dense = model.is_dense();
         // Stability bounds rest on per-example norms and clipping, so whoever asks for those gets no rounded factors.
         let exact = rule.example_norms || rule.clip.is_some();
         Self {

@@ -43,9 +43,8 @@ pub struct Native {
 
 impl Native {
     pub fn new(Setup { model, rule, data, state }: Setup) -> Self {
-        let dense = model.trunk_and_head().0.is_empty();
-        let (lanes, most_rows) = if dense { (LANES, MOST_ROWS) } else { (1, MOST_IMAGES) };
-        let measures_examples = model.statistics.is_empty() && (dense || rule.example_norms || rule.clip.is_some());
+        let (lanes, most_rows) = if model.is_dense() { (LANES, MOST_ROWS) } else { (1, MOST_IMAGES) };
+        let measures_examples = rule.reports_example_norms(&model);
         let (lanes, updater) = ((0..lanes).map(|_| Lane::new(&model)).collect(), Updater::new(&model, &rule));
         Self { model, rule, data, state, updater, lanes, most_rows, measures_examples }
     }

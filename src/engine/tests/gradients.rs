@@ -113,7 +113,7 @@ fn large_outputs_give_finite_losses_and_gradients(config: EngineConfig) {
 fn a_large_batch_is_the_mean_of_its_parts(config: EngineConfig) {
     let convolutional = models::convolutional().swap_remove(2).model;
     for model in [models::mlp(3, &[4], THREE_CLASSES, |_| {}), convolutional] {
-        let dense = model.trunk_and_head().0.is_empty();
+        let dense = model.is_dense();
         let case = Case::new("large", model, 8400).with(|rule| rule.clip = dense.then_some(1.0));
         let (mut engine, rows) = (case.engine(config), case.rows());
         let (whole, sums) = gradient(engine.as_mut(), &case, &rows);
