@@ -7,7 +7,7 @@ use gengap::config::ModelConfig;
 use gengap::data::{Shape, Task};
 use gengap::engine::update::Updater;
 use gengap::engine::{Measured, Rule, State, Step};
-use gengap::kernel::matrix::{Matrix, MatrixMut, Write, multiply};
+use gengap::kernel::matrix::{Matrix, MatrixMut, Product, Write, multiply};
 use gengap::kernel::noise::Normals;
 use gengap::kernel::sparse::multiply_sparse;
 use gengap::model::{Model, ModelKind};
@@ -16,7 +16,8 @@ use rand_distr::{Distribution, StandardNormal};
 
 fn main() {
     rayon::ThreadPoolBuilder::new().num_threads(1).build_global().expect("no pool exists yet");
-    products();
+    forward_product();
+    backward_products();
     noise();
     update();
 }
@@ -37,19 +38,27 @@ fn normals(len: usize) -> Vec<f32> {
     values
 }
 
+/// A batch of 128 through a 784-512 layer.
+fn forward_product() {
+    let (inputs, weights, mut out) = (normals(128 * 784), normals(512 * 784), vec![0.0; 128 * 512]);
+    let (left, right) = (Matrix::new(&inputs, 784), Matrix::new(&weights, 784).transposed());
+    let seconds = best_seconds(|| multiply(&mut MatrixMut::new(&mut out, 512), Write::Replace, 1.0, left, right));
+    println!("forward product: {:.0} GFLOP/s", 2e-9 * (128 * 784 * 512) as f64 / seconds);
+}
+
 /// One tile of the gradient of a 784-512 layer, for a batch of 128.
-fn products() {
+fn backward_products() {
     let (inputs, mut out) = (normals(128 * 784), vec![0.0; 64 * 784]);
-    let mut rate = |product: fn(&mut MatrixMut, Write, f32, Matrix, Matrix), least: f32| {
+    let mut rate = |product: Product, least: f32| {
         let deltas: Vec<f32> =
             normals(128 * 512).iter().map(|&delta| if delta > least { delta } else { 0.0 }).collect();
         let (left, right) = (Matrix::new(&deltas, 512).transposed().rows(0..64), Matrix::new(&inputs, 784));
         2e-9 * (64 * 128 * 784) as f64
             / best_seconds(|| product(&mut MatrixMut::new(&mut out, 784), Write::Replace, 1.0, left, right))
     };
-    println!("dense product: {:.0} GFLOP/s", rate(multiply, 0.0));
-    println!("sparse product, half zeros: {:.0} GFLOP/s, counting the zeros", rate(multiply_sparse, 0.0));
-    println!("sparse product, nine tenths zeros: {:.0} GFLOP/s, counting the zeros", rate(multiply_sparse, 1.28));
+    println!("backward product, dense: {:.0} GFLOP/s", rate(multiply, 0.0));
+    println!("backward product, half zeros: {:.0} GFLOP/s, counting the zeros", rate(multiply_sparse, 0.0));
+    println!("backward product, nine tenths zeros: {:.0} GFLOP/s, counting the zeros", rate(multiply_sparse, 1.28));
 }
 
 fn noise() {

@@ -4,8 +4,9 @@ use std::cell::RefCell;
 use std::ops::Range;
 
 use super::{CertificateSums, Measured, Rule, State, Step, StepSums};
+use crate::kernel::buffer::Buffer;
 use crate::kernel::noise::Normals;
-use crate::kernel::pieces::{Divided, for_each_piece, sized};
+use crate::kernel::pieces::{Divided, for_each_piece};
 use crate::kernel::simd::*;
 use crate::model::{Model, Role};
 
@@ -20,7 +21,7 @@ const VANISHED: f32 = 1e-18;
 
 thread_local! {
     /// A tile's gradient, and a strip's noise.
-    static SCRATCH: RefCell<(Vec<f32>, [f32; STRIP])> = const { RefCell::new((Vec::new(), [0.0; STRIP])) };
+    static SCRATCH: RefCell<[Buffer; 2]> = RefCell::default();
 }
 
 /// Whole rows of one parameter, updated as one piece of work with its own stream of noise.
@@ -44,6 +45,8 @@ struct TileSums {
 pub struct Updater {
     rule: Rule,
     tiles: Vec<Tile>,
+    /// The tiles by their place within their parameter. Each thread then updates the rows that it multiplied with.
+    order: Vec<usize>,
     sums: Vec<TileSums>,
     /// For each tile, an entry per certificate.
     certificates: Vec<CertificateSums>,
@@ -65,9 +68,14 @@ impl Updater {
                 is_bias: parameter.role == Role::Bias,
             }));
         }
+        let mut order: Vec<usize> = (0..tiles.len()).collect();
+        order.sort_by_key(|&index| {
+            let (tile, all) = (&tiles[index].range, &model.parameters[tiles[index].parameter].range);
+            1024 * (tile.start + tile.end - 2 * all.start) as u64 / all.len() as u64
+        });
         let sums = vec![TileSums::default(); tiles.len()];
         let certificates = vec![CertificateSums::default(); tiles.len() * rule.certificates];
-        Self { rule: rule.clone(), tiles, sums, certificates }
+        Self { rule: rule.clone(), tiles, order, sums, certificates }
     }
 
     pub fn tiles(&self) -> &[Tile] {
@@ -93,9 +101,9 @@ impl Updater {
         let [weights, velocity, debts] =
             [&mut state.weights[..], &mut state.velocity, &mut state.debts].map(Divided::new);
         let (sums, certificates) = (Divided::new(&mut self.sums), Divided::new(&mut self.certificates));
-        let update_tile = |index: usize, (scratch, noise): &mut (Vec<f32>, [f32; STRIP])| {
+        let update_tile = |index: usize, [scratch, noise]: &mut [Buffer; 2]| {
             let tile = &self.tiles[index];
-            let drift = sized(scratch, tile.range.len());
+            let (drift, noise) = (scratch.sized(tile.range.len()), noise.sized(STRIP));
             gradient(tile, drift);
             // SAFETY: each tile is visited once, and takes only its own entries.
             let (sums, certificates) =
@@ -122,7 +130,9 @@ impl Updater {
             }
         };
         let work = work + count * if is_noisy { 32 } else { 8 };
-        for_each_piece(self.tiles.len(), work, |index| SCRATCH.with_borrow_mut(|scratch| update_tile(index, scratch)));
+        for_each_piece(self.tiles.len(), work, |place| {
+            SCRATCH.with_borrow_mut(|scratch| update_tile(self.order[place], scratch))
+        });
         self.report(measured);
         if let Some(radius) = self.rule.max_norm {
             shrink_to(radius, self.sums.iter().map(|sums| sums.weights_squared).sum(), &mut state.weights);

@@ -1,33 +1,24 @@
-//! The product of a few long rows with many, as a small batch meets a dense layer's weights.
-//!
-//! The library would first copy and transpose the weights, which for a batch of 8 costs twice what the product does.
-//! Dot products read both factors where they lie.
+//! The product of a few long rows with others, as a small batch meets a dense layer's weights, or any batch meets a
+//! narrow layer's. Dot products read both factors where they lie.
 
-use super::matrix::{Matrix, MatrixMut, Write};
+use super::matrix::{Matrix, MatrixMut};
 use super::simd::*;
 
-/// With more rows than this, the library's copy has paid for itself.
-const MOST_ROWS: usize = 32;
-/// Shorter rows spend too much of their time adding up lanes.
-const LEAST_DEPTH: usize = 256;
 /// Longer rows are cut, so that a tile's rows of the right factor stay in the nearest cache.
 const MOST_DEPTH: usize = 1024;
 /// A tile's sums, with one vector of each of its left rows and one more, fill sixteen registers.
 const ROWS: usize = 3;
 const COLUMNS: usize = 4;
 
-/// Whether [`multiply`] applies to these factors, and is the faster way.
-pub fn suits(left: Matrix, right: Matrix) -> bool {
-    let along_rows = left.is_by_rows() && right.transposed().is_by_rows();
-    along_rows && (2..=MOST_ROWS).contains(&left.rows) && left.columns >= LEAST_DEPTH
+/// About how many multiplications [`multiply`] takes as long as. Adding up a sum's lanes costs some 120.
+pub fn cost(rows: usize, depth: usize, columns: usize) -> usize {
+    rows.next_multiple_of(ROWS) * columns.next_multiple_of(COLUMNS) * (depth + 120)
 }
 
-pub fn multiply<'a>(out: &mut MatrixMut, write: Write, factor: f32, left: Matrix<'a>, right: Matrix<'a>) {
-    let right = right.transposed();
+/// Sets `out` to `factor · left · rightᵀ`. Both factors are stored by rows.
+pub fn multiply<'a>(out: &mut MatrixMut, factor: f32, left: Matrix<'a>, right: Matrix<'a>) {
     let depth = left.columns.div_ceil(left.columns.div_ceil(MOST_DEPTH)).next_multiple_of(LANES);
-    if write == Write::Replace {
-        (0..out.rows).for_each(|row| out.row(row).fill(0.0));
-    }
+    (0..out.rows).for_each(|row| out.row(row).fill(0.0));
     vectorized!(simd => for start in (0..left.columns).step_by(depth) {
         let stretch = start..left.columns.min(start + depth);
         // A tile that overhangs the edge repeats the last row, and those sums are dropped.

@@ -3,9 +3,9 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use super::dots;
 use super::pieces::{for_each_piece, piece};
 use super::simd::{add_scaled, dot, vectorized};
+use super::{dense, dots};
 
 /// A matrix stored by rows, or the transpose of one.
 #[derive(Clone, Copy)]
@@ -23,14 +23,21 @@ impl<'a> Matrix<'a> {
         Self { values, rows: values.len() / columns, columns, row_stride: columns, column_stride: 1 }
     }
 
+    #[inline]
     pub fn transposed(self) -> Self {
         let Self { values, rows, columns, row_stride, column_stride } = self;
         Self { values, rows: columns, columns: rows, row_stride: column_stride, column_stride: row_stride }
     }
 
+    #[inline]
     pub fn rows(self, range: Range<usize>) -> Self {
         assert!(range.start < range.end && range.end <= self.rows);
         Self { values: &self.values[range.start * self.row_stride..], rows: range.len(), ..self }
+    }
+
+    #[inline]
+    pub fn columns(self, range: Range<usize>) -> Self {
+        self.transposed().rows(range).transposed()
     }
 
     #[inline(always)]
@@ -83,17 +90,24 @@ impl<'a> MatrixMut<'a> {
         unsafe { std::slice::from_raw_parts_mut(self.start.add(row * self.row_stride), self.columns) }
     }
 
+    #[inline(always)]
+    pub fn block(&mut self, rows: Range<usize>, columns: Range<usize>) -> MatrixMut<'_> {
+        assert!(rows.end <= self.rows && columns.end <= self.columns);
+        let start = self.start.wrapping_add(rows.start * self.row_stride + columns.start);
+        MatrixMut { start, rows: rows.len(), columns: columns.len(), ..*self }
+    }
+
     /// Cuts the matrix into blocks of at most `height` by `width`, and calls `each` with each one's rows and columns.
+    /// They are numbered downwards first, so that a thread keeps to its own columns.
     pub fn for_each_block(
         self,
         (height, width): (usize, usize),
         work: usize,
         each: impl Fn(Range<usize>, Range<usize>, &mut MatrixMut) + Sync,
     ) {
-        let (whole, across) = (&self, self.columns.div_ceil(width));
-        for_each_piece(self.rows.div_ceil(height) * across, work, |index| {
-            let (rows, columns) =
-                (piece(index / across, height, whole.rows), piece(index % across, width, whole.columns));
+        let (whole, down) = (&self, self.rows.div_ceil(height));
+        for_each_piece(down * self.columns.div_ceil(width), work, |index| {
+            let (rows, columns) = (piece(index % down, height, whole.rows), piece(index / down, width, whole.columns));
             let start = whole.start.wrapping_add(rows.start * whole.row_stride + columns.start);
             let mut block = MatrixMut { start, rows: rows.len(), columns: columns.len(), ..*whole };
             each(rows, columns, &mut block);
@@ -108,14 +122,21 @@ pub enum Write {
     Add,
 }
 
+/// A function like [`multiply`].
+pub type Product = fn(&mut MatrixMut, Write, f32, Matrix, Matrix);
+
 /// Writes `factor · left · right` to `out`.
 pub fn multiply(out: &mut MatrixMut, write: Write, factor: f32, left: Matrix, right: Matrix) {
     let (rows, depth, columns) = (out.rows, left.columns, out.columns);
     assert!((left.rows, right.rows, right.columns) == (rows, depth, columns) && left.is_inside() && right.is_inside());
     if rows.min(depth) == 1 && multiply_vectors(out, write, factor, left, right) {
         return;
-    } else if dots::suits(left, right) {
-        return dots::multiply(out, write, factor, left, right);
+    }
+    // The library reads both factors in place only when the output is this small. Otherwise it would copy `right`.
+    let is_small = columns <= 2 || rows * columns < 100;
+    if write == Write::Replace && left.is_by_rows() && right.transposed().is_by_rows() && !is_small {
+        let by_dots = dots::cost(rows, depth, columns) < dense::cost(rows, depth, columns);
+        return if by_dots { dots::multiply } else { dense::multiply }(out, factor, left, right.transposed());
     }
     // SAFETY: the assertion keeps every access inside the three matrices, and `out` is borrowed exclusively.
     unsafe {

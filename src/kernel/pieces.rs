@@ -2,13 +2,10 @@
 
 use std::marker::PhantomData;
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use rayon::Yield;
-use rayon::prelude::*;
-
-use super::simd::LANES;
 
 /// Below this many multiplications, handing work to another thread costs more than it saves.
 const WORTH_SHARING: usize = 1 << 19;
@@ -23,28 +20,59 @@ pub fn with_threads_awake(work: usize, steps: impl FnOnce()) {
     let Some(own) = rayon::current_thread_index().filter(|_| worthwhile) else { return steps() };
     let done = AtomicBool::new(false);
     rayon::in_place_scope(|scope| {
-        scope.spawn_broadcast(|_, thread| {
-            let mut last_piece = Instant::now();
-            while thread.index() != own && !done.load(Relaxed) && last_piece.elapsed() < LONGEST_WATCH {
-                match rayon::yield_now() {
-                    Some(Yield::Executed) => last_piece = Instant::now(),
-                    _ => std::thread::yield_now(),
-                }
-            }
-        });
+        scope.spawn_broadcast(|_, thread| watch_until(|| thread.index() == own || done.load(Relaxed)));
         steps();
         done.store(true, Relaxed);
     });
 }
 
-/// Calls `each` once for every piece, on several threads if `work` multiplications are worth sharing.
-pub fn for_each_piece(pieces: usize, work: usize, each: impl Fn(usize) + Sync) {
-    if pieces > 1 && work >= WORTH_SHARING && rayon::current_num_threads() > 1 {
-        (0..pieces).into_par_iter().with_max_len(1).for_each(&each);
-    } else {
-        (0..pieces).for_each(each);
+/// Does the pool's work and stays awake until `done`, or until there has been none for [`LONGEST_WATCH`].
+fn watch_until(done: impl Fn() -> bool) {
+    let mut last_work = Instant::now();
+    while !done() && last_work.elapsed() < LONGEST_WATCH {
+        match rayon::yield_now() {
+            Some(Yield::Executed) => last_work = Instant::now(),
+            _ => std::thread::yield_now(),
+        }
     }
 }
+
+/// Calls `each` once for every piece, on several threads if `work` multiplications are worth sharing.
+///
+/// Each thread starts on its own stretch of the pieces, the same one at every call, and then helps with the others. So
+/// it finds in its own cache what it wrote before, which matters most where the cores lie on different dies.
+pub fn for_each_piece(pieces: usize, work: usize, each: impl Fn(usize) + Sync) {
+    let threads = if pieces > 1 && work >= WORTH_SHARING { rayon::current_num_threads() } else { 1 };
+    if threads == 1 {
+        return (0..pieces).for_each(each);
+    }
+    let start = |stretch: usize| (stretch * pieces).div_ceil(threads);
+    let next: Vec<Counter> = (0..threads).map(|stretch| Counter(start(stretch).into())).collect();
+    let take_pieces = || {
+        let own = rayon::current_thread_index().unwrap_or(0);
+        for stretch in (own..threads).chain(0..own) {
+            std::iter::repeat_with(|| next[stretch].0.fetch_add(1, Relaxed))
+                .take_while(|&index| index < start(stretch + 1))
+                .for_each(&each);
+        }
+    };
+    let helpers = AtomicUsize::new(threads.min(pieces) - 1);
+    rayon::scope(|scope| {
+        for _ in 0..helpers.load(Relaxed) {
+            scope.spawn(|_| {
+                take_pieces();
+                helpers.fetch_sub(1, Relaxed);
+            });
+        }
+        take_pieces();
+        // The scope would wait too, but asleep.
+        watch_until(|| helpers.load(Relaxed) == 0);
+    });
+}
+
+/// On cache lines of its own, so that threads do not contend for their neighbours'.
+#[repr(align(128))]
+struct Counter(AtomicUsize);
 
 /// Piece `index` of `0..len`, when that is cut every `size`.
 pub fn piece(index: usize, size: usize, len: usize) -> Range<usize> {
@@ -67,13 +95,6 @@ pub fn for_each_rows<const N: usize>(
         let parts = matrices.each_ref().map(|(width, all)| unsafe { all.part(rows.start * width..rows.end * width) });
         each(rows, parts);
     });
-}
-
-/// `len` values of a thread's scratch `buffer`, which never shrinks. They start on a cache line, as vectors load best.
-pub fn sized(buffer: &mut Vec<f32>, len: usize) -> &mut [f32] {
-    buffer.resize(buffer.len().max(len + LANES), 0.0);
-    let start = buffer.as_ptr().align_offset(LANES * size_of::<f32>()).min(LANES);
-    &mut buffer[start..start + len]
 }
 
 /// A slice whose parts different threads write at once.

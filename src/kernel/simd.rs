@@ -130,7 +130,9 @@ pub fn add_scaled<S: Simd>(simd: S, sum: &mut [f32], factor: f32, values: &[f32]
 /// Zero where `keep` is false.
 #[inline(always)]
 pub fn masked<S: Simd>(keep: <Floats<S> as SimdBase<S>>::Mask, values: Floats<S>) -> Floats<S> {
-    keep.select(values, Floats::splat(values.simd, 0.0))
+    // Selecting the values themselves can compile to a masked store, which is slow on AMD's cores.
+    let ones = keep.select(u32x16::splat(values.simd, u32::MAX), u32x16::splat(values.simd, 0));
+    Floats::from_bits(values.to_bits() & ones)
 }
 
 /// The polynomial with `coefficients`, highest power first.

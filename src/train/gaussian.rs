@@ -6,10 +6,11 @@ use crate::bounds::Perturbed;
 use crate::data::{Dataset, Examples, Task};
 use crate::engine::{Engine, State, activate};
 use crate::error::Result;
-use crate::kernel::matrix::{Matrix, MatrixMut, Write, multiply};
+use crate::kernel::matrix::{Matrix, MatrixMut, Write};
 use crate::kernel::noise::Normals;
 use crate::kernel::pieces::for_each_rows;
 use crate::kernel::simd::{add_scaled, dot, vectorized};
+use crate::kernel::sparse::multiply_sparse;
 use crate::model::{Model, Operation, predicted_class};
 use crate::plan::Run;
 use crate::random::{Rng, Stream};
@@ -156,21 +157,16 @@ impl<'a> Gaussian<'a> {
                         let tensor = model.parameters.iter().find(|parameter| parameter.range == affine.weight);
                         let spread = std as f32 * tensor.map_or(1.0, |tensor| tensor.scale);
                         let bias = &weights[affine.bias.clone()];
-                        let mut next = vec![0.0; rows.len() * fan_out];
-                        normals.fill(&mut next);
-                        vectorized!(simd => for (input, next) in read.chunks(fan_in).zip(next.chunks_mut(fan_out)) {
-                            let size = spread * (dot(simd, input, input) + f32::from(!bias.is_empty())).sqrt();
-                            next.iter_mut().for_each(|noise| *noise *= size);
-                            add_scaled(simd, &mut next[..bias.len()], 1.0, bias);
-                        });
+                        let [mut next, mut noise] = [(); 2].map(|()| vec![0.0; rows.len() * fan_out]);
                         let matrix = Matrix::new(&weights[affine.weight.clone()], fan_in).transposed();
-                        multiply(
-                            &mut MatrixMut::new(&mut next, fan_out),
-                            Write::Add,
-                            1.0,
-                            Matrix::new(read, fan_in),
-                            matrix,
-                        );
+                        let out = &mut MatrixMut::new(&mut next, fan_out);
+                        multiply_sparse(out, Write::Replace, 1.0, Matrix::new(read, fan_in), matrix);
+                        normals.fill(&mut noise);
+                        vectorized!(simd => for (row, (input, noise)) in read.chunks(fan_in).zip(noise.chunks(fan_out)).enumerate() {
+                            let size = spread * (dot(simd, input, input) + f32::from(!bias.is_empty())).sqrt();
+                            add_scaled(simd, out.row(row), size, noise);
+                            add_scaled(simd, &mut out.row(row)[..bias.len()], 1.0, bias);
+                        });
                         values = next;
                     }
                     Operation::Activation(activation) => activate(*activation, &mut values),

@@ -29,15 +29,38 @@ pub fn activate_with<S: Simd>(simd: S, activation: Activation, values: &mut [f32
 
 /// Multiplies `deltas` by the activation's slope where it gave `outputs`.
 pub fn pass_back(activation: Activation, outputs: &[f32], deltas: &mut [f32]) {
-    vectorized!(simd => match activation {
-        Activation::Relu => zip(simd, [outputs], [deltas], #[inline(always)] |[y], [delta]| {
-            *delta = masked(y.simd_gt(0.0), *delta);
-        }),
-        Activation::Tanh => zip(simd, [outputs], [deltas], #[inline(always)] |[y], [delta]| {
-            *delta *= y.mul_add(-y, 1.0);
-        }),
-        Activation::Softplus => zip(simd, [outputs], [deltas], #[inline(always)] |[y], [delta]| {
-            *delta *= -exp_m1(-y);
-        }),
-    });
+    vectorized!(simd => pass_back_with(simd, activation, outputs, deltas));
+}
+
+#[inline(always)]
+pub fn pass_back_with<S: Simd>(simd: S, activation: Activation, outputs: &[f32], deltas: &mut [f32]) {
+    match activation {
+        Activation::Relu => zip(
+            simd,
+            [outputs],
+            [deltas],
+            #[inline(always)]
+            |[y], [delta]| {
+                *delta = masked(y.simd_gt(0.0), *delta);
+            },
+        ),
+        Activation::Tanh => zip(
+            simd,
+            [outputs],
+            [deltas],
+            #[inline(always)]
+            |[y], [delta]| {
+                *delta *= y.mul_add(-y, 1.0);
+            },
+        ),
+        Activation::Softplus => zip(
+            simd,
+            [outputs],
+            [deltas],
+            #[inline(always)]
+            |[y], [delta]| {
+                *delta *= -exp_m1(-y);
+            },
+        ),
+    }
 }

@@ -6,8 +6,9 @@ use std::ops::Range;
 use super::patches::Patches;
 use super::pool::{MaxPool, unpool};
 use super::rows::{add_to_rows, of_rows, sum_rows};
+use crate::kernel::buffer::Buffer;
 use crate::kernel::matrix::{Matrix, MatrixMut, Write, multiply};
-use crate::kernel::pieces::{for_each_rows, piece, sized};
+use crate::kernel::pieces::{for_each_rows, piece};
 use crate::kernel::simd::{LANES, dot, vectorized};
 use crate::kernel::sparse::multiply_sparse;
 use crate::model::Affine;
@@ -20,10 +21,10 @@ const PARTS: usize = 8;
 #[derive(Default)]
 struct Scratch {
     padded: Vec<f32>,
-    patches: Vec<f32>,
+    patches: Buffer,
     /// The output or its gradient on the near side of the pool.
-    unpooled: Vec<f32>,
-    gradient: Vec<f32>,
+    unpooled: Buffer,
+    gradient: Buffer,
 }
 
 thread_local!(static SCRATCH: RefCell<Scratch> = RefCell::default());
@@ -65,7 +66,7 @@ impl Convolution {
         for_each_rows([output, &mut sources], rows, self.group(), self.work(rows), |group, [output, sources]| {
             SCRATCH.with_borrow_mut(|Scratch { padded, patches, unpooled, .. }| {
                 let len = self.patches.output.len();
-                let product = if self.pool.is_some() { sized(unpooled, group.len() * len) } else { &mut *output };
+                let product = if self.pool.is_some() { unpooled.sized(group.len() * len) } else { &mut *output };
                 let patches = self.gather(input, group, patches, padded);
                 multiply(
                     &mut MatrixMut::new(product, filters),
@@ -75,7 +76,6 @@ impl Convolution {
                     Matrix::new(&self.transposed, filters),
                 );
                 if let Some(pool) = self.pool {
-                    let unpooled = sized(unpooled, output.len() / pool.output.len() * len);
                     let pooled =
                         output.chunks_exact_mut(pool.output.len()).zip(sources.chunks_exact_mut(pool.output.len()));
                     pooled
@@ -94,7 +94,7 @@ impl Convolution {
         let matrix = Matrix::new(&weights[self.affine.weight.clone()], self.patches.width());
         for_each_rows([input_delta], rows, self.group(), self.work(rows), |group, [input_delta]| {
             SCRATCH.with_borrow_mut(|Scratch { padded, patches, unpooled, .. }| {
-                let patches = sized(patches, group.len() * self.patches.len());
+                let patches = patches.sized(group.len() * self.patches.len());
                 let delta = self.unpooled(delta, group, unpooled);
                 multiply_sparse(&mut MatrixMut::new(patches, matrix.columns), Write::Replace, 1.0, delta, matrix);
                 let images = input_delta.chunks_exact_mut(self.patches.input.len());
@@ -110,7 +110,7 @@ impl Convolution {
         for_each_rows([squared], rows, 1, self.work(rows), |example, [squared]| {
             SCRATCH.with_borrow_mut(|scratch| {
                 let mut gradient = std::mem::take(&mut scratch.gradient);
-                let values = sized(&mut gradient, self.gradient_len());
+                let values = gradient.sized(self.gradient_len());
                 self.write_gradient(input, delta, example, Write::Replace, values, scratch);
                 squared[0] += vectorized!(simd => dot(simd, values, values));
                 scratch.gradient = gradient;
@@ -167,11 +167,11 @@ impl Convolution {
         &self,
         input: &[f32],
         examples: Range<usize>,
-        out: &'a mut Vec<f32>,
+        out: &'a mut Buffer,
         padded: &mut Vec<f32>,
     ) -> Matrix<'a> {
         let (image_len, len) = (self.patches.input.len(), examples.len() * self.patches.len());
-        let out = sized(out, len + LANES);
+        let out = out.sized(len + LANES);
         for (index, image) in of_rows(input, &examples, image_len).chunks_exact(image_len).enumerate() {
             self.patches.gather(image, &mut out[index * self.patches.len()..], padded);
         }
@@ -179,12 +179,12 @@ impl Convolution {
     }
 
     /// The gradient in the convolution's own output, with a row per patch.
-    fn unpooled<'a>(&self, delta: &'a [f32], examples: Range<usize>, scratch: &'a mut Vec<f32>) -> Matrix<'a> {
+    fn unpooled<'a>(&self, delta: &'a [f32], examples: Range<usize>, scratch: &'a mut Buffer) -> Matrix<'a> {
         let (pooled_len, len) = (self.output_len(), self.patches.output.len());
         if self.pool.is_none() {
             return Matrix::new(of_rows(delta, &examples, len), self.filters());
         }
-        let unpooled = sized(scratch, examples.len() * len);
+        let unpooled = scratch.sized(examples.len() * len);
         unpooled.fill(0.0);
         for (example, image) in examples.zip(unpooled.chunks_exact_mut(len)) {
             let example = example..example + 1;

@@ -1,17 +1,21 @@
 //! The dense layers at the end of a model, which for linear models and MLPs are all of it.
 
-use super::activation::{activate_with, pass_back};
-use super::rows::{of_rows, sum_rows};
+use super::activation::{activate_with, pass_back_with};
+use super::rows::sum_rows;
 use crate::engine::update::Tile;
-use crate::kernel::matrix::{Matrix, MatrixMut, Write, multiply};
+use crate::kernel::buffer::Buffer;
+use crate::kernel::matrix::{Matrix, MatrixMut, Product, Write, multiply};
 use crate::kernel::pieces::for_each_rows;
 use crate::kernel::simd::{add_scaled, dot, vectorized};
-use crate::kernel::sparse::multiply_sparse;
+use crate::kernel::sparse::{looks_sparse, multiply_sparse};
 use crate::model::{Activation, Affine, Layer, Operation};
 
-/// The sides of a piece of a layer's output. Each piece copies its weights, so tall ones are the more efficient.
-const SHORT: usize = 64;
+/// The examples in a piece of a product. One that skips zeros copies its weights, so needs more to repay that.
+const SHORT: usize = 32;
 const TALL: usize = 128;
+/// The outputs in a piece. Each piece copies or marks its examples, so narrow ones are only for lack of others.
+const NARROW: usize = 64;
+const WIDE: usize = 256;
 
 struct Dense {
     affine: Affine,
@@ -19,8 +23,8 @@ struct Dense {
     outputs: usize,
     activation: Option<Activation>,
     /// A row per example: what the layer read, and the loss's gradient in its outputs before the activation.
-    input: Vec<f32>,
-    delta: Vec<f32>,
+    input: Buffer,
+    delta: Buffer,
 }
 
 pub struct Head {
@@ -39,8 +43,8 @@ impl Head {
                     inputs: layer.input.len(),
                     outputs: layer.output.len(),
                     activation: None,
-                    input: Vec::new(),
-                    delta: Vec::new(),
+                    input: Buffer::default(),
+                    delta: Buffer::default(),
                 }),
                 _ => unreachable!("a head holds dense layers and their activations"),
             }
@@ -52,8 +56,8 @@ impl Head {
     pub fn input(&mut self, rows: usize) -> &mut [f32] {
         self.rows = rows;
         for layer in &mut self.layers {
-            layer.input.resize(rows * layer.inputs, 0.0);
-            layer.delta.resize(rows * layer.outputs, 0.0);
+            layer.input.sized(rows * layer.inputs);
+            layer.delta.sized(rows * layer.outputs);
         }
         &mut self.layers[0].input
     }
@@ -68,12 +72,10 @@ impl Head {
                 Matrix::new(&weights[layer.affine.weight.clone()], layer.inputs),
             );
             let bias = &weights[layer.affine.bias.clone()];
-            let across = layer.outputs.div_ceil(SHORT);
-            let width = layer.outputs.div_ceil(across.next_multiple_of(2)).next_multiple_of(16);
-            let block = if across > 1 { (TALL, width) } else { (SHORT, SHORT) };
             let work = self.rows.max(8) * layer.inputs * layer.outputs.max(16);
+            let (block, product) = plan_product(input, layer.outputs);
             MatrixMut::new(output, layer.outputs).for_each_block(block, work, |rows, columns, output| {
-                multiply(output, Write::Replace, 1.0, input.rows(rows), matrix.rows(columns.clone()).transposed());
+                product(output, Write::Replace, 1.0, input.rows(rows), matrix.rows(columns.clone()).transposed());
                 vectorized!(simd => for row in 0..output.rows {
                     if let Some(bias) = bias.get(columns.clone()) {
                         add_scaled(simd, output.row(row), 1.0, bias);
@@ -98,11 +100,16 @@ impl Head {
             };
             let matrix = Matrix::new(&weights[layer.affine.weight.clone()], layer.inputs);
             let work = self.rows * layer.inputs * layer.outputs.max(16);
-            for_each_rows([delta], self.rows, SHORT, work, |rows, [delta]| {
-                let later = Matrix::new(&layer.delta, layer.outputs).rows(rows.clone());
-                multiply_sparse(&mut MatrixMut::new(delta, layer.inputs), Write::Replace, 1.0, later, matrix);
-                activation
-                    .inspect(|&activation| pass_back(activation, of_rows(&layer.input, &rows, layer.inputs), delta));
+            let later = Matrix::new(&layer.delta, layer.outputs);
+            let (block, product) = plan_product(later, layer.inputs);
+            MatrixMut::new(delta, layer.inputs).for_each_block(block, work, |rows, columns, delta| {
+                product(delta, Write::Replace, 1.0, later.rows(rows.clone()), matrix.columns(columns.clone()));
+                if let Some(activation) = activation {
+                    let outputs = Matrix::new(&layer.input, layer.inputs).rows(rows).columns(columns);
+                    vectorized!(simd => for row in 0..delta.rows {
+                        pass_back_with(simd, activation, outputs.row(row), delta.row(row));
+                    });
+                }
             });
         }
     }
@@ -142,4 +149,15 @@ impl Head {
             sum_rows(gradient, write, factor, delta, start - layer.affine.bias.start);
         }
     }
+}
+
+/// The sides of the pieces in which `examples` are multiplied to give `outputs` each, and the product for a piece.
+fn plan_product(examples: Matrix, outputs: usize) -> ((usize, usize), Product) {
+    let (height, product): (_, Product) =
+        if looks_sparse(examples, outputs) { (TALL, multiply_sparse) } else { (SHORT, multiply) };
+    let down = examples.rows.div_ceil(height);
+    let across = outputs.div_ceil(WIDE).max((4 / down).min(outputs.div_ceil(NARROW)));
+    // An even number of pieces divides among the usual numbers of threads.
+    let across = if across > 1 && down % 2 == 1 { across.next_multiple_of(2) } else { across };
+    ((height, outputs.div_ceil(across).next_multiple_of(16)), product)
 }

@@ -1,0 +1,49 @@
+//! Copying a matrix so that its columns become rows.
+
+use fearless_simd::f32x4;
+
+use super::matrix::{Matrix, MatrixMut};
+use super::simd::*;
+
+/// Writes the transpose of `from`, which is stored by rows, to the top left corner of `out`.
+pub fn transpose(from: Matrix, out: &mut MatrixMut) {
+    let (sixteens, fours) = (from.rows / LANES * LANES, from.rows / 4 * 4);
+    // Sixteen rows fill a cache line of each output row, which is then not needed again.
+    vectorized!(simd => {
+        for first in (0..sixteens).step_by(LANES) {
+            transpose_band::<_, LANES>(simd, from, first, out);
+        }
+        for first in (sixteens..fours).step_by(4) {
+            transpose_band::<_, 4>(simd, from, first, out);
+        }
+    });
+    for row in fours..from.rows {
+        from.row(row).iter().enumerate().for_each(|(column, value)| out.row(column)[row] = *value);
+    }
+}
+
+/// Transposes `ROWS` rows from `first` on, in squares of four by four.
+#[inline(always)]
+fn transpose_band<S: Simd, const ROWS: usize>(simd: S, from: Matrix, first: usize, out: &mut MatrixMut) {
+    let (band, squares) = (first..first + ROWS, from.columns / 4);
+    let mut rows: [&[[f32; 4]]; ROWS] = [&[]; ROWS];
+    for (offset, row) in rows.iter_mut().enumerate() {
+        *row = &from.row(first + offset).as_chunks().0[..squares];
+    }
+    for square in 0..squares {
+        let mut target = out.block(4 * square..4 * square + 4, band.clone());
+        for (index, [a, b, c, d]) in rows.as_chunks().0.iter().enumerate() {
+            let (ac_low, ac_high) =
+                f32x4::load_array_ref(simd, &a[square]).interleave(f32x4::load_array_ref(simd, &c[square]));
+            let (bd_low, bd_high) =
+                f32x4::load_array_ref(simd, &b[square]).interleave(f32x4::load_array_ref(simd, &d[square]));
+            let ((p, q), (r, s)) = (ac_low.interleave(bd_low), ac_high.interleave(bd_high));
+            for (offset, values) in [p, q, r, s].iter().enumerate() {
+                values.store_array(&mut target.row(offset).as_chunks_mut().0[index]);
+            }
+        }
+    }
+    for column in 4 * squares..from.columns {
+        out.row(column)[band.clone()].iter_mut().zip(first..).for_each(|(out, row)| *out = from.at(row, column));
+    }
+}
