@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use gengap::bounds::{Standing, kl_inverse};
-use gengap::{Experiment, Options, Summary};
+use gengap::{Experiment, Options, Search, Summary};
 use serde_json::Value;
 
 use crate::support::{SMALL, Sandbox};
@@ -43,6 +43,8 @@ fn a_table_ends_in_a_sentence_that_is_charged_for_every_run_in_the_folder() {
     let claimed: f64 = claimed.strip_suffix("% of new examples from this distribution.\n").unwrap().parse().unwrap();
     let proved = 100.0 * first["error_at_most"].as_f64().unwrap();
     assert!(proved <= claimed && claimed < proved + 0.1 && claimed < 12.0, "{text}");
+    let tabled = text.lines().find_map(|line| line.strip_prefix("certificate")).unwrap().trim();
+    assert_eq!(tabled, format!("{:.3}", claimed / 100.0));
     sandbox.exits(0, &format!("predict {} loans.csv", first["folder"].as_str().unwrap()));
 
     let (again, declared) = (search("--set seed=1"), search("--set bounds.trials=1000"));
@@ -70,6 +72,29 @@ fn nothing_is_claimed_without_a_certified_bound() {
     let diverging = "--set model.kind=linear --set model.loss=squared --set optimizer.step_size=1e6";
     let (text, message) = sandbox.exits(1, &format!("certify loans.csv --label defaulted {diverging}"));
     assert!(text.is_empty() && message.contains("nothing is certified"), "{message}");
+}
+
+fn search(sandbox: &Sandbox, table: &str, change: &str) -> gengap::Result<Search> {
+    let experiment = Experiment::of_data(&sandbox.path(table)).set("data.label=defaulted")?.set(change)?;
+    Search::new(&experiment, &sandbox.path("runs"))
+}
+
+#[test]
+fn repeats_count_no_row_that_chose_the_grid() {
+    let runs = search(&loans(300), "loans.csv", "repeats=3").unwrap().plan.runs;
+    assert!(runs.iter().any(|run| run.config.seed == 2));
+    assert!(runs.iter().all(|run| run.data.sample == runs[0].data.sample));
+}
+
+#[test]
+fn no_seed_splits_its_way_round_a_copied_row() {
+    let sandbox = loans(300);
+    let table = String::from_utf8(sandbox.read("loans.csv")).unwrap();
+    sandbox.write("copy.csv", format!("{table}{}\n", table.lines().nth(100).unwrap()));
+    for seed in 0..20 {
+        let Err(error) = search(&sandbox, "copy.csv", &format!("seed={seed}")) else { panic!("seed {seed} passed") };
+        assert!(error.to_string().contains("nothing can be certified"), "{error}");
+    }
 }
 
 #[test]
