@@ -16,7 +16,7 @@ pub struct Repeats<'a> {
 
 impl<'a> Repeats<'a> {
     /// Groups `summaries`, in the order of each setting's first run.
-    pub fn of(summaries: &'a [Summary]) -> Vec<Self> {
+    pub fn of(summaries: impl IntoIterator<Item = &'a Summary>) -> Vec<Self> {
         let (mut groups, mut places) = (Vec::new(), HashMap::new());
         for summary in summaries {
             let place = *places.entry(&summary.group).or_insert(groups.len());

@@ -17,7 +17,7 @@ mod text;
 mod theory;
 mod trials;
 
-use std::io::{ErrorKind, Write};
+use std::io::{self, BufWriter, ErrorKind, Stdout, Write};
 
 use clap::{Parser, Subcommand};
 use gengap::{Error, Result};
@@ -76,19 +76,27 @@ pub fn main() -> Exit {
 }
 
 /// Writes a result to stdout. A reader that has had enough, as `head` does, is no error.
-fn print(text: impl AsRef<str>) -> Result<()> {
-    match std::io::stdout().lock().write_all(text.as_ref().as_bytes()) {
+fn print_with(write: impl FnOnce(&mut BufWriter<Stdout>) -> io::Result<()>) -> Result<()> {
+    let mut out = BufWriter::new(io::stdout());
+    match write(&mut out).and_then(|()| out.flush()) {
         Err(source) if source.kind() != ErrorKind::BrokenPipe => Err(Error::Io { path: "stdout".into(), source }),
         _ => Ok(()),
     }
 }
 
+fn print(text: impl AsRef<str>) -> Result<()> {
+    print_with(|out| out.write_all(text.as_ref().as_bytes()))
+}
+
 fn print_json(value: &impl serde::Serialize) -> Result<()> {
-    print(serde_json::to_string_pretty(value).map_err(|error| Error::Failed(error.to_string()))? + "\n")
+    print_with(|out| {
+        serde_json::to_writer_pretty(&mut *out, value)?;
+        writeln!(out)
+    })
 }
 
 /// Writes a line to stderr. Training goes on even if nobody is listening.
 fn tell(line: impl AsRef<str>) {
     let lines: Vec<String> = line.as_ref().lines().map(gengap::names::printable).collect();
-    writeln!(std::io::stderr(), "{}", lines.join("\n")).ok();
+    writeln!(io::stderr(), "{}", lines.join("\n")).ok();
 }

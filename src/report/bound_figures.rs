@@ -37,7 +37,7 @@ const SUBJECTS: [Subject; 4] = [
         controls: Controls::Error,
         form: Form::Risk,
         measured: TEST_ERROR,
-        evaluated: |row| row.get("test_error").copied(),
+        evaluated: |row| row.get("test_error"),
     },
     Subject {
         title: "Bounds on the error's gap",
@@ -53,7 +53,7 @@ const SUBJECTS: [Subject; 4] = [
         controls: Controls::Loss,
         form: Form::Risk,
         measured: TEST_LOSS,
-        evaluated: |row| row.get("test_loss").copied(),
+        evaluated: |row| row.get("test_loss"),
     },
     Subject {
         title: "Bounds on the loss's gap",

@@ -1,7 +1,8 @@
 //! Learning curves, from the `evals.csv` of a setting's runs.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::path::Path;
+use std::rc::Rc;
 
 use super::Exhibit;
 use super::plotting::{MOST_LINES, heights, nth, point, some_of, value_axis};
@@ -12,8 +13,19 @@ use crate::summary::Summary;
 
 const MOST_POINTS: usize = 400;
 
-/// One row of `evals.csv`, by its columns' names.
-pub type Row = HashMap<String, f64>;
+/// One row of `evals.csv`.
+pub struct Row {
+    names: Rc<csv::StringRecord>,
+    /// NaN for an empty cell.
+    cells: Box<[f64]>,
+}
+
+impl Row {
+    pub fn get(&self, name: &str) -> Option<f64> {
+        let column = self.names.iter().position(|each| each == name)?;
+        self.cells.get(column).copied().filter(|cell| !cell.is_nan())
+    }
+}
 
 /// One setting's evaluations.
 pub struct Curves {
@@ -25,9 +37,10 @@ pub struct Curves {
 /// A file that is missing or half written gives the rows that it has.
 fn read_rows(path: &Path) -> Option<Vec<Row>> {
     let mut reader = csv::Reader::from_path(path).ok()?;
-    let names = reader.headers().ok()?.clone();
-    let row = |cells: csv::StringRecord| {
-        names.iter().zip(&cells).filter_map(|(name, cell)| Some((name.to_owned(), cell.parse().ok()?))).collect()
+    let names = Rc::new(reader.headers().ok()?.clone());
+    let row = |cells: csv::StringRecord| Row {
+        names: Rc::clone(&names),
+        cells: cells.iter().map(|cell| cell.parse().unwrap_or(f64::NAN)).collect(),
     };
     Some(reader.records().map_while(Result::ok).map(row).collect())
 }
@@ -42,7 +55,7 @@ impl Curves {
         }
         let mut steps: BTreeMap<usize, Vec<Row>> = BTreeMap::new();
         for row in runs.iter().filter_map(|run| read_rows(&study.folder.join(&run.name).join("evals.csv"))).flatten() {
-            steps.entry(row.get("step").map_or(0, |&step| step as usize)).or_default().push(row);
+            steps.entry(row.get("step").map_or(0, |step| step as usize)).or_default().push(row);
         }
         Self { label, steps: some_of(steps.into_iter().collect(), MOST_POINTS, "steps").0 }
     }
@@ -57,7 +70,7 @@ impl Curves {
     }
 
     pub fn line(&self, label: &str, column: &str) -> Series {
-        self.series(label, |row| row.get(column).copied())
+        self.series(label, |row| row.get(column))
     }
 }
 

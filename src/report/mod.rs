@@ -11,7 +11,8 @@ mod study;
 mod tables;
 mod tidy;
 
-use std::collections::HashSet;
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -21,7 +22,7 @@ use serde::Serialize;
 use self::study::Study;
 use crate::error::{AtPath, Result, bad_input};
 use crate::figure::{Figure, Panel};
-use crate::store::{Durability, RunFolder, absent_runs, write_atomically};
+use crate::store::{Durability, RunFolder, absent_runs, stream_atomically, write_atomically};
 use crate::summary::Summary;
 
 /// What was written.
@@ -69,7 +70,7 @@ pub fn write(folder: &Path, planned: &[Summary]) -> Result<Report> {
             unreadable.first().map_or(String::new(), |why| format!(": {why}"))
         );
     }
-    let study = Study::new(folder, &runs);
+    let study = Study::new(folder, &runs.iter().map(AsRef::as_ref).collect::<Vec<_>>());
     let absent = [unreadable, study.absent(unstarted)].concat();
 
     let exhibits = (randomization::figure(&study).into_iter())
@@ -90,18 +91,23 @@ pub fn write(folder: &Path, planned: &[Summary]) -> Result<Report> {
     fs::create_dir_all(&figures).at(&figures)?;
     remove_stale_figures(&report, &figures);
     report.figures.iter().zip(&exhibits).try_for_each(|(path, exhibit)| save(path, exhibit.svg.as_bytes()))?;
-    save(&report.tables[0], &tidy::results(&study).at(&report.tables[0])?)?;
-    save(&report.tables[1], &tidy::bounds(&study).at(&report.tables[1])?)?;
+    stream_atomically(&report.tables[0], Durability::Cached, |file| tidy::results(&study, file))?;
+    stream_atomically(&report.tables[1], Durability::Cached, |file| tidy::bounds(&study, file))?;
     save(&report.page, page::render(&study, &exhibits, &report.absent).as_bytes())?;
     Ok(report)
 }
 
 /// Each run once, named by its path from `folder`; and what was wrong with the others.
-fn read_runs(folder: &Path, planned: &[Summary]) -> Result<(Vec<Summary>, Vec<String>)> {
+fn read_runs<'a>(folder: &Path, planned: &'a [Summary]) -> Result<(Vec<Cow<'a, Summary>>, Vec<String>)> {
+    let current: HashMap<_, _> = planned.iter().map(|run| (&run.name, run)).collect();
+    // A long sweep's summaries are most of its memory, so none is held twice.
+    let shared = |run: Summary| {
+        current.get(&run.name).filter(|&&held| *held == run).map_or(Cow::Owned(run), |&held| Cow::Borrowed(held))
+    };
     let read = |run: &RunFolder| {
         let path = run.path().strip_prefix(folder).unwrap_or(run.path()).to_string_lossy();
         let name = if path.is_empty() { ".".into() } else { path.into_owned() };
-        Ok(run.summary()?.map(|summary| Summary { name, ..summary }))
+        Ok(run.summary()?.map(|summary| shared(Summary { name, ..summary })))
     };
     let (mut runs, mut unreadable) = (Vec::new(), Vec::new());
     for outcome in RunFolder::all_under(folder)?.par_iter().map(read).collect::<Vec<Result<_>>>() {
@@ -111,8 +117,8 @@ fn read_runs(folder: &Path, planned: &[Summary]) -> Result<(Vec<Summary>, Vec<St
         }
     }
     // A copy of a run is no second repeat. The plan's own copy comes first, and has the latest δ.
-    let (current, mut seen): (HashSet<_>, _) = (planned.iter().map(|run| &run.name).collect(), HashSet::new());
-    runs.sort_by_key(|run| (!run.status.is_final(), !current.contains(&run.name)));
+    let mut seen = HashSet::new();
+    runs.sort_by_key(|run| (!run.status.is_final(), !current.contains_key(&run.name)));
     runs.retain(|run| seen.insert(run.identity.clone()));
     Ok((runs, unreadable))
 }

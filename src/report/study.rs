@@ -88,8 +88,8 @@ fn compare_in_turn<'a>(
 }
 
 impl<'a> Study<'a> {
-    pub fn new(folder: &'a Path, runs: &'a [Summary]) -> Self {
-        let several = runs.iter().any(|run| text(run, "name") != text(&runs[0], "name"));
+    pub fn new(folder: &'a Path, runs: &[&'a Summary]) -> Self {
+        let several = runs.iter().any(|run| text(run, "name") != text(runs[0], "name"));
         let setting = |mut repeats: Repeats<'a>| {
             repeats.runs.sort_by_key(|run| seed(run));
             let first = repeats.runs[0];
@@ -103,7 +103,7 @@ impl<'a> Study<'a> {
             let config = config.map(|(key, value)| (key, value.clone())).collect();
             Setting { family: family.join(": "), axes: Map::new(), label: String::new(), config, repeats }
         };
-        let mut settings: Vec<Setting> = Repeats::of(runs).into_iter().map(setting).collect();
+        let mut settings: Vec<Setting> = Repeats::of(runs.iter().copied()).into_iter().map(setting).collect();
         settings.sort_by(|a, b| a.family.cmp(&b.family));
         settings.chunk_by_mut(|a, b| a.family == b.family).for_each(arrange);
         Self { folder, settings }

@@ -103,15 +103,19 @@ fn runs<'a>(study: &'a Study) -> impl Iterator<Item = (&'a Summary, Vec<Cell>)> 
         .flat_map(move |setting| setting.repeats.runs.iter().map(move |&run| (run, start(setting, run))))
 }
 
-fn table<'a>(columns: impl Iterator<Item = &'a str>, rows: impl Iterator<Item = Vec<Cell>>) -> io::Result<Vec<u8>> {
-    let mut writer = csv::Writer::from_writer(Vec::new());
+fn table<'a>(
+    out: impl io::Write,
+    columns: impl Iterator<Item = &'a str>,
+    rows: impl Iterator<Item = Vec<Cell>>,
+) -> io::Result<()> {
+    let mut writer = csv::Writer::from_writer(out);
     writer.write_record(names(&RUN).chain(["setting"]).map(Cell::text).chain(columns.map(Cell::text)))?;
     rows.into_iter().try_for_each(|row| writer.write_record(row))?;
-    writer.into_inner().map_err(|error| error.into_error())
+    writer.flush()
 }
 
 /// A row for each run, with every dotted key of its config.
-pub fn results(study: &Study) -> io::Result<Vec<u8>> {
+pub fn results(study: &Study, out: impl io::Write) -> io::Result<()> {
     let keys = distinct(
         study.runs().flat_map(|run| flattened(&run.config).map(|(key, _)| key)).filter(|key| key.contains('.')),
     );
@@ -120,15 +124,15 @@ pub fn results(study: &Study) -> io::Result<Vec<u8>> {
         let config = keys.iter().map(|key| Cell::of_config(config.get(key).copied()));
         start.into_iter().chain(cells(&RESULTS, run)).chain(config).collect()
     };
-    table(names(&RESULTS).chain(keys.iter().map(String::as_str)), runs(study).map(row))
+    table(out, names(&RESULTS).chain(keys.iter().map(String::as_str)), runs(study).map(row))
 }
 
 /// A row for each run and bound, with the keys that vary.
-pub fn bounds(study: &Study) -> io::Result<Vec<u8>> {
+pub fn bounds(study: &Study, out: impl io::Write) -> io::Result<()> {
     let keys = study.keys();
     let rows = runs(study).flat_map(|(run, mut start)| {
         start.extend(keys.iter().map(|key| Cell::of_config(run.setting(key))));
         run.bounds.iter().map(move |bound| start.iter().cloned().chain(cells(&BOUND, bound)).collect())
     });
-    table(keys.iter().copied().chain(names(&BOUND)), rows)
+    table(out, keys.iter().copied().chain(names(&BOUND)), rows)
 }

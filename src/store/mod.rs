@@ -74,13 +74,22 @@ pub enum Durability {
 
 /// Replaces the file at `path` with `contents`, so that a reader or a crash finds the old or the new, never a part.
 pub fn write_atomically(path: &Path, contents: &[u8], durability: Durability) -> Result<()> {
+    stream_atomically(path, durability, |file| file.write_all(contents))
+}
+
+/// As [`write_atomically`], with contents that `write` need not hold whole.
+pub(crate) fn stream_atomically(
+    path: &Path,
+    durability: Durability,
+    write: impl FnOnce(&mut fs::File) -> std::io::Result<()>,
+) -> Result<()> {
     let mut builder = tempfile::Builder::new();
     builder.prefix(UNFINISHED);
     // A temporary file is private by default, but results are for the user's umask to hide or share.
     #[cfg(unix)]
     builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
     let mut file = builder.tempfile_in(path.parent().unwrap_or(Path::new("."))).at(path)?;
-    file.as_file_mut().write_all(contents).at(path)?;
+    write(file.as_file_mut()).at(path)?;
     if durability == Durability::Synced {
         file.as_file().sync_data().at(path)?;
     }
