@@ -4,9 +4,14 @@ use statrs::function::factorial::ln_binomial;
 
 /// The KL divergence between coins that show heads with chances `q` and `p`.
 pub fn kl(q: f64, p: f64) -> f64 {
-    // Written in p - q, the two parts cancel without loss when p is near q.
-    let part = |mass: f64, gain: f64| if mass == 0.0 { 0.0 } else { -mass * (gain / mass).ln_1p() };
-    part(q, p - q) + part(1.0 - q, q - p)
+    let part = |mass: f64, other: f64, gain: f64| match mass {
+        0.0 => 0.0,
+        // Here `gain` has rounded away the digits of `other`.
+        _ if other < mass / 1024.0 => mass * (mass.ln() - other.ln()),
+        // Written in p - q, the two parts cancel without loss when p is near q.
+        _ => -mass * (gain / mass).ln_1p(),
+    };
+    part(q, p, p - q) + part(1.0 - q, 1.0 - p, q - p)
 }
 
 /// The largest `p` with `kl(q, p) ≤ budget`. A NaN, or a `q` outside 0 to 1, gives NaN and never a bound.

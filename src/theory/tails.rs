@@ -109,7 +109,7 @@ impl Tails {
         let &Self { n, p, epsilon, trials, .. } = self;
         check_range("n", n, 1..=1_000_000_000)?;
         check("p", p, Allowed::Probability)?;
-        // Nearer to the ends, `kl` loses its digits, and Chernoff's bound could fall below the tail.
+        // Nearer to the ends, `p + ε` and `1 - p` round away the digits that the tails depend on.
         if p.fract() != 0.0 {
             check_range("p", p, 1e-9..=1.0 - 1e-9)?;
         }

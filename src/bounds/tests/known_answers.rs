@@ -21,6 +21,15 @@ fn decaying() -> Case {
 }
 
 #[test]
+fn kl_keeps_its_digits_near_the_ends() {
+    assert_digits(kl(0.5, 1e-20), 22.33270374938051, 14);
+    assert_digits(kl(0.01, 1e-12), 0.22030867680542815, 14);
+    assert_digits(kl(0.3, 5e-324), 222.72115727435948, 14);
+    assert_digits(kl(0.5, 1.0 - 2f64.powi(-50)), 16.63553233343869, 14);
+    assert_eq!([kl(0.5, 0.0), kl(0.5, 1.0)], [f64::INFINITY; 2]);
+}
+
+#[test]
 fn kl_inverse_is_never_below_the_true_value() {
     // Each is the least float that is not below the true value.
     for (q, budget, expected) in [
