@@ -92,7 +92,7 @@ fn copy_short(from: &[f32], to: &mut [f32]) {
     }
 }
 
-// These two often meet rows of ten or so, where padding a last vector costs more than the scalar arithmetic.
+// These often meet rows of ten or so, where padding a last vector costs more than the scalar arithmetic.
 
 #[inline(always)]
 pub fn dot<S: Simd>(simd: S, left: &[f32], right: &[f32]) -> f32 {
@@ -111,6 +111,28 @@ pub fn dot<S: Simd>(simd: S, left: &[f32], right: &[f32]) -> f32 {
         |[left, right], _| sums = [sums[1], left.mul_add(right, sums[0])],
     );
     (sums[0] + sums[1]).reduce_sum() + rest
+}
+
+#[inline(always)]
+pub fn sum<S: Simd>(simd: S, values: &[f32]) -> f32 {
+    let (whole, rest) = values.as_chunks();
+    let mut sums = Floats::splat(simd, 0.0);
+    for values in whole {
+        sums += Floats::load_array_ref(simd, values);
+    }
+    rest.iter().sum::<f32>() + if whole.is_empty() { 0.0 } else { sums.reduce_sum() }
+}
+
+/// Meaningless if any value is NaN.
+#[inline(always)]
+pub fn largest<S: Simd>(simd: S, values: &[f32]) -> f32 {
+    let (whole, rest) = values.as_chunks();
+    let mut tops = Floats::splat(simd, f32::NEG_INFINITY);
+    for values in whole {
+        tops = tops.max(Floats::load_array_ref(simd, values));
+    }
+    let top = if whole.is_empty() { f32::NEG_INFINITY } else { tops.reduce_max() };
+    rest.iter().fold(top, |top, &value| if value > top { value } else { top })
 }
 
 /// `sum += factor · values`
@@ -207,6 +229,8 @@ mod tests {
         #[test]
         fn slices_of_any_length_are_covered(values in prop::collection::vec(-4i8..4, 0..70)) {
             let values: Vec<f32> = values.into_iter().map(f32::from).collect();
+            let (total, top) = vectorized!(simd => (sum(simd, &values), largest(simd, &values)));
+            prop_assert_eq!((total, top), (values.iter().sum(), values.iter().copied().fold(f32::NEG_INFINITY, f32::max)));
             let mut sum = vec![1.0; values.len()];
             let product = vectorized!(simd => {
                 add_scaled(simd, &mut sum, 2.0, &values);

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::data::Task;
-use crate::kernel::simd::{Simd, exp, vectorized, zip};
+use crate::kernel::simd::{Simd, exp, largest, sum, vectorized, zip};
 
 /// Smaller slopes are dropped: they move no f32 weight, and their squares would be denormal, which is slow.
 const NEGLIGIBLE_SLOPE: f32 = 1e-12;
@@ -118,7 +118,7 @@ fn huber(residual: f32, threshold: f32) -> (f32, f32) {
 fn softmax_cross_entropy<S: Simd>(simd: S, outputs: &mut [f32], classes: usize, targets: &[f32]) -> f64 {
     let mut loss = 0.0;
     for (outputs, &target) in outputs.chunks_exact_mut(classes).zip(targets) {
-        let top = outputs.iter().fold(f32::NEG_INFINITY, |top, &output| if output > top { output } else { top });
+        let top = largest(simd, outputs);
         outputs.iter_mut().for_each(|output| *output -= top);
         loss -= f64::from(outputs[target as usize]);
     }
@@ -134,7 +134,7 @@ fn softmax_cross_entropy<S: Simd>(simd: S, outputs: &mut [f32], classes: usize, 
     for (outputs, targets) in outputs.chunks_mut(16 * classes).zip(targets.chunks(16)) {
         let mut product = 1.0;
         for (outputs, &target) in outputs.chunks_exact_mut(classes).zip(targets) {
-            let total: f32 = outputs.iter().sum();
+            let total = sum(simd, outputs);
             let share = total.recip();
             outputs.iter_mut().for_each(|output| *output *= share);
             outputs[target as usize] -= 1.0;
