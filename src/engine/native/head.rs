@@ -16,6 +16,8 @@ const TALL: usize = 128;
 /// The outputs in a piece. Each piece copies or marks its examples, so narrow ones are only for lack of others.
 const NARROW: usize = 64;
 const WIDE: usize = 256;
+/// A layer with no more weights is cut by examples alone. Threads that write parts of one row slow each other down.
+const FEW_WEIGHTS: usize = 1 << 16;
 
 struct Dense {
     affine: Affine,
@@ -155,6 +157,9 @@ impl Head {
 fn plan_product(examples: Matrix, outputs: usize) -> ((usize, usize), Product) {
     let (height, product): (_, Product) =
         if looks_sparse(examples, outputs) { (TALL, multiply_sparse) } else { (SHORT, multiply) };
+    if examples.columns * outputs <= FEW_WEIGHTS {
+        return ((SHORT, outputs), product);
+    }
     let down = examples.rows.div_ceil(height);
     let across = outputs.div_ceil(WIDE).max((4 / down).min(outputs.div_ceil(NARROW)));
     // An even number of pieces divides among the usual numbers of threads.
