@@ -42,23 +42,23 @@ fn watch_until(done: impl Fn() -> bool) {
 /// Each thread starts on its own stretch of the pieces, the same one at every call, and then helps with the others. So
 /// it finds in its own cache what it wrote before, which matters most where the cores lie on different dies.
 pub fn for_each_piece(pieces: usize, work: usize, each: impl Fn(usize) + Sync) {
-    let threads = if pieces > 1 && work >= WORTH_SHARING { rayon::current_num_threads() } else { 1 };
+    let threads = if pieces > 1 && work >= WORTH_SHARING { rayon::current_num_threads().min(pieces) } else { 1 };
     if threads == 1 {
         return (0..pieces).for_each(each);
     }
     let start = |stretch: usize| (stretch * pieces).div_ceil(threads);
     let next: Vec<Counter> = (0..threads).map(|stretch| Counter(start(stretch).into())).collect();
     let take_pieces = || {
-        let own = rayon::current_thread_index().unwrap_or(0);
+        let own = rayon::current_thread_index().unwrap_or(0) % threads;
         for stretch in (own..threads).chain(0..own) {
             std::iter::repeat_with(|| next[stretch].0.fetch_add(1, Relaxed))
                 .take_while(|&index| index < start(stretch + 1))
                 .for_each(&each);
         }
     };
-    let helpers = AtomicUsize::new(threads.min(pieces) - 1);
+    let helpers = AtomicUsize::new(threads - 1);
     rayon::scope(|scope| {
-        for _ in 0..helpers.load(Relaxed) {
+        for _ in 1..threads {
             scope.spawn(|_| {
                 take_pieces();
                 helpers.fetch_sub(1, Relaxed);
