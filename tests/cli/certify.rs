@@ -75,7 +75,7 @@ fn nothing_is_claimed_without_a_certified_bound() {
 }
 
 fn search(sandbox: &Sandbox, table: &str, change: &str) -> gengap::Result<Search> {
-    let experiment = Experiment::of_data(&sandbox.path(table)).set("data.label=defaulted")?.set(change)?;
+    let experiment = Experiment::of_data(sandbox.path(table)).set("data.label=defaulted")?.set(change)?;
     Search::new(&experiment, &sandbox.path("runs"))
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::models::{self, THREE_CLASSES};
 use super::*;
 use crate::data::{Augmentation, Shape};
-use crate::model::{Builder, Loss, Padding};
+use crate::model::{Activation, Builder, Loss, Padding};
 
 on_every_engine!(
     gradients_match_finite_differences,
@@ -194,11 +194,21 @@ fn the_cpu_engines_agree() {
     assert_parity_in_full_precision(config(EngineKind::Native, Device::Cpu));
 }
 
+/// The native engine cuts such layers both ways, and chooses their products by the batch and by the share of zeros.
+#[test]
+fn the_cpu_engines_agree_on_wide_layers() {
+    for (activation, batch) in [(Activation::Relu, 7), (Activation::Relu, 140), (Activation::Tanh, 45)] {
+        let classes = Task::Classify { classes: 20 };
+        let model = models::mlp(261, &[300, 330, 120], classes, |model| model.activation = activation);
+        assert_parity(config(EngineKind::Native, Device::Cpu), &Case::new("wide", model, batch), 1e-4);
+    }
+}
+
 #[cfg(feature = "cuda")]
 mod parity {
     use super::*;
     use crate::config::ModelConfig;
-    use crate::model::{Activation, ModelKind};
+    use crate::model::ModelKind;
 
     #[test]
     fn native_cuda_agrees_with_the_cpu() {
