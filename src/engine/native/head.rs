@@ -10,9 +10,9 @@ use crate::kernel::simd::{add_scaled, dot, vectorized};
 use crate::kernel::sparse::{looks_sparse, multiply_sparse};
 use crate::model::{Activation, Affine, Layer, Operation};
 
-/// The examples in a piece of a product. One that skips zeros copies its weights, so needs more to repay that.
+/// The examples in a piece of a product. One that copies its weights needs more to repay that.
 const SHORT: usize = 32;
-const TALL: usize = 128;
+const TALL: usize = 256;
 /// The outputs in a piece. Each piece copies or marks its examples, so narrow ones are only for lack of others.
 const NARROW: usize = 64;
 const WIDE: usize = 256;
@@ -75,7 +75,7 @@ impl Head {
             );
             let bias = &weights[layer.affine.bias.clone()];
             let work = self.rows.max(8) * layer.inputs * layer.outputs.max(16);
-            let (block, product) = plan_product(input, layer.outputs);
+            let (block, product) = plan_product(input, matrix.transposed());
             MatrixMut::new(output, layer.outputs).for_each_block(block, work, |rows, columns, output| {
                 product(output, Write::Replace, 1.0, input.rows(rows), matrix.rows(columns.clone()).transposed());
                 vectorized!(simd => for row in 0..output.rows {
@@ -103,7 +103,7 @@ impl Head {
             let matrix = Matrix::new(&weights[layer.affine.weight.clone()], layer.inputs);
             let work = self.rows * layer.inputs * layer.outputs.max(16);
             let later = Matrix::new(&layer.delta, layer.outputs);
-            let (block, product) = plan_product(later, layer.inputs);
+            let (block, product) = plan_product(later, matrix);
             MatrixMut::new(delta, layer.inputs).for_each_block(block, work, |rows, columns, delta| {
                 product(delta, Write::Replace, 1.0, later.rows(rows.clone()), matrix.columns(columns.clone()));
                 if let Some(activation) = activation {
@@ -153,13 +153,15 @@ impl Head {
     }
 }
 
-/// The sides of the pieces in which `examples` are multiplied to give `outputs` each, and the product for a piece.
-fn plan_product(examples: Matrix, outputs: usize) -> ((usize, usize), Product) {
-    let (height, product): (_, Product) =
-        if looks_sparse(examples, outputs) { (TALL, multiply_sparse) } else { (SHORT, multiply) };
+/// The sides of the pieces in which `examples` are multiplied by `weights`, and the product for a piece.
+fn plan_product(examples: Matrix, weights: Matrix) -> ((usize, usize), Product) {
+    let (outputs, is_sparse) = (weights.columns, looks_sparse(examples, weights.columns));
+    let product: Product = if is_sparse { multiply_sparse } else { multiply };
     if examples.columns * outputs <= FEW_WEIGHTS {
         return ((SHORT, outputs), product);
     }
+    // Only the dense forward product reads the weights in place.
+    let height = if is_sparse || weights.is_by_rows() { TALL } else { SHORT };
     let down = examples.rows.div_ceil(height);
     let across = outputs.div_ceil(WIDE).max((4 / down).min(outputs.div_ceil(NARROW)));
     // An even number of pieces divides among the usual numbers of threads.
