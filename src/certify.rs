@@ -58,6 +58,11 @@ pub struct Certificate {
 }
 
 impl Certificate {
+    /// [`Self::error_at_most`], rounded up to three decimals for display.
+    pub fn rounded_up(&self) -> f64 {
+        (self.error_at_most * 1e3).ceil() / 1e3
+    }
+
     /// Whether it promises less error than always naming the commonest class has on the training examples.
     pub fn beats_majority(&self) -> bool {
         self.run.majority_error.is_some_and(|majority| self.error_at_most < majority)
@@ -68,7 +73,7 @@ impl fmt::Display for Certificate {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         // Both are rounded towards the weaker claim. The allowance keeps 1 - 0.05 from becoming 94.9999%.
         let confidence = (self.confidence * 1e6 + 1e-6).floor().min(999_999.0) / 1e4;
-        let error = (self.error_at_most * 1e3).ceil() / 10.0;
+        let error = 100.0 * self.rounded_up();
         write!(
             formatter,
             "With {confidence}% confidence these weights err on at most {error:.1}% of new examples from this distribution"

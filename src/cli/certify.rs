@@ -75,7 +75,8 @@ impl Args {
     }
 }
 
-fn details(Certificate { run, folder, trials, error_at_most, .. }: &Certificate) -> Table {
+fn details(certificate: &Certificate) -> Table {
+    let Certificate { run, folder, trials, .. } = certificate;
     let mut table = Table::new("<<");
     table.row(["best run".into(), folder.display().to_string()]);
     table.row(["δ divided among".into(), counted(*trials, "run")]);
@@ -85,7 +86,7 @@ fn details(Certificate { run, folder, trials, error_at_most, .. }: &Certificate)
             table.row([title.into(), format!("{} on {}", number(error), counted(size, "example"))]);
         }
     }
-    table.row(["certificate".into(), format!("{:.3}", (error_at_most * 1e3).ceil() / 1e3)]);
+    table.row(["certificate".into(), format!("{:.3}", certificate.rounded_up())]);
     run.majority_error.into_iter().for_each(|error| table.row(["commonest class's error".into(), number(error)]));
     table
 }

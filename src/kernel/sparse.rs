@@ -131,7 +131,7 @@ impl Factors<'_> {
             let left = self.left.columns(depth);
             for (row, &mask) in masks.iter().enumerate() {
                 let (left, out) = (left.row(row), out.row(row));
-                let sums = sum_rows(simd, mask, left, panel);
+                let sums = weighted_sum(simd, mask, left, panel);
                 let (whole, last) = out.split_at_mut((WIDTH - 1) * LANES);
                 // The old values are read last, so that the sums need not wait for them to come from a far cache.
                 for (sum, out) in sums.iter().zip(whole.as_chunks_mut::<LANES>().0) {
@@ -145,7 +145,7 @@ impl Factors<'_> {
 
 /// The sum of the rows of `panel` that `mask` names, each times its entry of `left`.
 #[inline(always)]
-fn sum_rows<S: Simd, const WIDTH: usize>(
+fn weighted_sum<S: Simd, const WIDTH: usize>(
     simd: S,
     mut mask: u64,
     left: &[f32],

@@ -34,33 +34,17 @@ pub fn pass_back(activation: Activation, outputs: &[f32], deltas: &mut [f32]) {
 
 #[inline(always)]
 pub fn pass_back_with<S: Simd>(simd: S, activation: Activation, outputs: &[f32], deltas: &mut [f32]) {
-    match activation {
-        Activation::Relu => zip(
-            simd,
-            [outputs],
-            [deltas],
-            #[inline(always)]
-            |[y], [delta]| {
-                *delta = masked(y.simd_gt(0.0), *delta);
-            },
-        ),
-        Activation::Tanh => zip(
-            simd,
-            [outputs],
-            [deltas],
-            #[inline(always)]
-            |[y], [delta]| {
-                *delta *= y.mul_add(-y, 1.0);
-            },
-        ),
-        Activation::Softplus => zip(
-            simd,
-            [outputs],
-            [deltas],
-            #[inline(always)]
-            |[y], [delta]| {
-                *delta *= -exp_m1(-y);
-            },
-        ),
-    }
+    zip(
+        simd,
+        [outputs],
+        [deltas],
+        #[inline(always)]
+        |[y], [delta]| {
+            *delta = match activation {
+                Activation::Relu => masked(y.simd_gt(0.0), *delta),
+                Activation::Tanh => *delta * y.mul_add(-y, 1.0),
+                Activation::Softplus => *delta * -exp_m1(-y),
+            }
+        },
+    );
 }

@@ -11,6 +11,7 @@ use crate::kernel::matrix::{Matrix, MatrixMut, Write, multiply};
 use crate::kernel::pieces::{for_each_rows, piece};
 use crate::kernel::simd::{LANES, dot, vectorized};
 use crate::kernel::sparse::multiply_sparse;
+use crate::kernel::transpose::transpose;
 use crate::model::Affine;
 
 /// Small images are taken together until they have this many patches, which makes a product worth its set-up.
@@ -55,11 +56,7 @@ impl Convolution {
             matrix.columns,
             64,
             16 * self.affine.weight.len(),
-            |inputs, [transposed]| {
-                for (input, row) in inputs.zip(transposed.chunks_exact_mut(filters)) {
-                    row.iter_mut().enumerate().for_each(|(filter, weight)| *weight = matrix.at(filter, input));
-                }
-            },
+            |inputs, [transposed]| transpose(matrix.columns(inputs), &mut MatrixMut::new(transposed, filters)),
         );
         let mut sources = std::mem::take(&mut self.sources);
         sources.resize(if self.pool.is_some() { output.len() } else { 0 }, 0.0);
