@@ -48,6 +48,8 @@ pub enum Standing {
     Certified,
     /// The theorem needs an expectation over runs, or something that was observed or supplied but not enforced.
     Estimate,
+    /// The test set shows that the value is wrong, so some assumption failed. The value is kept, as evidence.
+    Refuted,
     NotApplicable,
 }
 

@@ -25,9 +25,8 @@ pub struct Record {
 impl Record {
     /// What the bounds read of one of the evaluations.
     pub fn observed(&self, evaluation: &Evaluation) -> Observed {
-        let Evaluation { step, train, counted_error, test, log_ratio, .. } = *evaluation;
-        let perturbed = self.perturbed.filter(|_| step == self.steps);
-        Observed { steps: step, train, counted_error, test, log_ratio, extent: self.extent, perturbed }
+        let perturbed = if evaluation.step == self.steps { self.perturbed } else { None };
+        Observed { extent: self.extent, perturbed, ..evaluation.observed() }
     }
 
     /// The first evaluation at 99% training accuracy.

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Stability;
-use crate::bounds::Score;
+use crate::bounds::{Observed, Score};
 use crate::data::{Examples, Task};
 use crate::engine::Engine;
 use crate::error::Result;
@@ -33,6 +33,12 @@ pub struct Evaluation {
 }
 
 impl Evaluation {
+    /// What the bounds read of it.
+    pub fn observed(&self) -> Observed {
+        let Self { step, train, counted_error, test, log_ratio, .. } = *self;
+        Observed { steps: step, train, counted_error, test, log_ratio, ..Observed::default() }
+    }
+
     /// What was measured, by its name in `evals.csv`. A run has the same names at every step.
     pub fn columns(&self) -> impl Iterator<Item = (&'static str, f64)> + use<> {
         let (loss, error) = (|score: Score| score.loss, |score: Score| score.error);
