@@ -6,14 +6,16 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
+use xxhash_rust::xxh3::xxh3_128;
 
 use crate::bounds::Standing;
 use crate::config::{Experiment, Origin, Reader, Setting, Variant};
-use crate::data::{DataConfig, DataFacts, Loader, Task};
+use crate::data::{DataConfig, DataFacts, Loader, Task, listed};
 use crate::error::{Error, Result, bad_input};
 use crate::plan::{Plan, Run};
 use crate::runner::Options;
+use crate::searches::Searches;
 use crate::store::{RunFolder, Store};
 use crate::summary::{Status, Summary};
 
@@ -40,6 +42,9 @@ const FOR_GREY_IMAGES: &str = r#"case = [
 ]"#;
 const FOR_COLOUR_IMAGES: &str =
     r#"case = [{ name = "scattering", model.kind = "linear", data.features = ["scattering"] }]"#;
+/// The filters and the grid were tuned on these sets, so there a search pays for that as the presets do.
+const TUNED_ON: [&str; 4] = ["mnist", "fashion-mnist", "fashion-mini", "cifar10"];
+const FOR_TUNING: &str = "bounds.trials = 1e38";
 /// Smaller images are searched as tables are.
 const LEAST_SIDE: usize = 12;
 
@@ -50,11 +55,33 @@ pub struct Certificate {
     pub error_at_most: f64,
     /// `1 - δ`, for the search as a whole.
     pub confidence: f64,
-    /// How many runs δ was divided among.
-    pub trials: usize,
+    /// What δ was divided by: the runs, and a margin that is kept for later searches in the folder.
+    #[serde(serialize_with = "as_whole")]
+    pub trials: f64,
+    /// The column that is predicted, if the source names its columns.
+    pub label: Option<String>,
+    pub classes: Vec<String>,
+    /// The column whose values are groups, if the claim is for a row of a new group.
+    pub group: Option<String>,
+    /// Each kind of row that was left out, such as `3 rows with no label`.
+    pub left_out: Vec<String>,
+    /// How many of the counted rows repeat, and so count as mistakes.
+    pub repeated: usize,
+    /// If any do, the least limit for a user who vouches that they are independent draws.
+    pub if_independent: Option<f64>,
     /// The run's folder, which has the weights.
+    #[serde(serialize_with = "as_text")]
     pub folder: PathBuf,
     pub run: Summary,
+}
+
+fn as_whole<S: Serializer>(number: &f64, serializer: S) -> Result<S::Ok, S::Error> {
+    if *number < 1e15 { serializer.serialize_u64(*number as u64) } else { serializer.serialize_f64(*number) }
+}
+
+/// JSON cannot hold a name that is not Unicode.
+fn as_text<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&path.to_string_lossy())
 }
 
 impl Certificate {
@@ -78,14 +105,23 @@ impl fmt::Display for Certificate {
             formatter,
             "With {confidence}% confidence these weights err on at most {error:.1}% of new examples from this distribution"
         )?;
-        match self.run.majority_error.filter(|_| !self.beats_majority()) {
-            Some(majority) => write!(
-                formatter,
-                ", which is no better than always naming the commonest class (wrong on {:.1}% of the training examples).",
-                100.0 * majority
-            ),
-            None => write!(formatter, "."),
+        if let Some(group) = &self.group {
+            write!(formatter, " (a random row of a new {group})")?;
         }
+        let label = self.label.as_ref().map_or("the class".into(), |label| format!("`{label}`"));
+        write!(formatter, " in predicting {label} among {}", listed(&self.classes))?;
+        write!(formatter, ", assuming independent {}", if self.group.is_some() { "groups of rows" } else { "rows" })?;
+        if !self.left_out.is_empty() {
+            write!(formatter, " and leaving out {}", self.left_out.join(" and "))?;
+        }
+        if let (Some(majority), false) = (self.run.majority_error, self.beats_majority()) {
+            write!(
+                formatter,
+                ", which is no better than always naming the commonest class (wrong on {:.1}% of the training examples)",
+                100.0 * majority
+            )?;
+        }
+        write!(formatter, ".")
     }
 }
 
@@ -117,13 +153,18 @@ impl Search {
             grid.extend(grid_around(&variant, &plan.runs[0]));
         }
         let plan = experiment.plan_of(grid.clone(), plan.loader)?;
+        plan.runs_that_fit(1)?;
         plan.runs.iter().try_for_each(|run| check(run, &plan.runs[0]))?;
 
         let store = Store::open(out)?;
-        let new = plan.runs.iter().filter(|run| store.find(run).is_none()).count();
+        let own_runs = plan.runs.iter().filter(|run| store.find(run).is_some()).count();
+        let other_runs = RunFolder::all_under(out)?.len().saturating_sub(own_runs);
+        let identities: String = plan.runs.iter().map(|run| run.identity.as_str()).collect();
+        let runs = format!("{:032x}", xxh3_128(identities.as_bytes()));
+        let share = Searches::update(out, |searches| searches.share(runs, other_runs))?;
         let declared = plan.runs.iter().map(|run| run.config.bounds.trials);
-        let trials = declared.fold(RunFolder::all_under(out)?.len() + new, usize::max);
-        grid.iter_mut().for_each(|variant| set(variant, "bounds.trials", (trials as i64).into()));
+        let trials = declared.fold((plan.runs.len() as f64 / share).ceil(), f64::max);
+        grid.iter_mut().for_each(|variant| set(variant, "bounds.trials", trials.into()));
         Ok(Self { plan: experiment.plan_of(grid, plan.loader)?, out: out.to_owned() })
     }
 
@@ -131,6 +172,15 @@ impl Search {
     pub fn best(&self, summaries: &[Summary]) -> Result<Certificate> {
         if summaries.iter().any(|summary| summary.status == Status::Interrupted) {
             return Err(Error::Failed("nothing is certified, since the search was interrupted".into()));
+        }
+        // The runs share their assumptions, so what refutes one puts all in doubt.
+        let is_refuted = |summary: &&Summary| summary.bound(BOUND).is_some_and(|it| it.standing == Standing::Refuted);
+        if let Some(refuted) = summaries.iter().find(is_refuted) {
+            return Err(Error::Failed(format!(
+                "nothing is certified: the test set has refuted the certificate of {}, so its examples are not like \
+                 the training ones, or those are not independent",
+                refuted.name
+            )));
         }
         let certified = self.plan.runs.iter().zip(summaries).filter_map(|(run, summary)| {
             let bound = summary.bound(BOUND).filter(|bound| bound.standing == Standing::Certified)?;
@@ -144,11 +194,21 @@ impl Search {
         };
         let delta = self.plan.runs.iter().map(|run| run.config.bounds.delta).fold(0.0, f64::max);
         let folder = Store::open(&self.out)?.find(run).map(|folder| folder.path().to_owned());
+        let folder = folder.ok_or_else(|| Error::Failed(format!("the folder of {} is gone", summary.name)))?;
+        let within = folder.strip_prefix(&self.out).ok().and_then(Path::to_str).map(PathBuf::from);
+        Searches::update(&self.out, |searches| searches.certified = within)?;
+        let term = |summary: &Summary, name| summary.bound(BOUND)?.term(name);
         Ok(Certificate {
             error_at_most,
             confidence: 1.0 - delta,
             trials: run.config.bounds.trials,
-            folder: folder.ok_or_else(|| Error::Failed(format!("the folder of {} is gone", summary.name)))?,
+            label: run.data.label.clone(),
+            classes: run.data.classes.to_vec(),
+            group: run.data.independence.group.clone(),
+            left_out: run.data.left_out.clone(),
+            repeated: term(summary, "repeated").unwrap_or(0.0) as usize,
+            if_independent: summaries.iter().filter_map(|summary| term(summary, "if_independent")).reduce(f64::min),
+            folder,
             run: summary.clone(),
         })
     }
@@ -171,15 +231,13 @@ fn completed(experiment: &Experiment, loader: &Loader) -> Result<Experiment> {
              data.task = \"classify\""
         );
     }
-    // The certificate needs no test rows, unless only they show which classes there are.
+    if TUNED_ON.contains(&&*config.source) {
+        experiment = experiment.with_defaults(FOR_TUNING)?;
+    }
+    // The certificate needs no test rows.
     if config.is_split_at_random() {
-        let whole = experiment.clone().with_defaults("data.test_fraction = 0.0")?;
-        // A split that merely parts a row from its copy is no way round the copies.
-        if let Ok((_, _, all)) = data_of(&whole)
-            && (all.dependence.is_none() || facts.test_dependence.is_some())
-        {
-            (experiment, facts) = (whole, all);
-        }
+        experiment = experiment.with_defaults("data.test_fraction = 0.0")?;
+        facts = data_of(&experiment)?.2;
     }
     let (steps, batch_size) = ((facts.train_size / 5).clamp(2000, 50_000), facts.train_size.min(64));
     experiment = experiment.with_defaults(&format!("optimizer = {{ steps = {steps}, batch_size = {batch_size} }}"))?;
@@ -226,7 +284,7 @@ fn check(run: &Run, first: &Run) -> Result<()> {
     }
     let distribution = |run: &Run| {
         let DataConfig { classes, label_noise, inputs, .. } = run.config.data.clone();
-        (run.data.fingerprint.clone(), classes, label_noise, inputs)
+        (run.data.content.clone(), run.data.independence.group.clone(), classes, label_noise, inputs)
     };
     if distribution(run) != distribution(first) {
         bad_input!(

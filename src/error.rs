@@ -15,6 +15,9 @@ pub enum Error {
     /// The input was sound, but the work could not be done.
     #[error("{0}")]
     Failed(String),
+    /// The caller asked for the work to stop.
+    #[error("interrupted")]
+    Interrupted,
 }
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -1,6 +1,6 @@
 //! The runs of an experiment, each checked and named before any work starts.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use serde_json::{Map, Value};
@@ -50,7 +50,11 @@ impl Experiment {
 
     pub(crate) fn plan_of(&self, variants: impl IntoIterator<Item = Variant>, loader: Loader) -> Result<Plan> {
         let mut plan = Plan { name: self.name()?, runs: Vec::new(), warnings: Vec::new(), loader };
-        let (mut identities, mut count) = (HashSet::new(), 0usize);
+        let mut count = 0usize;
+        // For each training, the ways in which it is judged and logged.
+        let mut views: HashMap<String, HashSet<String>> = HashMap::new();
+        let mut sharing = Sharing::default();
+        let mut has_default_trials = Vec::new();
         for variant in variants {
             let mut reader = Reader::new(&variant.settings);
             let (seed, repeats) = (reader.count("seed", 0, 0)?, reader.count("repeats", 1, 1)?);
@@ -62,15 +66,60 @@ impl Experiment {
                 return Err(reader.error("seed", "with its repeats, that is more than TOML can hold"));
             }
             for repeat in 0..repeats {
-                let run = Run::new(&plan.name, &variant, (seed + repeat) as u64, &plan.loader, &self.modules)?;
-                if identities.insert(run.identity.clone()) {
-                    plan.runs.push(run);
+                let mut run = Run::new(&plan.name, &variant, (seed + repeat) as u64, &plan.loader, &self.modules)?;
+                let view = run.view();
+                let known = views.entry(run.identity.clone()).or_default();
+                if !known.insert(view.clone()) {
+                    continue;
+                } else if known.len() == 1 {
+                    sharing.add(&run);
+                } else {
+                    // A folder holds one summary, so a second δ for one training needs its own.
+                    run.identity = hash(format!("{} {view}", run.identity));
+                    run.group = hash(format!("{} {view}", run.group));
                 }
+                has_default_trials.push(reader.given("bounds.trials").is_none());
+                plan.runs.push(run);
             }
+        }
+        for (run, _) in plan.runs.iter_mut().zip(has_default_trials).filter(|&(_, is_default)| is_default) {
+            run.set_trials(sharing.count(run));
         }
         // Last, since a misspelt kind is the better thing to hear of than the keys that it leaves unused.
         plan.warnings = self.check_unused()?;
         Ok(plan)
+    }
+}
+
+/// Counts the trainings that draw on the same examples, of which a reader may pick the best.
+#[derive(Default)]
+struct Sharing {
+    by_content: HashMap<String, usize>,
+    by_source: HashMap<String, usize>,
+    by_both: HashMap<[String; 2], usize>,
+}
+
+impl Sharing {
+    /// Two runs share data if either key is the same: one file may be read in two ways, or copied.
+    fn keys(run: &Run) -> [String; 2] {
+        let data = &run.config.data;
+        match data.synthetic {
+            Some(_) => [(); 2].map(|()| format!("{} {}", run.data.content, data.seed)),
+            None => [run.data.content.clone(), data.source.clone()],
+        }
+    }
+
+    fn add(&mut self, run: &Run) {
+        let [content, source] = Self::keys(run);
+        *self.by_both.entry([content.clone(), source.clone()]).or_default() += 1;
+        *self.by_content.entry(content).or_default() += 1;
+        *self.by_source.entry(source).or_default() += 1;
+    }
+
+    fn count(&self, run: &Run) -> usize {
+        let keys = Self::keys(run);
+        let count = |counts: &HashMap<String, usize>, key| counts.get(key).copied().unwrap_or(0);
+        count(&self.by_content, &keys[0]) + count(&self.by_source, &keys[1]) - self.by_both.get(&keys).unwrap_or(&0)
     }
 }
 
@@ -110,8 +159,8 @@ impl Run {
         let label = names::label(variant.case.as_deref(), &swept);
         Ok(Self {
             name: names::folder(&label, seed),
-            identity: identify(&config, &data),
-            group: identify(&shared, &data),
+            identity: identify(&config, &data.fingerprint),
+            group: identify(&shared, &data.content),
             case: variant.case.clone(),
             swept,
             resolved: reader.into_resolved().to_string(),
@@ -119,6 +168,21 @@ impl Run {
             data,
             model,
         })
+    }
+
+    /// The settings that change what is reported of a training, but not the training.
+    fn view(&self) -> String {
+        let RunConfig { bounds, log, .. } = &self.config;
+        format!("{:?}", (bounds.delta, bounds.trials, bounds.lipschitz, bounds.smoothness, log.every, log.evals))
+    }
+
+    fn set_trials(&mut self, trials: usize) {
+        if trials > 1 {
+            self.config.bounds.trials = trials as f64;
+            let mut resolved: toml::Table = self.resolved.parse().expect("it was written from a table");
+            resolved["bounds"]["trials"] = (trials as i64).into();
+            self.resolved = resolved.to_string();
+        }
     }
 
     /// The name without the seed.
@@ -155,7 +219,7 @@ fn choose_module<'a>(reader: &mut Reader, modules: &'a [CustomModule]) -> Result
     })
 }
 
-fn identify(config: &RunConfig, data: &DataFacts) -> String {
+fn identify(config: &RunConfig, fingerprint: &str) -> String {
     fn drop_unset(value: &mut Value) {
         if let Value::Object(entries) = value {
             entries.values_mut().for_each(drop_unset);
@@ -170,5 +234,9 @@ fn identify(config: &RunConfig, data: &DataFacts) -> String {
     }
     let mut settings = serde_json::json!(config);
     drop_unset(&mut settings);
-    format!("{:032x}", xxh3_128(format!("{settings}{}", data.fingerprint).as_bytes()))
+    hash(format!("{settings}{fingerprint}"))
+}
+
+fn hash(text: String) -> String {
+    format!("{:032x}", xxh3_128(text.as_bytes()))
 }

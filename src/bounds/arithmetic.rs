@@ -51,6 +51,30 @@ pub fn binomial_upper_limit(errors: usize, trials: usize, delta: f64) -> f64 {
     first_above(k / n, |p| ln_tail(p) + slack < delta.ln())
 }
 
+/// The limit on the true error when `k` of `n` examples shaped the classifier or are wrong (Campi and
+/// Garatti, 2023, Theorem 4), at level `delta`.
+pub fn compression_limit(k: usize, n: usize, delta: f64) -> f64 {
+    if k >= n {
+        return 1.0;
+    }
+    // The sum over m of C(m, k) / C(n, k) / (1 - a)^(n - m), from m = n - 1 down. Each term is the
+    // last times a falling ratio, so once they are negligible they stay so.
+    let needed = n as f64 / delta * (1.0 + 8.0 * n as f64 * f64::EPSILON);
+    let is_enough = |a: f64| {
+        let mut term = 1.0;
+        let mut sum = 0.0;
+        for m in (k + 1..=n).rev() {
+            term *= (m - k) as f64 / (m as f64 * (1.0 - a));
+            sum += term;
+            if sum > needed || term < sum * 1e-18 {
+                break;
+            }
+        }
+        sum > needed
+    };
+    first_above(0.0, is_enough)
+}
+
 /// The least number above `floor` that is `too_large`, or 1.
 fn first_above(floor: f64, too_large: impl Fn(f64) -> bool) -> f64 {
     // Positive floats are ordered as their bits are, so this ends on neighbours within 62 halvings.
@@ -62,10 +86,25 @@ fn first_above(floor: f64, too_large: impl Fn(f64) -> bool) -> f64 {
     f64::from_bits(high)
 }
 
-/// The risk that a training `error` on `n` examples allows, given a `divergence` from the prior (Maurer, 2004).
-pub(super) fn pac_bayes_risk(error: f64, divergence: f64, n: usize, delta: f64) -> f64 {
-    let n = n as f64;
-    kl_inverse(error, (divergence + (2.0 * n.sqrt()).ln() - delta.ln()) / n)
+/// The examples that a PAC-Bayes bound counts.
+#[derive(Clone, Copy, Debug)]
+pub struct Counted {
+    pub size: usize,
+    /// How many classes only these examples show, so that they have shaped the model.
+    pub unforeseen_classes: usize,
+}
+
+impl Counted {
+    /// The risk that a training `error` allows, given a `divergence` from the prior (Maurer, 2004).
+    ///
+    /// One example of each unforeseen class is left out, and every choice of those is paid for.
+    pub fn risk(self, error: f64, divergence: f64, delta: f64) -> f64 {
+        let all = self.size as f64;
+        let n = all - self.unforeseen_classes as f64;
+        let choices = self.unforeseen_classes as f64 * (100.0 * all).ln();
+        let error = if error <= 1.0 { (error * (all / n)).min(1.0) } else { error };
+        kl_inverse(error, (divergence + choices + (2.0 * n.sqrt()).ln() - delta.ln()) / n)
+    }
 }
 
 /// The chance that an example is in one of `steps` independent batches, each holding a `share` of the sample.

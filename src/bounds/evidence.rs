@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value};
 
+use super::arithmetic::Counted;
 use super::history::{History, Record};
 use super::{Batches, Observed, Training};
 use crate::config::Sampler;
@@ -24,6 +25,10 @@ pub(super) enum Doubt {
     GradientsSeen,
     Supplied,
     Foreign,
+    Repeats,
+    StartSawCopies,
+    Groups,
+    UnforeseenClass,
 }
 
 impl Doubt {
@@ -35,6 +40,10 @@ impl Doubt {
             Self::GradientsSeen => "the largest gradient seen stands in for a limit; set optimizer.clip",
             Self::Supplied => "its constants are supplied, not enforced",
             Self::Foreign => "a log cannot show that the training kept to the assumptions",
+            Self::Repeats => "some training rows repeat; if they are independent set data.duplicates = \"chance\"",
+            Self::StartSawCopies => "the start was learnt on rows that counted ones repeat; unset bounds.prior_fraction",
+            Self::Groups => "it is stated for single rows, and these are in groups",
+            Self::UnforeseenClass => "a class is known only from the training examples; declare data.classes",
         }
     }
 }
@@ -85,7 +94,7 @@ impl<'a> Evidence<'a> {
 
     /// This run's share of δ.
     pub fn delta(&self) -> f64 {
-        self.training.delta / self.training.trials as f64
+        self.training.delta / self.training.trials
     }
 
     pub fn all_finite(&self) -> Result<(), String> {
@@ -168,15 +177,47 @@ impl<'a> Evidence<'a> {
     }
 
     /// The examples that the start was not learnt on: enough of them for Maurer's lemma.
-    pub fn counted_size(&self) -> Result<usize, String> {
-        let counted = self.training.train_size.saturating_sub(self.training.prior_size);
-        require(counted >= 8, "it needs at least 8 examples to count; raise data.train_size")?;
-        Ok(counted)
+    pub fn counted(&self) -> Result<Counted, String> {
+        let size = self.training.train_size.saturating_sub(self.training.prior_size);
+        let unforeseen_classes = self.training.rows.unforeseen_classes;
+        require(size >= 8 + unforeseen_classes, "it needs at least 8 examples to count; raise data.train_size")?;
+        Ok(Counted { size, unforeseen_classes })
     }
 
-    /// The error on those examples.
-    pub fn counted_error(&self) -> Result<f64, String> {
-        let on_all = self.observed.train.error.filter(|_| self.training.prior_size == 0);
-        self.observed.counted_error.or(on_all).ok_or_else(|| "it needs the training error; pass --train-error".into())
+    /// A PAC-Bayes bound, whose value for an error on the counted examples is `risk`.
+    ///
+    /// `error` is as measured, and `with_repeats` has each repeated example as a mistake.
+    pub fn on_counted(&self, error: f64, with_repeats: Option<f64>, risk: impl Fn(Counted, f64) -> f64) -> Verdict {
+        let counted = self.counted()?;
+        let rows = self.training.rows;
+        let charged = error_with_repeats(error, with_repeats, rows.counted_repeated, counted.size);
+        let mut finding = Finding::new(risk(counted, charged), rows.start_saw_copies.then_some(Doubt::StartSawCopies))
+            .term("train_error", charged)
+            .term("n", counted.size);
+        if rows.counted_repeated > 0 {
+            finding = finding
+                .term("repeated", rows.counted_repeated)
+                .term("plain_train_error", error)
+                .term("if_independent", risk(counted, error));
+        }
+        if rows.unforeseen_classes > 0 {
+            finding = finding.term("unforeseen_classes", rows.unforeseen_classes);
+        }
+        Ok(finding)
     }
+
+    /// [`Self::on_counted`] for the returned weights, at this `divergence` from the prior.
+    pub fn pac_bayes(&self, divergence: f64, delta: f64) -> Verdict {
+        self.counted()?;
+        let on_all = if self.training.prior_size == 0 { self.observed.train.error } else { None };
+        let error = self.observed.counted_error.or(on_all).ok_or("it needs the training error; pass --train-error")?;
+        let with_repeats = self.observed.with_repeats.map(|shares| shares.counted);
+        Ok(self.on_counted(error, with_repeats, |counted, error| counted.risk(error, divergence, delta))?.term("delta", delta))
+    }
+}
+
+/// The share of `size` examples that are wrong or among the `repeated`. Unless it was `measured`,
+/// the repeated ones are taken to be none of the wrong ones.
+pub(super) fn error_with_repeats(error: f64, measured: Option<f64>, repeated: usize, size: usize) -> f64 {
+    if repeated == 0 { error } else { measured.unwrap_or((error + repeated as f64 / size as f64).min(1.0)) }
 }

@@ -1,7 +1,7 @@
 //! The exact binomial limit from the errors on the test set (Clopper and Pearson, 1934).
 
-use super::arithmetic::binomial_upper_limit;
-use super::evidence::{Evidence, Finding, Verdict};
+use super::arithmetic::{binomial_upper_limit, compression_limit};
+use super::evidence::{Evidence, Finding, Verdict, error_with_repeats};
 use super::{Bound, Classifier, Controls, Form, Holds};
 
 pub(super) const BOUND: Bound = Bound {
@@ -19,9 +19,18 @@ fn evaluate(run: &Evidence) -> Verdict {
     let error = run.observed.test.and_then(|test| test.error).filter(|_| size > 0);
     let error = error
         .ok_or("it needs a test set; set data.test_fraction or data.test_size; pass --test-error and --test-size")?;
-    let errors = (error * size as f64).round() as usize;
-    Ok(Finding::new(binomial_upper_limit(errors, size, run.delta()), None)
-        .term("errors", errors)
-        .term("n", size)
-        .term("delta", run.delta()))
+    let count = |share: f64| (share * size as f64).round() as usize;
+    let exact = binomial_upper_limit(count(error), size, run.delta());
+    let repeated = run.training.rows.test_repeated;
+    let mut finding = Finding::new(exact, None);
+    if repeated > 0 {
+        // The classifier may have learnt from these rows' copies, which the binomial limit does not allow.
+        let measured = run.observed.with_repeats.and_then(|shares| shares.test);
+        let mistakes = count(error_with_repeats(error, measured, repeated, size));
+        finding = Finding::new(compression_limit(mistakes, size, run.delta()).max(exact), None)
+            .term("repeated", repeated)
+            .term("wrong_or_repeated", mistakes)
+            .term("if_independent", exact);
+    }
+    Ok(finding.term("errors", count(error)).term("n", size).term("delta", run.delta()))
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use csv::StringRecord;
 
 use super::History;
-use crate::data::{Cell, Layout, Table};
+use crate::data::{Cell, DataFile, Layout, Table};
 use crate::error::{Error, Result, bad_input, nearest};
 
 /// Each column that is read, and then the names that other tools give it.
@@ -42,6 +42,8 @@ pub struct LogFormat {
 pub struct Log {
     pub history: History,
     pub has_drift_norms: bool,
+    /// Whether those have a column of their own, and are not the gradient's.
+    pub has_drift_column: bool,
     /// Whether `drift_norm` and `grad_norm` differ, as they do under momentum.
     pub shows_momentum: bool,
     /// From the last row.
@@ -51,7 +53,7 @@ pub struct Log {
 impl Log {
     /// Refuses a log with a step missing or repeated, since every sum would then be wrong.
     pub fn read(path: &Path, format: &LogFormat) -> Result<Self> {
-        let mut table = Table::open(path, Layout { header: Some(true), ..Layout::default() })?;
+        let mut table = Table::open(&DataFile::new(path)?, Layout { header: Some(true), ..Layout::default() })?;
         let [step, step_size, noise_std, gradient, drift, example, example_max, log_ratio, loss] =
             locate(&table, format)?;
         let lacks = |name: &str, otherwise: &str| {
@@ -68,11 +70,13 @@ impl Log {
         let [gradient, drift, example, example_max] = [gradient, drift, example, example_max].map(|column| {
             column.filter(|&column| table.preview.iter().any(|row| row.get(column).is_some_and(is_filled)))
         });
+        let has_drift_column = drift.is_some();
         let drift = drift.or(gradient.filter(|_| !format.momentum));
 
         let mut log = Self {
             history: History::default(),
             has_drift_norms: drift.is_some(),
+            has_drift_column,
             shows_momentum: false,
             log_ratio: None,
         };

@@ -28,17 +28,20 @@ mod tests;
 mod training;
 mod vc;
 
-pub use arithmetic::{binomial_upper_limit, kl, kl_inverse};
+pub use arithmetic::{Counted, binomial_upper_limit, compression_limit, kl, kl_inverse};
 pub use finite_class::finite_class_gap;
 pub use history::History;
 pub use log::{Log, LogFormat};
-pub use observed::{Extent, Observed, Perturbed, Score};
+pub use observed::{Extent, Observed, Perturbed, Score, WithRepeats};
 pub use result::{BoundResult, Classifier, Controls, Form, Holds, Standing};
-pub use training::{Architecture, Batches, Supplied, Training};
+pub use training::{Architecture, Batches, RowFacts, Supplied, Training};
 pub use vc::{relu_vc_dimension, vc_gap};
 
 use crate::config::RunConfig;
 use evidence::{Doubt, Evidence, Finding, Verdict, advice_for};
+
+/// A test set refutes a bound only if it would look as bad this rarely under a true one.
+const SIGNIFICANCE: f64 = 0.001;
 
 /// What a bound says, and the function that evaluates it.
 pub struct Bound {
@@ -92,6 +95,7 @@ pub fn foresee(training: &Training, config: &RunConfig) -> Vec<BoundResult> {
         train: perfect,
         counted_error: Some(0.0),
         test: (training.test_size > 0).then_some(perfect),
+        with_repeats: None,
         log_ratio: Some(0.0),
         extent: Some(Extent::default()),
         perturbed: (config.bounds.draws != Some(0)).then_some(drawn),
@@ -132,11 +136,18 @@ impl Bound {
             Err(reason) => return self.refusal(advice_for(training, &reason)),
         };
         let leak = training.test_dependence.as_deref().filter(|_| self.id == holdout::BOUND.id);
-        let doubt = finding.doubt.or(training.foreign.then_some(Doubt::Foreign)).map(Doubt::reason);
-        let reason = training.dependence.as_deref().or(leak).or(doubt).map(|reason| advice_for(training, reason));
+        let doubt = finding.doubt.or(self.doubt_from_rows(training.rows));
+        let doubt = doubt.or(training.foreign.then_some(Doubt::Foreign)).map(Doubt::reason);
+        let mut reason = training.dependence.as_deref().or(leak).map(String::from);
+        reason = reason.or(doubt.map(|reason| advice_for(training, reason)));
+        let mut standing = if reason.is_some() { Standing::Estimate } else { Standing::Certified };
+        if self.is_refuted(evidence, finding.value) {
+            standing = Standing::Refuted;
+            reason = Some("the test set contradicts it, so the training or the data broke an assumption".into());
+        }
         let range = if self.controls == Controls::Error { Some(1.0) } else { training.loss_range() };
         BoundResult {
-            standing: if reason.is_some() { Standing::Estimate } else { Standing::Certified },
+            standing,
             reason,
             value: Some(finding.value),
             measured: self.measured(evidence.observed),
@@ -144,6 +155,35 @@ impl Bound {
             terms: finding.terms,
             ..self.refusal(String::new())
         }
+    }
+
+    /// A bound on a gap has no training error in which to count a row as a mistake.
+    fn doubt_from_rows(&self, rows: RowFacts) -> Option<Doubt> {
+        match self.form {
+            Form::Risk => None,
+            Form::Gap if rows.repeated > 0 => Some(Doubt::Repeats),
+            Form::Gap if rows.unforeseen_classes > 0 => Some(Doubt::UnforeseenClass),
+            Form::Gap if rows.grouped && self.holds == Holds::Expectation => Some(Doubt::Groups),
+            Form::Gap => None,
+        }
+    }
+
+    /// Whether the test set errs too often for `value` to be true. One run cannot refute a mean.
+    fn is_refuted(&self, evidence: &Evidence, value: f64) -> bool {
+        let observed = evidence.observed;
+        let Some(measured) = self.measured(observed) else { return false };
+        if self.holds == Holds::Expectation || measured <= value {
+            return false;
+        }
+        let train_error = if self.form == Form::Gap { observed.train.error.unwrap_or(0.0) } else { 0.0 };
+        let mut size = evidence.training.test_size;
+        if let (Classifier::Stochastic, Some(perturbed)) = (self.classifier, observed.perturbed) {
+            // Both the draws and the examples are samples, and their variances add.
+            size = (size * perturbed.draws).div_ceil(size + perturbed.draws);
+        }
+        let right = ((1.0 - measured - train_error) * size as f64).round() as usize;
+        // A test error of unknown size is taken as it stands.
+        size == 0 || 1.0 - binomial_upper_limit(right, size, SIGNIFICANCE) > value + train_error
     }
 
     fn refusal(&self, reason: String) -> BoundResult {

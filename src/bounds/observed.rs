@@ -13,11 +13,21 @@ pub struct Observed {
     /// The error on the training examples that the start was not learnt on.
     pub counted_error: Option<f64>,
     pub test: Option<Score>,
+    /// `None` if no example repeats, or if it is not known which of those were wrong.
+    pub with_repeats: Option<WithRepeats>,
     /// `Λ`, only at a step whose certificate was declared before training.
     pub log_ratio: Option<f64>,
     /// Stands in for the limits on the data that nothing enforces.
     pub extent: Option<Extent>,
     pub perturbed: Option<Perturbed>,
+}
+
+/// The shares of examples that are wrong or repeat.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct WithRepeats {
+    /// Among the training examples that the start was not learnt on.
+    pub counted: f64,
+    pub test: Option<f64>,
 }
 
 /// Means over some examples.
@@ -59,6 +69,9 @@ pub struct Perturbed {
     pub draws: usize,
     /// On the examples that the start was not learnt on.
     pub train_error: f64,
+    /// The same, with each repeated example as a mistake.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub with_repeats: Option<f64>,
     pub test_error: Option<f64>,
     /// The test error of the majority over several draws.
     pub vote_error: Option<f64>,

@@ -1,7 +1,7 @@
 //! PAC-Bayes for a Gaussian around the last weights, against one around the first.
 
-use super::arithmetic::{kl_inverse, pac_bayes_risk};
-use super::evidence::{Evidence, Finding, Verdict};
+use super::arithmetic::{Counted, kl_inverse};
+use super::evidence::{Evidence, Verdict};
 use super::{Bound, Classifier, Controls, Form, Holds, Perturbed};
 
 pub(super) const BOUND: Bound = Bound {
@@ -15,18 +15,19 @@ pub(super) const BOUND: Bound = Bound {
 };
 
 fn evaluate(run: &Evidence) -> Verdict {
-    let n = run.counted_size()?;
+    run.counted()?;
     let perturbed = run.observed.perturbed.ok_or("it needs draws around the final weights; unset bounds.draws")?;
-    let (risk, delta) = (perturbed.risk(n, run.delta()), run.delta());
-    Ok(Finding::new(risk, None)
+    let delta = run.delta();
+    let risk = |counted, train_error| Perturbed { train_error, ..perturbed }.risk(counted, delta);
+    let finding = run.on_counted(perturbed.train_error, perturbed.with_repeats, risk)?;
+    let vote_bound = (2.0 * finding.value).min(1.0);
+    Ok(finding
         .term("std", perturbed.std)
         .term("grid_size", perturbed.grid_size)
         .term("kl", perturbed.kl())
         .term("draws", perturbed.draws)
-        .term("train_error", perturbed.train_error)
-        .term("vote_bound", (2.0 * risk).min(1.0))
+        .term("vote_bound", vote_bound)
         .term("vote_error", perturbed.vote_error)
-        .term("n", n)
         .term("delta", delta))
 }
 
@@ -35,9 +36,9 @@ impl Perturbed {
         self.squared_distance / (2.0 * self.std.powi(2))
     }
 
-    /// The bound for `n` examples. Half of `delta` covers the draws, and the grid shares the other half.
-    pub fn risk(&self, n: usize, delta: f64) -> f64 {
+    /// Half of `delta` covers the draws, and the grid shares the other half.
+    pub fn risk(&self, counted: Counted, delta: f64) -> f64 {
         let error = kl_inverse(self.train_error, (2f64.ln() - delta.ln()) / self.draws as f64);
-        pac_bayes_risk(error, self.kl(), n, delta / (2 * self.grid_size) as f64)
+        counted.risk(error, self.kl(), delta / (2 * self.grid_size) as f64)
     }
 }

@@ -1,7 +1,6 @@
 //! A certificate from one run of SGLD, for the weights that it returns. It is proved in `docs/bounds.md`.
 
-use super::arithmetic::pac_bayes_risk;
-use super::evidence::{Evidence, Finding, Verdict, require};
+use super::evidence::{Evidence, Verdict, require};
 use super::{Bound, Classifier, Controls, Form, Holds};
 
 pub(super) const BOUND: Bound = Bound {
@@ -30,15 +29,12 @@ fn evaluate(run: &Evidence) -> Verdict {
         run.steps.iter().fold(0.0, |variance, step| decayed(variance, step.step_size) + step.noise_std.powi(2));
     let overgrown = "the noise grows past what f32 can account for; lower optimizer.step_size or optimizer.noise_std";
     require(variance <= MOST_VARIANCE, overgrown)?;
+    // The gradient's norm would not show that the loop ever looked at the update that it really made.
+    let unmeasured = "the log has no drift_norm column, so Λ may not be that of the steps really taken";
+    require(!training.foreign || training.logs_drift, unmeasured)?;
     let log_ratio = run.observed.log_ratio.ok_or(match training.foreign {
         true => "the log has no log_ratio column",
         false => "no certificate was declared for this step; add it to bounds.certify_at",
     })?;
-    let (n, error) = (run.counted_size()?, run.counted_error()?);
-    let delta = run.delta() / training.certificates as f64;
-    Ok(Finding::new(pac_bayes_risk(error, log_ratio, n, delta), None)
-        .term("log_ratio", log_ratio)
-        .term("train_error", error)
-        .term("n", n)
-        .term("delta", delta))
+    Ok(run.pac_bayes(log_ratio, run.delta() / training.certificates as f64)?.term("log_ratio", log_ratio))
 }

@@ -1,6 +1,5 @@
 //! PAC-Bayes for SGLD against the same chain without gradients. It is proved in `docs/bounds.md`.
 
-use super::arithmetic::pac_bayes_risk;
 use super::evidence::{Doubt, Evidence, Finding, Verdict, require};
 use super::history::Record;
 use super::{Bound, Classifier, Controls, Form, Holds};
@@ -25,15 +24,10 @@ fn evaluate(run: &Evidence) -> Verdict {
     run.drift_norms()?;
     let always_noisy = run.steps.iter().all(|step| step.noise_std.powi(2) > 0.0);
     require(always_noisy, "it needs noise at every step; keep optimizer.noise_std above 0")?;
-    let (n, error) = (run.counted_size()?, run.counted_error()?);
     let each = divergences(run.steps, run.training.weight_decay).into_iter().zip(SHARES);
     let (kl, share) = each.fold((f64::INFINITY, 0.0), |best, next| if next.0 < best.0 { next } else { best });
-    Ok(Finding::new(pac_bayes_risk(error, kl, n, run.delta()), Some(Doubt::OneRun))
-        .term("kl", kl)
-        .term("noise_share", share)
-        .term("train_error", error)
-        .term("n", n)
-        .term("delta", run.delta()))
+    let finding = run.pac_bayes(kl, run.delta())?.term("kl", kl).term("noise_share", share);
+    Ok(Finding { doubt: Some(Doubt::OneRun), ..finding })
 }
 
 /// A limit on the KL for each of [`SHARES`].

@@ -1,9 +1,11 @@
 //! A training, described as plain data. The bounds see this and never the code that trains.
 
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 
 use crate::config::{RunConfig, Sampler};
-use crate::data::{DataFacts, Task};
+use crate::data::{DataFacts, Independence, Task};
 use crate::model::{Activation, Loss, Model, Operation};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -21,6 +23,8 @@ pub struct Training {
     /// Evidence against independent training examples, and against a test set that is independent of them.
     pub dependence: Option<String>,
     pub test_dependence: Option<String>,
+    #[serde(default)]
+    pub rows: RowFacts,
 
     pub architecture: Architecture,
     pub loss: Option<Loss>,
@@ -45,14 +49,50 @@ pub struct Training {
     /// Whether the norms of the drift and of the per-example gradients are measured.
     pub drift_norms: bool,
     pub example_norms: bool,
+    /// Whether a foreign log has the drift's norm in a column of its own.
+    #[serde(skip)]
+    pub logs_drift: bool,
     /// Whether someone else's code did the training, so that nothing here is enforced.
     pub foreign: bool,
 
     pub delta: f64,
     /// How many settings share δ.
-    pub trials: usize,
+    pub trials: f64,
     /// How many steps have a certificate, the last included. They share δ further.
     pub certificates: usize,
+}
+
+/// What the rows show that the bounds must allow for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct RowFacts {
+    /// How many training examples match another row, and so count as mistakes.
+    pub repeated: usize,
+    /// How many of those the start was not learnt on.
+    pub counted_repeated: usize,
+    pub test_repeated: usize,
+    /// Whether a counted example matches one that the start was learnt on.
+    pub start_saw_copies: bool,
+    /// Whether each example stands for a group of rows.
+    pub grouped: bool,
+    /// How many classes only the training examples show.
+    pub unforeseen_classes: usize,
+}
+
+impl RowFacts {
+    fn of(config: &RunConfig, data: &DataFacts) -> Self {
+        let Independence { repeated, test_repeated, group, unforeseen_classes, .. } = &data.independence;
+        let in_prior = if repeated.is_empty() { Vec::new() } else { config.prior_split(data.train_size) };
+        let (prior, counted): (Vec<_>, Vec<_>) = repeated.iter().partition(|&&(place, _)| in_prior[place as usize]);
+        let seen: HashSet<u32> = prior.iter().map(|&&(_, set)| set).collect();
+        Self {
+            repeated: repeated.len(),
+            counted_repeated: counted.len(),
+            test_repeated: test_repeated.len(),
+            start_saw_copies: counted.iter().any(|&&(_, set)| seen.contains(&set)),
+            grouped: group.is_some(),
+            unforeseen_classes: *unforeseen_classes,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -100,8 +140,9 @@ impl Training {
             input_norm: data.input_norm,
             // A class is coded as a sign or as a one-hot vector.
             target_norm: if classifies { Some(1.0) } else { data.target_norm },
-            dependence: data.dependence.clone(),
-            test_dependence: data.test_dependence.clone(),
+            dependence: data.independence.doubt.clone(),
+            test_dependence: data.independence.test_doubt.clone(),
+            rows: RowFacts::of(config, data),
             architecture,
             loss: Some(model.loss),
             outputs: model.outputs(),
@@ -123,6 +164,7 @@ impl Training {
             max_norm: optimizer.max_norm,
             drift_norms: true,
             example_norms: model.is_dense() || optimizer.clip.is_some() || config.log.example_norms,
+            logs_drift: true,
             foreign: false,
             delta: config.bounds.delta,
             trials: config.bounds.trials,
@@ -141,6 +183,7 @@ impl Training {
             target_norm: None,
             dependence: None,
             test_dependence: None,
+            rows: RowFacts::default(),
             architecture: Architecture::Unknown,
             loss: None,
             outputs: 1,
@@ -158,9 +201,10 @@ impl Training {
             max_norm: None,
             drift_norms: true,
             example_norms: true,
+            logs_drift: true,
             foreign: true,
             delta: 0.05,
-            trials: 1,
+            trials: 1.0,
             certificates: 1,
         }
     }

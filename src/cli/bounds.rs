@@ -9,7 +9,7 @@ use gengap::store::RunFolder;
 use gengap::{Error, Result, Status};
 
 use super::text::{Table, counted};
-use super::{DONE, Exit, print, print_json};
+use super::{DONE, Exit, FAILED, print, print_json};
 use gengap::repeats::subject;
 
 /// Evaluate the bounds on a log from any training loop
@@ -21,13 +21,14 @@ use gengap::repeats::subject;
   step_size              η, or use --step-size
   noise_std              σ, or use --inverse-temperature or --noise-std; with none of them it is SGD
   grad_norm              the norm of the batch's mean gradient, without weight decay
-  drift_norm             the norm of what was applied in its place, under momentum or Adam
+  drift_norm             the norm of the update really made, over η, without weight decay and noise
   example_grad_norm      the root mean square of the per-example gradient norms,
   example_grad_norm_max  and the largest of them
-  log_ratio              Λ of the certificate, read from the last row
+  log_ratio              Λ of the certificate, read from the last row; it needs drift_norm
 
 A trace.csv in one of gengap's run folders needs no flags. Every value is an estimate, since a log
-cannot show that the training kept to the assumptions.
+cannot show that the training kept to the assumptions. If the test error refutes one, the exit
+status is 1.
 
 Examples:
   gengap bounds runs/starter/seed=0/trace.csv --delta 0.01
@@ -126,8 +127,8 @@ pub struct Args {
     #[arg(long, value_parser = within(Allowed::Fraction), help_heading = "Results")]
     delta: Option<f64>,
     /// How many settings were tried on this data; δ is divided among them [default: 1]
-    #[arg(long, value_name = "N", value_parser = count, help_heading = "Results")]
-    trials: Option<usize>,
+    #[arg(long, value_name = "N", value_parser = trials, help_heading = "Results")]
+    trials: Option<f64>,
 }
 
 fn within(allowed: Allowed) -> impl Fn(&str) -> Result<f64, String> + Clone {
@@ -140,6 +141,10 @@ fn within(allowed: Allowed) -> impl Fn(&str) -> Result<f64, String> + Clone {
 fn count(text: &str) -> Result<usize, &'static str> {
     let whole = |number: &f64| number.fract() == 0.0 && (1.0..1e15).contains(number);
     text.parse().ok().filter(whole).map(|number| number as usize).ok_or("it must be a whole number, 1 or more")
+}
+
+fn trials(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|trials| (1.0..=1e200).contains(trials)).ok_or("it must be a number from 1 to 1e200")
 }
 
 fn sampler(text: &str) -> Result<Sampler, &'static str> {
@@ -169,6 +174,7 @@ impl Args {
         let format = LogFormat { columns, steps, step_size, noise_std, inverse_temperature, momentum };
         let log = Log::read(&self.trace, &format)?;
         (training.steps, training.drift_norms) = (log.history.len(), log.has_drift_norms);
+        training.logs_drift = log.has_drift_column;
         training.momentum |= log.shows_momentum && !training.scaled;
         (observed.steps, observed.log_ratio) = (training.steps, log.log_ratio);
 
@@ -177,7 +183,7 @@ impl Args {
             result.measured.take_if(|_| !knows_losses);
         }
         if json { print_json(&results) } else { print(table(&training, &results).to_string()) }?;
-        Ok(DONE)
+        Ok(if results.iter().any(|result| result.standing == Standing::Refuted) { FAILED } else { DONE })
     }
 
     /// Lays the flags over what is known of the training.
@@ -219,6 +225,9 @@ impl Args {
         };
         let on_all = self.train_error.filter(|_| training.prior_size == 0);
         observed.train = laid_over(observed.train, self.train_loss, on_all);
+        if self.train_error.or(self.test_error).is_some() {
+            observed.with_repeats = None;
+        }
         observed.counted_error = self.train_error.or(observed.counted_error);
         if self.test_error.or(self.test_loss).is_some() {
             observed.test = Some(laid_over(observed.test.unwrap_or_default(), self.test_loss, self.test_error));

@@ -20,7 +20,7 @@ use super::{DONE, Exit, print, print_json, tell};
   gengap certify fashion-mini --set bounds.delta=0.01
   gengap certify mine.toml
 
-It tries a grid of prior scales and data weights, and divides δ among every run in the folder.
+It tries a grid of prior scales and data weights. All the searches in one folder share one δ.
 The guarantee needs rows that are independent draws from the distribution that you will meet."
 )]
 pub struct Args {
@@ -79,7 +79,7 @@ fn details(certificate: &Certificate) -> Table {
     let Certificate { run, folder, trials, .. } = certificate;
     let mut table = Table::new("<<");
     table.row(["best run".into(), folder.display().to_string()]);
-    table.row(["δ divided among".into(), counted(*trials, "run")]);
+    table.row(["δ divided by".into(), if *trials < 1e9 { trials.to_string() } else { format!("{trials:e}") }]);
     for (title, score, size) in [("training error", run.train, run.train_size), ("test error", run.test, run.test_size)]
     {
         if let Some(error) = score.and_then(|score| score.error) {
@@ -87,6 +87,12 @@ fn details(certificate: &Certificate) -> Table {
         }
     }
     table.row(["certificate".into(), format!("{:.3}", certificate.rounded_up())]);
+    if let Some(vouched) = certificate.if_independent {
+        let rows = counted(certificate.repeated, "row");
+        table.row(["counted as mistakes".into(), format!("{rows} that match another")]);
+        let how = "if you vouch for them with --set data.duplicates=chance";
+        table.row(["certificate without that".into(), format!("{:.3}, {how}", (vouched * 1e3).ceil() / 1e3)]);
+    }
     run.majority_error.into_iter().for_each(|error| table.row(["commonest class's error".into(), number(error)]));
     table
 }

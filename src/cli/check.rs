@@ -2,14 +2,14 @@
 
 use gengap::bounds::BoundResult;
 use gengap::names::number;
-use gengap::{Result, Run};
+use gengap::{Options, Result, Run, memory};
 use serde_json::{Value, json};
 
 use super::experiment::ExperimentArgs;
 use super::text::{Table, counted, duration};
 use super::{DONE, Exit, print, print_json};
 
-/// Train nothing: list the runs, each bound's standing, the values known in advance, and the time it will take
+/// Train nothing: list the runs, each bound's standing, the values known in advance, and the time and memory needed
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  gengap check quickstart\n  gengap check mine.toml --set optimizer.clip=1")]
 pub struct Args {
@@ -20,6 +20,7 @@ pub struct Args {
 impl Args {
     pub fn execute(self, json: bool) -> Result<Exit> {
         let plan = self.experiment.plan()?;
+        plan.runs_that_fit(Options::new("").thread_count())?;
         let seconds = plan.estimate_seconds()?;
         let runs: Vec<(&Run, f64)> = plan.runs.iter().zip(seconds.iter().copied()).collect();
         if json {
@@ -36,8 +37,9 @@ impl Args {
             table.text(
                 0,
                 &format!(
-                    "{}{more}: {parameters} parameters, {examples} examples, {steps} steps, about {time}",
-                    first.name
+                    "{}{more}: {parameters} parameters, {examples} examples, {steps} steps, about {time} and {}",
+                    first.name,
+                    memory::size(first.memory())
                 ),
             );
             let bounds = first.foresee();
@@ -75,6 +77,7 @@ fn described(run: &Run, seconds: f64) -> Value {
         "train_size": run.data.train_size,
         "steps": run.config.optimizer.steps,
         "estimated_seconds": seconds,
+        "estimated_bytes": run.memory().ceil() as u64,
         "notes": run.data.notes,
         "bounds": run.foresee(),
     })

@@ -1,5 +1,6 @@
 //! A TOML file taken apart into its layers: the settings of every run, the sweep, and the cases.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use toml::de::{DeTable, DeValue};
@@ -31,7 +32,8 @@ pub struct Document {
 impl Document {
     /// `source` names the text in messages, and relative paths in it start from `folder`.
     pub fn parse(text: &str, source: &str, folder: &Path) -> Result<Self> {
-        let parser = Parser { text, source, folder };
+        let line_ends = text.match_indices('\n').map(|(offset, _)| offset).collect();
+        let parser = Parser { line_ends, source, folder };
         let syntax = |error: toml::de::Error| {
             let place = parser.origin(error.span().map_or(0, |span| span.start)).place;
             Error::Input(format!("{place}: not valid TOML\n{}", error.to_string().trim_end()))
@@ -40,6 +42,7 @@ impl Document {
         let mut table: Table = text.parse().map_err(syntax)?;
 
         let mut cases: Vec<(String, Layer)> = Vec::new();
+        let mut names = HashSet::new();
         if let (Some(values), Some(list)) = (table.remove("case"), spanned.get("case")) {
             let origin = parser.origin(list.span().start);
             let not_cases = || Error::Input(format!("{}: write each case under [[case]], with a name", origin.place));
@@ -55,7 +58,7 @@ impl Document {
                     Some(Value::String(name)) if !name.trim().is_empty() => name,
                     _ => bad_input!(r#"{place}: each case needs a name, like name = "wide""#),
                 };
-                if cases.iter().any(|(other, _)| *other == name) {
+                if !names.insert(name.clone()) {
                     bad_input!("{place}: there is already a case named `{name}`");
                 }
                 cases.push((name, parser.layer(table, spanned)?));
@@ -104,14 +107,14 @@ pub fn check_key(key: &str, place: &str) -> Result<()> {
 }
 
 struct Parser<'a> {
-    text: &'a str,
+    line_ends: Vec<usize>,
     source: &'a str,
     folder: &'a Path,
 }
 
 impl Parser<'_> {
     fn origin(&self, offset: usize) -> Origin {
-        let line = 1 + self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
+        let line = 1 + self.line_ends.partition_point(|&end| end < offset);
         Origin { place: format!("{}, line {line}", self.source), folder: self.folder.to_owned() }
     }
 

@@ -1,7 +1,8 @@
 //! A config with the caller's changes to it, and the runs that its layers spell out.
 
+use std::collections::HashSet;
 use std::fs::File;
-use std::io::read_to_string;
+use std::io::{Read, read_to_string};
 use std::path::{Path, PathBuf};
 
 use candle_core::Module;
@@ -20,6 +21,8 @@ use crate::model::CustomModule;
 
 /// Larger sweeps are refused before any of their runs is planned.
 pub const MAX_RUNS: usize = 100_000;
+/// Parsing takes some hundred times a config's size in memory.
+const MAX_BYTES: u64 = 10_000_000;
 
 /// A config file or preset, with any changes on top.
 #[derive(Clone, Debug)]
@@ -60,7 +63,11 @@ impl Experiment {
 
     /// Reads the text of `copy` as if it were the file at `path`.
     pub fn load_copy(path: &Path, copy: &Path) -> Result<Self> {
-        let text = File::open(copy).and_then(|file| read_to_string(DecodeReaderBytes::new(file))).reading(copy)?;
+        let file = File::open(copy).reading(copy)?.take(MAX_BYTES + 1);
+        let text = read_to_string(DecodeReaderBytes::new(file)).reading(copy)?;
+        if text.len() as u64 > MAX_BYTES {
+            bad_input!("{} is past the limit of {MAX_BYTES} bytes for a config", copy.display());
+        }
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
         Self::parse(&text, &stem, &path.to_string_lossy(), path.parent().unwrap_or(Path::new("")))
     }
@@ -181,7 +188,8 @@ impl Experiment {
         let unchanged = Layer::default();
         // A file is not at fault for a key that only the caller's changes or choice of cases leave unused.
         let of_the_file = [(&self.document, &self.changes), (&self.as_written, &unchanged)];
-        for (key, origin) in self.document.layers().flat_map(Layer::keys) {
+        let mut seen = HashSet::new();
+        for (key, origin) in self.document.layers().flat_map(Layer::keys).filter(|&(key, _)| seen.insert(key)) {
             let variants = of_the_file.iter().flat_map(|(document, changes)| expand(document, changes, &[])).flatten();
             if let Some(complaint) = unused(key, origin, variants) {
                 bad_input!("{complaint}");

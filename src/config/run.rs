@@ -1,5 +1,6 @@
 //! The settings of one run, typed and checked.
 
+use rand::seq::SliceRandom;
 use serde::Serialize;
 
 use super::model::ModelConfig;
@@ -8,11 +9,16 @@ use super::reader::{Allowed, Reader};
 use super::twin::TwinConfig;
 use crate::data::{DataConfig, DataFacts, Loader};
 use crate::engine::{Device, EngineKind};
-use crate::error::Result;
+use crate::error::{Result, bad_input};
 use crate::interpolation::Interpolation;
 use crate::model::{Loss, ModelKind};
+use crate::random::Stream;
 
+/// Past this, a run's share of δ could be too small for an f64.
+const MOST_TRIALS: f64 = 1e200;
 const MOST_DRAWS: usize = 100_000_000;
+/// Each certificate keeps a vector as long as the weights, and updates it at every step.
+const MOST_CERTIFICATES: usize = 1_000;
 
 /// Serializes to what identifies a run, so whatever does not change its training is skipped.
 ///
@@ -38,7 +44,7 @@ pub struct BoundsConfig {
     pub delta: f64,
     /// How many settings were tried on this data; δ is divided among them.
     #[serde(skip)]
-    pub trials: usize,
+    pub trials: f64,
     /// The share of the examples that the starting weights are learnt on.
     pub prior_fraction: Option<f64>,
     /// Steps before the last that get a certificate of their own, rising.
@@ -96,6 +102,16 @@ impl RunConfig {
         Ok((Self { seed, data, model, optimizer, bounds, twin, log, engine, interpolation: None }, facts))
     }
 
+    /// For each training example, whether the start is learnt on it.
+    pub fn prior_split(&self, train_size: usize) -> Vec<bool> {
+        let mut in_prior = vec![false; train_size];
+        if self.bounds.prior_fraction.is_some() {
+            in_prior[..self.bounds.prior_size(train_size)].fill(true);
+            in_prior.shuffle(&mut Stream::new(self.data.seed, "prior split").rng());
+        }
+        in_prior
+    }
+
     fn solved(reader: &mut Reader, seed: u64, data: DataConfig, interpolation: Interpolation) -> Result<Self> {
         Ok(Self {
             seed,
@@ -115,7 +131,7 @@ impl BoundsConfig {
     fn read(reader: &mut Reader, steps: usize, train_size: usize) -> Result<Self> {
         let mut bounds = Self {
             delta: reader.number("bounds.delta", Allowed::Fraction, 0.05)?,
-            trials: reader.count("bounds.trials", 1, 1)?,
+            trials: read_trials(reader)?,
             prior_fraction: reader.optional_number("bounds.prior_fraction", Allowed::BelowOne)?.filter(|&f| f > 0.0),
             certify_at: reader.counts("bounds.certify_at", &[])?,
             draws: reader.optional_count("bounds.draws", 0)?,
@@ -136,6 +152,10 @@ impl BoundsConfig {
         bounds.certify_at.retain(|&step| step < steps);
         bounds.certify_at.sort_unstable();
         bounds.certify_at.dedup();
+        if bounds.certify_at.len() > MOST_CERTIFICATES {
+            let count = bounds.certify_at.len();
+            bad_input!("bounds.certify_at has {count} steps, past the limit of {MOST_CERTIFICATES}");
+        }
         Ok(bounds)
     }
 
@@ -143,6 +163,18 @@ impl BoundsConfig {
     pub fn prior_size(&self, train_size: usize) -> usize {
         (self.prior_fraction.unwrap_or(0.0) * train_size as f64).round() as usize
     }
+}
+
+/// Paying for every setting that a search might have reached takes more than a whole number holds.
+fn read_trials(reader: &mut Reader) -> Result<f64> {
+    const KEY: &str = "bounds.trials";
+    let Some(toml::Value::Float(trials @ 1e15..)) = reader.given(KEY).map(|setting| &setting.value) else {
+        return Ok(reader.count(KEY, 1, 1)? as f64);
+    };
+    if *trials > MOST_TRIALS {
+        return Err(reader.error(KEY, format!("the limit is {MOST_TRIALS:e}")));
+    }
+    Ok(reader.default(KEY, *trials))
 }
 
 impl EngineConfig {

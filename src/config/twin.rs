@@ -41,6 +41,7 @@ impl TwinConfig {
             0 => return Ok(None),
             _ if pairs > MOST_PAIRS => format!("the limit is {MOST_PAIRS}; use repeats for more"),
             _ if data.test_size == 0 => "a twin takes its changed example from the test set, and there is none".into(),
+            _ if data.other_rows > 0 => "twins differ in one row, and here the rows are in groups".into(),
             _ if bounds.prior_fraction.is_some() => "twins need a blind start; unset bounds.prior_fraction".into(),
             _ => return Ok(Some(Self { pairs, meet })),
         };

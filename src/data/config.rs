@@ -8,9 +8,10 @@ use toml::Value;
 
 use super::catalog;
 use super::columns::folded;
-use super::duplicates::Repeats;
 use super::examples::{Shape, Task};
 use super::formats::{Reading, table::category};
+use super::groups::GroupBy;
+use super::matches::Duplicates;
 use super::pipeline::Inputs;
 use super::source::MAX_CLASSES;
 use super::synthetic::{Law, Synthetic};
@@ -19,6 +20,7 @@ use super::{DecimalMark, Layout};
 use crate::config::keys::{Key, Only, always, only};
 use crate::config::{Allowed, Reader, Settings};
 use crate::error::{Result, nearest};
+use crate::memory;
 
 const SYNTHETIC_NAMES: [&str; 3] = ["gaussian-classes", "linear-teacher", "pure-noise"];
 
@@ -66,6 +68,7 @@ pub const KEYS: &[Key] = &[
     only("data.test", PATHS),
     only("data.test_fraction", PATHS),
     only("data.ignore", PATHS),
+    only("data.group", PATHS),
     only("data.columns", PATHS),
     only("data.scale", PATHS),
     only("data.set_aside", PATHS),
@@ -97,7 +100,10 @@ pub struct DataConfig {
     pub random_crop: bool,
     /// Regression targets are clamped to this size.
     pub target_limit: Option<f64>,
-    pub duplicates: Option<Repeats>,
+    pub(super) duplicates: Option<Duplicates>,
+    /// The groups that it makes are in the fingerprint.
+    #[serde(skip)]
+    pub(super) group: GroupBy,
     #[serde(flatten)]
     pub(super) table: TableConfig,
     /// What it changes is in the source's fingerprint.
@@ -142,16 +148,24 @@ impl DataConfig {
         };
         let (train_size, test_size) = (size("data.train_size", 1, 1_000)?, size("data.test_size", 0, 10_000)?);
         let table = TableConfig::read(reader)?;
+        let classes = categories(&read_list(reader, "data.classes")?);
+        let group = match reader.optional("data.group")? {
+            None => GroupBy::RepeatingId,
+            Some(Value::Boolean(false)) => GroupBy::Nothing,
+            Some(value @ (Value::String(_) | Value::Integer(_))) => GroupBy::Column(name(&value)),
+            Some(_) => return Err(reader.error("data.group", "it must be a column's name, or false for no groups")),
+        };
         Ok(Self {
-            reading: read_reading(reader, &table)?,
+            reading: read_reading(reader, &table, &classes, &group)?,
             table,
+            group,
             duplicates: reader.optional("data.duplicates")?,
             source,
             synthetic,
             train_size,
             test_size,
             seed: reader.optional_count("data.seed", 0)?.map_or(seed, |seed| seed as u64),
-            classes: categories(&read_list(reader, "data.classes")?),
+            classes,
             features: reader.or("data.features", Vec::new())?,
             label_noise: reader.number("data.label_noise", Allowed::Probability, 0.0)?,
             inputs: match reader.given("data.inputs").map(|setting| &setting.value) {
@@ -162,6 +176,15 @@ impl DataConfig {
             random_crop: reader.or("data.random_crop", false)?,
             target_limit: reader.optional_number("data.target_limit", Allowed::Positive)?,
         })
+    }
+
+    pub(super) fn is_named(&self) -> bool {
+        named_sets().any(|name| name == self.source)
+    }
+
+    /// What repeated rows are taken for. The makers of a named set have vouched for it.
+    pub(super) fn duplicates(&self) -> Duplicates {
+        self.duplicates.unwrap_or(if self.is_named() { Duplicates::Chance } else { Duplicates::Mistakes })
     }
 
     /// Whether the test examples are a share of the source's rows.
@@ -242,7 +265,12 @@ impl TableConfig {
     }
 }
 
-fn read_reading(reader: &mut Reader, table: &TableConfig) -> Result<Reading> {
+fn read_reading(reader: &mut Reader, table: &TableConfig, classes: &[String], group: &GroupBy) -> Result<Reading> {
+    let listed = |(name, declared): (&String, &Declared)| match declared {
+        Declared::Categories(names) => Some((name.clone(), names.clone())),
+        _ => None,
+    };
+    let like_missing = classes.iter().filter(|name| category(name, None).is_none());
     let holds_categories = |declared: &Declared| matches!(declared, Declared::Category | Declared::Categories(_));
     Ok(Reading {
         test: reader.path("data.test")?,
@@ -250,6 +278,9 @@ fn read_reading(reader: &mut Reader, table: &TableConfig) -> Result<Reading> {
         task: reader.optional("data.task")?,
         ignore: read_list(reader, "data.ignore")?.iter().map(name).collect(),
         declared: table.columns.iter().map(|(name, declared)| (name.clone(), holds_categories(declared))).collect(),
+        categories: table.columns.iter().filter_map(listed).collect(),
+        classes: (!classes.is_empty()).then(|| like_missing.cloned().collect()),
+        group: if let GroupBy::Column(name) = group { Some(name.clone()) } else { None },
         layout: Layout { header: reader.optional("data.header")?, decimal: reader.optional("data.decimal")? },
     })
 }
@@ -283,5 +314,7 @@ fn read_synthetic(reader: &mut Reader, name: &str) -> Result<Synthetic> {
         return Err(reader.error("data.class_count", format!("the limit is {MAX_CLASSES}")));
     }
     check_size("data.dimension", classes, channels.saturating_mul(height).saturating_mul(width))?;
+    let directions = 4.0 * (classes * channels * height * width) as f64;
+    memory::require("data.dimension, with a direction for each class,", directions)?;
     Ok(Synthetic { law, shape: Shape { channels, height, width }, task })
 }

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::io::{Cursor, Read};
-use std::path::{Path, PathBuf};
+use std::io::{Cursor, Read, Take};
+use std::path::PathBuf;
 
 use csv::{ErrorKind, ReaderBuilder, StringRecord};
 
-use super::files::{self, Bytes};
+use super::files::{Bytes, DataFile, MAX_ROW_BYTES};
 use super::number::{Cell, DecimalMark};
+use super::values::MAX_WIDTH;
 use crate::error::{AtPath, Error, Result, bad_input};
 
 /// The layout is judged from this many bytes and rows at the file's start.
@@ -31,7 +32,7 @@ pub struct Table {
     /// The first rows, which [`Self::next_row`] gives again.
     pub preview: Vec<StringRecord>,
     path: PathBuf,
-    reader: csv::Reader<Bytes>,
+    reader: csv::Reader<Take<Bytes>>,
     /// Whether lines end in CR LF, where the reader counts a line only as it begins the next row.
     crlf: bool,
 }
@@ -93,6 +94,12 @@ impl Guess {
     }
 }
 
+/// Whether the first line is a JSON list, as in a file of one for each row.
+fn opens_list(start: &[u8]) -> bool {
+    let line = start.trim_ascii_start().split(|&byte| byte == b'\n').next().unwrap_or_default();
+    serde_json::from_slice::<Vec<serde::de::IgnoredAny>>(line).is_ok()
+}
+
 fn is_number(cell: &str) -> bool {
     matches!(Cell::read(cell, None), Cell::Number(_) | Cell::Ambiguous)
 }
@@ -114,11 +121,17 @@ fn is_header(first: &StringRecord, rest: &[StringRecord]) -> bool {
 }
 
 impl Table {
-    pub fn open(path: &Path, layout: Layout) -> Result<Self> {
-        let (mut text, mut start) = (files::open_text(path)?, Vec::new());
+    pub fn open(file: &DataFile, layout: Layout) -> Result<Self> {
+        let path = &file.path;
+        let mut text = file.text()?;
+        let mut start = Vec::new();
         text.by_ref().take(PREVIEW_BYTES).read_to_end(&mut start).reading(path)?;
         if start.contains(&0) {
             bad_input!("{} is not text in UTF-8, or in UTF-16 with its mark; save it as CSV UTF-8", path.display());
+        }
+        let opening: Vec<u8> = start.iter().copied().filter(|byte| !byte.is_ascii_whitespace()).take(3).collect();
+        if opening.starts_with(b"{\"") || opening.starts_with(b"[{\"") || opening.starts_with(b"[[") || opens_list(&start) {
+            bad_input!("{file} is JSON or JSON Lines, which gengap does not read; save it as CSV");
         }
         // The last of equals wins: decimal commas make a semicolon table look regular under commas too.
         let guesses = [b' ', b',', b'|', b';', b'\t'].map(|delimiter| Guess::new(&start, delimiter));
@@ -150,7 +163,7 @@ impl Table {
             preview: guess.rows[skipped..].to_vec(),
             path: path.to_owned(),
             crlf: start.windows(2).take(1 << 16).any(|pair| pair == b"\r\n"),
-            reader: reader(Box::new(Cursor::new(start).chain(text)), guess.delimiter),
+            reader: reader((Box::new(Cursor::new(start).chain(text)) as Bytes).take(0), guess.delimiter),
         };
         for _ in 0..skipped {
             table.next_filled(&mut StringRecord::new())?;
@@ -178,7 +191,14 @@ impl Table {
 
     fn next_filled(&mut self, row: &mut StringRecord) -> Result<bool> {
         loop {
-            match self.reader.read_record(row) {
+            // The limit is renewed for each row, so that an endless one is never read whole.
+            self.reader.get_mut().set_limit(MAX_ROW_BYTES);
+            let read = self.reader.read_record(row);
+            if self.reader.get_ref().limit() == 0 || row.len() > MAX_WIDTH + 1 {
+                let limit = format!("{MAX_WIDTH} values and {MAX_ROW_BYTES} bytes");
+                return Err(self.error(row, format!("the row is past the limit of {limit}; is a quote left open?")));
+            }
+            match read {
                 Ok(true) if is_blank(row) => {}
                 Ok(found) => return Ok(found),
                 Err(error) if matches!(error.kind(), ErrorKind::Utf8 { .. }) => {
@@ -189,9 +209,13 @@ impl Table {
         }
     }
 
+    /// The line of the file that `row` starts on.
+    pub fn line(&self, row: &StringRecord) -> u64 {
+        row.position().map_or(0, |at| at.line() + u64::from(self.crlf && at.byte() > 0))
+    }
+
     /// An error that names the file and the line of `row`.
     pub fn error(&self, row: &StringRecord, problem: impl Display) -> Error {
-        let line = row.position().map_or(0, |at| at.line() + u64::from(self.crlf && at.byte() > 0));
-        Error::Input(format!("{}, line {line}: {problem}", self.path.display()))
+        Error::Input(format!("{}, line {}: {problem}", self.path.display(), self.line(row)))
     }
 }

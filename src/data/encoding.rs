@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::columns::{Column, folded};
+use super::columns::{Column, folded, listed};
 use super::config::{Declared, TableConfig};
-use super::formats::{Header, Rows};
+use super::formats::{Header, Rows, Sparse};
 use super::texts::Texts;
 use super::values::Values;
 use crate::error::{Result, bad_input};
@@ -50,7 +50,12 @@ impl Scale {
 #[serde(rename_all = "kebab-case")]
 enum Rule {
     /// A missing value becomes 0, and with `flag_missing` a second input says so.
-    Number { scale: Scale, flag_missing: bool },
+    Number {
+        scale: Scale,
+        flag_missing: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        unit: Option<String>,
+    },
     /// An input for each. Any other text, or none, leaves them all 0.
     Categories { names: Vec<String>, exact: bool },
 }
@@ -67,7 +72,10 @@ impl Rule {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Encoding {
     pub header: Header,
-    pub sparse: bool,
+    sparse: bool,
+    /// For a sparse source, the share of its rows that have the index 0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    zero_share: Option<f64>,
     /// By column name, in the order of the model's inputs.
     columns: Vec<(String, Rule)>,
     /// Of a regression's targets.
@@ -83,9 +91,9 @@ impl TableConfig {
     pub(super) fn needs_statistics(&self, rows: &Rows, regress: bool) -> bool {
         let needs = |column: &Column| match self.declared(column) {
             Some(Declared::Range(_) | Declared::Categories(_)) => false,
-            _ => !column.ignored && (column.texts.is_some() || !self.unscaled),
+            _ => !column.is_id && (column.texts.is_some() || !self.unscaled),
         };
-        !rows.columns.is_empty() && (rows.sparse || rows.columns.iter().any(needs) || (regress && needs(&rows.label)))
+        !rows.columns.is_empty() && (rows.sparse.is_some() || rows.columns.iter().any(needs) || (regress && needs(&rows.label)))
     }
 
     fn scale(&self, column: &Column, aside: &[f64], limit: Option<f64>) -> Scale {
@@ -103,6 +111,7 @@ impl TableConfig {
             (_, None) => Rule::Number {
                 scale: self.scale(column, aside, Some(DEVIATIONS)),
                 flag_missing: aside.iter().any(|value| value.is_nan()),
+                unit: column.unit.clone(),
             },
         }
     }
@@ -120,36 +129,28 @@ fn commonest(texts: &Texts, cells: &[f64]) -> Vec<String> {
     names.into_iter().cloned().collect()
 }
 
-/// `a`, `b`, `c` and 20 more.
-fn listed<T: std::fmt::Display>(names: impl Iterator<Item = T>) -> String {
-    let names: Vec<String> = names.map(|name| format!("`{name}`")).collect();
-    match names.split_at_checked(12) {
-        Some((first, rest)) if rest.len() > 1 => format!("{} and {} more", first.join(", "), rest.len()),
-        _ => names.join(", "),
-    }
-}
-
 impl Encoding {
-    /// `None` for images, which need none.
-    pub fn fit(rows: &Rows, aside: &[u32], config: &TableConfig, regress: bool) -> Result<Option<Self>> {
-        let (Values::Numbers(numbers), false) = (&rows.values, rows.columns.is_empty()) else { return Ok(None) };
+    /// Encodes the columns `inputs`. `None` for images, which need no encoding.
+    pub fn fit(rows: &Rows, inputs: &[usize], aside: &[u32], config: &TableConfig, regress: bool) -> Result<Option<Self>> {
+        if rows.columns.is_empty() {
+            return Ok(None);
+        }
         let is_column = |name: &&String| rows.columns.iter().chain([&rows.label]).any(|it| folded(&it.name) == **name);
         if let Some(name) = config.columns.keys().find(|name| !is_column(name)) {
             bad_input!("data.columns declares `{name}`, which is not a column in use");
         }
-        let mut cells = vec![Vec::new(); rows.columns.len()];
-        numbers
-            .visit(aside, cells.len(), |_, row| cells.iter_mut().zip(row).for_each(|(all, &cell)| all.push(cell)))?;
+        let cells = rows.cells(aside)?;
         // A sparse file's width is a statistic too.
-        let shown = |cells: &Vec<f64>| !rows.sparse || cells.iter().any(|&cell| cell != 0.0);
+        let shown = |cells: &Vec<f64>| rows.sparse.is_none() || cells.iter().any(|&cell| cell != 0.0);
         let kept = cells.iter().position(shown).unwrap_or(0)..cells.iter().rposition(shown).map_or(0, |last| last + 1);
-        let used = rows.columns[kept.clone()].iter().zip(&cells[kept]).filter(|(column, _)| !column.ignored);
+        let used = inputs.iter().filter(|at| kept.contains(at)).map(|&at| (&rows.columns[at], &cells[at]));
         let targets: Vec<f64> = aside.iter().map(|&row| rows.labels[row as usize]).collect();
         let encoding = Self {
             columns: used.map(|(column, cells)| (column.name.clone(), config.rule(column, cells))).collect(),
             target: regress.then(|| config.scale(&rows.label, &targets, None)),
             header: rows.header.clone().unwrap_or_else(|| Header::unnamed(&rows.columns)),
-            sparse: rows.sparse,
+            sparse: rows.sparse.is_some(),
+            zero_share: rows.sparse.map(|sparse| sparse.zero_share),
         };
         if encoding.width() == 0 {
             bad_input!("the {} rows set aside show no input to learn from; raise data.set_aside", aside.len());
@@ -163,12 +164,22 @@ impl Encoding {
 
     /// The columns that new rows need.
     pub fn needed(&self) -> Vec<Column> {
-        let column = |(name, rule): &(String, Rule)| Column {
-            name: name.clone(),
-            texts: if let Rule::Categories { exact, .. } = rule { Some(Texts::new(*exact)) } else { None },
-            ..Column::default()
+        let column = |(name, rule): &(String, Rule)| {
+            let named = Column { name: name.clone(), ..Column::default() };
+            match rule {
+                Rule::Number { unit, .. } => Column { unit: unit.clone(), ..named },
+                Rule::Categories { names, exact } => Column { texts: Some(Texts::new(*exact, names)), ..named },
+            }
         };
         self.columns.iter().map(column).collect()
+    }
+
+    /// The indices of a sparse source.
+    pub fn sparse(&self) -> Option<Sparse> {
+        // Format 1 shows only whether the index 0 was in use.
+        let uses_zero = self.columns.first().is_some_and(|(name, _)| name == "0");
+        let zero_share = self.zero_share.unwrap_or(if uses_zero { f64::EPSILON } else { 0.0 });
+        self.sparse.then_some(Sparse { width: self.header.names.len(), zero_share })
     }
 
     /// Says what is done with each column.

@@ -1,16 +1,21 @@
 //! From a source's files to the examples that a run trains and tests on.
 
+mod arrangement;
 pub mod catalog;
 mod columns;
 mod config;
 mod delimited;
 pub mod download;
-mod duplicates;
 mod encoding;
 mod examples;
 mod features;
 mod files;
+mod fine;
 mod formats;
+mod groups;
+mod ids;
+mod independence;
+mod matches;
 mod memo;
 mod number;
 mod pipeline;
@@ -26,13 +31,13 @@ mod vision;
 use std::path::Path;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
+pub(crate) use columns::listed;
 pub use config::DataConfig;
 pub(crate) use config::KEYS;
 pub use delimited::{Layout, Table};
-pub use duplicates::Repeats;
 pub use examples::{Augmentation, Examples, Shape, Task, TrainingSet};
+pub use files::DataFile;
+pub use independence::Independence;
 pub use number::{Cell, DecimalMark};
 pub use pipeline::Inputs;
 pub use preprocessing::Preprocessing;
@@ -45,9 +50,11 @@ use sample::{RandomCrop, Sample};
 use source::Source;
 
 /// What is known of a run's data before it is prepared.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct DataFacts {
     /// A hash of the source's content, whatever its path or packing.
+    pub content: String,
+    /// The same for what this run uses of it: the columns that are inputs, and the groups.
     pub fingerprint: String,
     /// A hash of which of its examples are trained on.
     pub sample: String,
@@ -60,10 +67,15 @@ pub struct DataFacts {
     pub input_norm: Option<f64>,
     /// A bound on the size of every regression target that could be drawn, when something enforces one.
     pub target_norm: Option<f64>,
-    /// Evidence that the training examples are not independent draws, which leaves no bound certified.
-    pub dependence: Option<String>,
-    /// Evidence that the test examples are not independent of the training ones, which leaves `holdout` uncertified.
-    pub test_dependence: Option<String>,
+    /// Under groups, how many rows are trained on besides the one that is counted of each.
+    pub other_rows: usize,
+    pub independence: Independence,
+    /// The column that is predicted, if the source names its columns.
+    pub label: Option<String>,
+    /// The name of each class, or none for regression.
+    pub classes: Arc<[String]>,
+    /// Each kind of row that was left out, such as `3 rows with no label`.
+    pub left_out: Vec<String>,
     /// What was done to the data, for the user to read.
     pub notes: Vec<String>,
 }
@@ -72,6 +84,8 @@ pub struct DataFacts {
 pub struct Dataset {
     /// With the labels as trained. They are in the source's order, which may be sorted: split them only at random.
     pub train: TrainingSet,
+    /// Under groups, every row of the training examples' groups.
+    pub groups: Option<WholeGroups>,
     /// Follows the training distribution, corruption included.
     pub test: Option<Examples>,
     /// Under label noise, the training and the test labels before it.
@@ -81,9 +95,17 @@ pub struct Dataset {
     pub preprocessing: serde_json::Value,
 }
 
+/// The rows that batches are made of when each training example stands for a group.
+pub struct WholeGroups {
+    pub rows: TrainingSet,
+    /// For each training example, the places of its group's rows.
+    pub members: Arc<[Vec<u32>]>,
+}
+
 /// Loads each source once, and lets runs with the same data settings share their examples.
 #[derive(Default)]
 pub struct Loader {
+    files: Memo<DataFile>,
     sources: Memo<Source>,
     facts: Memo<DataFacts>,
     // Apart, since runs on different subsets still share their test set.
@@ -115,10 +137,20 @@ impl Loader {
         };
         let (train, clean_train_targets) = part(&sample.rows.train, &self.train_inputs)?;
         let (test, clean_test_targets) = part(&sample.rows.test, &self.test_inputs)?;
+        let mut groups = None;
+        if sample.rows.others.iter().any(|others| !others.is_empty()) {
+            let mut rows = [sample.rows.train.clone(), sample.rows.others.concat()].concat();
+            rows.sort_unstable();
+            let place = |row: &u32| rows.partition_point(|other| other < row) as u32;
+            let group = |(counted, others): (&u32, &Vec<u32>)| [counted].into_iter().chain(others).map(place).collect();
+            let members = sample.rows.train.iter().zip(&sample.rows.others).map(group).collect();
+            groups = Some(WholeGroups { rows: part(&rows, &self.train_inputs)?.0.into(), members });
+        }
         let preprocessing = serde_json::json!(sample.preprocessing());
         let augmentation = config.random_crop.then(|| Arc::new(RandomCrop { sample, pipeline }) as _);
         Ok(Arc::new(Dataset {
             train: TrainingSet { examples: train, augmentation },
+            groups,
             clean_train_targets,
             clean_test_targets: clean_test_targets.filter(|_| !test.is_empty()),
             test: Some(test).filter(|test| !test.is_empty()),
@@ -133,13 +165,21 @@ impl Loader {
         }
     }
 
+    fn file(&self, path: &Path) -> Result<Arc<DataFile>> {
+        self.files.get(format!("{path:?}"), || DataFile::new(path))
+    }
+
     fn source(&self, config: &DataConfig) -> Result<Arc<Source>> {
         let DataConfig { source: name, reading, .. } = config;
         self.sources.get(format!("{name} {reading:?}"), || {
             let rows = match catalog::find(name) {
                 Some(set) => formats::images::read_folder(&download::locate(set)?)?,
                 None if name == catalog::BUILT_IN => formats::images::fashion_mini()?,
-                None => formats::read(Path::new(name), reading)?,
+                None => {
+                    let file = self.file(Path::new(name))?;
+                    let test = reading.test.as_ref().map(|test| self.file(test)).transpose()?;
+                    formats::read(&file, test.as_deref(), reading)?
+                }
             };
             Source::new(name, rows, reading.task)
         })

@@ -105,3 +105,21 @@ impl Cell {
         str::from_utf8(copy).ok()?.parse().ok()
     }
 }
+
+/// Currencies that are written before their number, besides those that any number may have.
+const CURRENCIES: [&str; 12] = ["USD", "EUR", "GBP", "CHF", "JPY", "CAD", "AUD", "INR", "R$", "¥", "₹", "₩"];
+
+/// The number and the unit of a cell such as `12.5 kg`, `20°C` or `USD 30`.
+pub(super) fn split_unit(text: &str) -> Option<(&str, &str)> {
+    let text = text.trim();
+    let priced = CURRENCIES.iter().find_map(|unit| Some((text.strip_prefix(unit)?, &text[..unit.len()])));
+    let (number, unit) = match priced {
+        Some(priced) => priced,
+        None => text.split_at(text.find(|letter: char| letter.is_alphabetic() || "°¥₹₩".contains(letter))?),
+    };
+    // A digit may end a unit, as in m2, but one within it is part of a code or a date.
+    let letters = unit.strip_suffix(['2', '3']).filter(|letters| letters.ends_with('m')).unwrap_or(unit);
+    let is_unit = !letters.contains(|letter: char| letter.is_ascii_digit()) && unit.chars().count() <= 12;
+    let is_number = matches!(Cell::read(number, None), Cell::Number(_) | Cell::Ambiguous);
+    (is_unit && is_number && !number.ends_with('-')).then_some((number.trim(), unit))
+}

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::examples::Shape;
 use super::features::{self, Apply, CROP, FeatureMap};
 use crate::error::{Error, Result, nearest};
+use crate::memory;
 use crate::random::Stream;
 
 /// How far a random crop moves an image that no `crop28` leaves a margin around.
@@ -132,6 +133,7 @@ impl Pipeline {
     pub fn apply_all(&self, rows: &[u32], read: impl Fn(&[u32], &mut [f32]) -> Result<()> + Sync) -> Result<Vec<f32>> {
         let (from, to) = (self.recipe.shape.len(), self.output.len());
         let piece = PIECE.div_ceil(from);
+        memory::require(format_args!("holding {} examples of {to} values", rows.len()), 4.0 * (rows.len() * to) as f64)?;
         let mut features = vec![0.0; rows.len() * to];
         #[cfg(target_os = "linux")]
         ask_for_huge_pages(&mut features);

@@ -10,7 +10,7 @@ use super::examples::{Examples, Shape, Task};
 use super::formats::{self, Header, numbered_columns};
 use super::pipeline::Recipe;
 use super::values::Values;
-use super::{catalog, download};
+use super::{DataFile, catalog, download};
 use crate::error::{Result, bad_input};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,14 +39,14 @@ impl Preprocessing {
         let rows = match (catalog::find(source).filter(|_| !path.exists()), &self.encoding) {
             _ if source == catalog::BUILT_IN => formats::images::fashion_mini()?,
             (Some(set), _) => formats::images::read_folder(&download::locate(set)?)?,
-            (None, Some(encoding)) => formats::read_new(path, &encoding.header, encoding.needed(), encoding.sparse)?,
+            (None, Some(encoding)) => formats::read_new(&DataFile::new(path)?, &encoding.header, encoding.needed(), encoding.sparse())?,
             (None, None) => {
                 let columns = numbered_columns(1, if shape.is_image() { 0 } else { shape.len() });
-                formats::read_new(path, &Header::unnamed(&columns), columns, false)?
+                formats::read_new(&DataFile::new(path)?, &Header::unnamed(&columns), columns, None)?
             }
         };
         let fits = match &self.encoding {
-            Some(encoding) => rows.header.is_some() || rows.sparse || rows.columns.len() == encoding.header.names.len(),
+            Some(encoding) => rows.header.is_some() || rows.sparse.is_some() || rows.columns.len() == encoding.header.names.len(),
             None => rows.shape == shape,
         };
         if rows.labels.is_empty() {

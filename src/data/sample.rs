@@ -1,6 +1,7 @@
 //! One run's sample of a source: its rows, their targets, and how their inputs are made.
 
 use std::cell::RefCell;
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use rand::RngExt;
@@ -8,10 +9,14 @@ use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::DataFacts;
+use super::arrangement::Arrangement;
+use super::columns::listed;
 use super::config::DataConfig;
-use super::duplicates::{Finding, Repeats};
 use super::encoding::{Encoder, Encoding, Scale};
 use super::examples::{Augmentation, Shape, Task};
+use super::groups::GroupBy;
+use super::independence::{Independence, Inspection};
+use super::matches::Duplicates;
 use super::pipeline::{Inputs, Pipeline, Recipe, Scratch};
 use super::preprocessing::Preprocessing;
 use super::selection::Selection;
@@ -19,6 +24,7 @@ use super::source::Source;
 use super::synthetic::{Draws, Synthetic};
 use super::values::{Values, check_size};
 use crate::error::{Error, Result, bad_input};
+use crate::memory;
 use crate::random::Stream;
 
 enum Origin {
@@ -26,6 +32,7 @@ enum Origin {
         source: Arc<Source>,
         /// For each of the source's classes, its number in this run if it is kept.
         renumbered: Vec<Option<f32>>,
+        arrangement: Arrangement,
     },
     Drawn(Draws),
 }
@@ -63,10 +70,14 @@ impl Sample {
     }
 
     pub fn stored(config: &DataConfig, source: Arc<Source>) -> Result<Self> {
-        if let Some(absent) = config.classes.iter().find(|name| !source.classes.contains(name)) {
-            bad_input!("data.classes: there is no class `{absent}`; the classes are {}", source.classes.join(", "));
+        // A class may be spelt in the config as any of the file's rows spell it.
+        let key = |name: &String| source.rows.label.texts.as_ref().map_or(name.clone(), |texts| texts.key(name));
+        let wanted: Vec<String> = config.classes.iter().map(key).collect();
+        let present: HashSet<String> = source.classes.iter().map(key).collect();
+        if let Some(absent) = config.classes.iter().find(|name| !present.contains(&key(name))) {
+            bad_input!("data.classes: there is no class `{absent}`; the classes are {}", listed(&source.classes));
         }
-        let kept = |name: &&String| config.classes.is_empty() || config.classes.contains(name);
+        let kept = |name: &&String| wanted.is_empty() || wanted.contains(&key(name));
         let class_names: Vec<String> = source.classes.iter().filter(kept).cloned().collect();
         let regress = source.classes.is_empty();
         if class_names.len() == 1 {
@@ -74,21 +85,23 @@ impl Sample {
         }
         let mut numbers = (0..).map(|number| number as f32);
         let renumbered: Vec<_> = source.classes.iter().map(|name| kept(&name).then(|| numbers.next())?).collect();
-        let dropped = if config.duplicates == Some(Repeats::Drop) { source.duplicates.later_rows() } else { vec![] };
-        let admitted =
-            |row| (regress || renumbered[source.class(row)].is_some()) && dropped.binary_search(&row).is_err();
-        let rows = Selection::stored(config, &source, admitted)?;
-        let encoding = Encoding::fit(&source.rows, &rows.aside, &config.table, regress)?;
+        let admitted = |row| regress || renumbered[source.class(row)].is_some();
+        let (arrangement, rows) = Arrangement::new(config, &source, admitted)?;
+        let encoding = Encoding::fit(&source.rows, &arrangement.inputs, &rows.aside, &config.table, regress)?;
+        let mut fingerprint = source.fingerprint(&arrangement.inputs)?.to_string();
+        if let Some((_, id)) = &arrangement.grouping.by {
+            fingerprint += &format!(" in groups {:032x}", xxh3_128(bytemuck::cast_slice(&id.first)));
+        }
         Self {
             config: config.clone(),
-            fingerprint: source.fingerprint.clone(),
+            fingerprint,
             task: if regress { Task::Regress } else { Task::Classify { classes: class_names.len() } },
             class_names,
             rows,
             recipe: config
                 .recipe(encoding.as_ref().map_or(source.rows.shape, |encoding| Shape::flat(encoding.width()))),
             encoder: encoding.map(|encoding| encoding.encoder(&source.rows)),
-            origin: Origin::Stored { source, renumbered },
+            origin: Origin::Stored { source, renumbered, arrangement },
         }
         .finish()
     }
@@ -104,7 +117,9 @@ impl Sample {
             bad_input!("data.target_limit needs values, and the targets of {} are classes", config.source);
         }
         if config.inputs == Inputs::Gaussian {
-            let mut values = vec![0.0; self.rows.aside.len() * self.recipe.shape.len()];
+            let count = self.rows.aside.len() * self.recipe.shape.len();
+            memory::require("data.inputs, to measure the rows set aside,", 4.0 * count as f64)?;
+            let mut values = vec![0.0; count];
             self.read(&self.rows.aside, &mut values)?;
             let mean = |term: &dyn Fn(f64) -> f64| {
                 values.iter().map(|&value| term(value.into())).sum::<f64>() / values.len() as f64
@@ -120,12 +135,28 @@ impl Sample {
             self.recipe.output().map_err(|error| Error::Input(format!("data.features: {error}")))?;
         let (train, test) = (&self.rows.train, &self.rows.test);
         check_size(&self.config.source, train.len() + test.len(), shape.len())?;
-        let (mut notes, mut repeats) = (Vec::new(), Finding::default());
-        if let Origin::Stored { source, .. } = &self.origin {
-            repeats = source.duplicates.finding(&self.rows, self.config.duplicates);
+        let mut notes = Vec::new();
+        let mut independence = Independence::default();
+        let mut content = self.fingerprint.clone();
+        if let Origin::Stored { source, arrangement, .. } = &self.origin {
+            let Arrangement { grouping, inputs, matches, .. } = arrangement;
+            content = source.fingerprint(&source.offered())?.to_string();
+            if self.config.group != GroupBy::RepeatingId {
+                content += &format!(" {:?}", self.config.group);
+            }
             notes.extend_from_slice(&source.rows.notes);
+            notes.extend_from_slice(&arrangement.notes);
+            for at in source.patterns.distinct.iter().filter(|at| inputs.contains(at)) {
+                let name = &source.rows.columns[*at].name;
+                notes.push(format!("`{name}` is used, though its whole numbers never repeat; an ID belongs in data.ignore"));
+            }
             notes.extend(self.encoder.iter().flat_map(|it| it.encoding.notes(&source.rows, self.rows.aside.len())));
-            notes.append(&mut repeats.notes);
+            let knows_classes =
+                self.task == Task::Regress || source.rows.fixed_classes.is_some() || !self.config.classes.is_empty();
+            let duplicates = self.config.duplicates();
+            let rows = &self.rows;
+            let inspection = Inspection { source, rows, grouping, matches, duplicates, inputs, knows_classes };
+            independence = inspection.independence(&mut notes);
         }
         if self.config.label_noise > 0.0 {
             let changed = train.iter().filter(|&&row| self.label_shift(row) > 0).count();
@@ -141,6 +172,7 @@ impl Sample {
         }
         Ok(DataFacts {
             fingerprint: self.fingerprint.clone(),
+            content,
             sample: format!("{:032x}", xxh3_128(self.rows_key(train).as_bytes())),
             task: self.task,
             shape,
@@ -148,23 +180,33 @@ impl Sample {
             test_size: test.len(),
             input_norm,
             target_norm: self.config.target_limit.or(self.target_scale().limit),
-            dependence: repeats.dependence.or_else(|| self.class_known_only_from(train, "training")),
-            test_dependence: repeats.test_dependence.or_else(|| self.class_known_only_from(test, "test")),
+            other_rows: self.rows.others.iter().map(Vec::len).sum(),
+            independence,
+            label: self.label(),
+            classes: self.class_names.as_slice().into(),
+            left_out: self.left_out(),
             notes,
         })
     }
 
-    /// The list of classes shapes the model, so a bound that counts `rows` needs the other rows to give the same list.
-    fn class_known_only_from(&self, rows: &[u32], part: &str) -> Option<String> {
+    /// The column that is predicted, if the source names its columns.
+    fn label(&self) -> Option<String> {
         let Origin::Stored { source, .. } = &self.origin else { return None };
-        if self.task == Task::Regress || source.rows.fixed_classes.is_some() || !self.config.classes.is_empty() {
-            return None;
-        }
-        let mut elsewhere = vec![0_usize; source.classes.len()];
-        source.rows.labels.iter().for_each(|&label| elsewhere[label as usize] += 1);
-        rows.iter().for_each(|&row| elsewhere[source.class(row)] -= 1);
-        let name = &source.classes[elsewhere.iter().position(|&count| count == 0)?];
-        Some(format!("the class `{name}` is known only from the {part} examples; declare the classes in data.classes"))
+        source.rows.header.as_ref()?.label.clone()
+    }
+
+    /// Each kind of row that the source has and that no sample of it draws on.
+    fn left_out(&self) -> Vec<String> {
+        let Origin::Stored { source, renumbered, arrangement } = &self.origin else { return Vec::new() };
+        let is_filtered = |label: &&f64| renumbered.get(**label as usize) == Some(&None);
+        let drops = self.config.duplicates() == Duplicates::Drop;
+        let kinds = [
+            (source.rows.unlabelled, "with no label"),
+            (source.rows.labels.iter().filter(is_filtered).count(), "of other classes"),
+            (if drops { arrangement.matches.later_rows().len() } else { 0 }, "dropped as copies"),
+        ];
+        let present = kinds.into_iter().filter(|&(count, _)| count > 0);
+        present.map(|(count, kind)| format!("{count} {} {kind}", if count == 1 { "row" } else { "rows" })).collect()
     }
 
     /// Label noise adds this to a row's class, modulo their number. A uniform shift is a uniform redraw.
@@ -180,7 +222,7 @@ impl Sample {
                 let scale = self.target_scale();
                 rows.iter().map(|&row| scale.apply(source.rows.labels[row as usize])).collect()
             }
-            Origin::Stored { source, renumbered } => {
+            Origin::Stored { source, renumbered, .. } => {
                 rows.iter().filter_map(|&row| renumbered[source.class(row)]).collect()
             }
             Origin::Drawn(draws) => {

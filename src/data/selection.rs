@@ -1,8 +1,12 @@
 //! Chooses the rows that a run trains on, tests on and sets aside. The choice is blind to their content.
 
+use std::collections::BTreeMap;
+use std::ops::Range;
+
 use rand::RngExt;
 
 use super::config::DataConfig;
+use super::groups::Grouping;
 use super::pipeline::Inputs;
 use super::source::Source;
 use super::values::MAX_ROWS;
@@ -14,12 +18,14 @@ const MOMENT_ROWS: usize = 200;
 /// The most rows that a table sets aside by default.
 const STATISTICS_ROWS: usize = 1_000;
 
-/// Rows of a source, each list rising.
+/// Rows of a source, each list rising. Where rows are in groups, one random row stands for each.
 pub struct Selection {
     pub train: Vec<u32>,
     pub test: Vec<u32>,
     /// The only rows that a statistic may come from. They are neither trained nor tested on.
     pub aside: Vec<u32>,
+    /// Under groups, the other rows of each training example's group.
+    pub others: Vec<Vec<u32>>,
 }
 
 /// Deals rows at random, so that a smaller hand lies within a larger one.
@@ -57,14 +63,29 @@ impl Selection {
             train: part(0, config.train_size.unwrap_or(0)),
             test: part(1, config.test_size.unwrap_or(0)),
             aside: part(2, if config.inputs == Inputs::Gaussian { MOMENT_ROWS } else { 0 }),
+            others: Vec::new(),
         }
     }
 
     /// Chooses among the rows of `source` that `kept` admits.
-    pub fn stored(config: &DataConfig, source: &Source, kept: impl Fn(u32) -> bool) -> Result<Self> {
-        let deck = |rows: std::ops::Range<usize>, purpose| Deck {
-            rows: rows.map(|row| row as u32).filter(|&row| kept(row)).collect(),
-            stream: Stream::new(config.seed, purpose),
+    pub fn stored(config: &DataConfig, source: &Source, grouping: &Grouping, kept: impl Fn(u32) -> bool) -> Result<Self> {
+        // For the row that stands for each group, the group's other rows.
+        let mut others = BTreeMap::new();
+        let mut deck = |rows: Range<usize>, purpose| {
+            let mut rows: Vec<u32> = rows.map(|row| row as u32).filter(|&row| kept(row)).collect();
+            if grouping.by.is_some() {
+                rows.sort_by_key(|&row| grouping.group(row));
+                let groups = rows.chunk_by(|&one, &next| grouping.group(one) == grouping.group(next));
+                let stand_in = |group: &[u32]| {
+                    let mut rng = Stream::new(config.seed, "counted rows").at(0, group[0].into());
+                    let mut rest = group.to_vec();
+                    let counted = rest.remove(rng.random_range(0..group.len()));
+                    others.insert(counted, rest);
+                    counted
+                };
+                rows = groups.map(stand_in).collect();
+            }
+            Deck { rows, stream: Stream::new(config.seed, purpose) }
         };
         let (table, total) = (&config.table, source.rows.labels.len());
         let test_from = source.rows.test_from.unwrap_or(total);
@@ -88,10 +109,9 @@ impl Selection {
         if train.rows.is_empty() {
             bad_input!("{} leaves no example to train on", config.source);
         }
-        Ok(Self {
-            train: train.deal_setting("data.train_size", config.train_size)?,
-            test: test.deal_setting("data.test_size", config.test_size)?,
-            aside,
-        })
+        let train = train.deal_setting("data.train_size", config.train_size)?;
+        let test = test.deal_setting("data.test_size", config.test_size)?;
+        let others = train.iter().filter_map(|row| others.remove(row)).collect();
+        Ok(Self { train, test, aside, others })
     }
 }

@@ -1,15 +1,20 @@
-//! A source once it is read and checked: its values, its classes, its repeated rows and its fingerprint.
+//! A source once it is read and checked: its values, its classes, and what runs ask of all its rows.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
-use xxhash_rust::xxh3::Xxh3;
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
-use super::columns::{folded, ignore_ids};
+use super::columns::{folded, listed};
 use super::config::TaskName;
-use super::duplicates::{Duplicates, Halves, halves};
 use super::formats::Rows;
+use super::groups::Identifier;
+use super::ids::Patterns;
+use super::matches::Matches;
+use super::memo::Memo;
 use super::values::Values;
 use crate::error::{Result, bad_input};
+use crate::memory;
 
 pub const MAX_CLASSES: usize = 10_000;
 
@@ -18,8 +23,10 @@ pub struct Source {
     pub rows: Rows,
     /// None for regression.
     pub classes: Vec<String>,
-    pub duplicates: Duplicates,
-    pub fingerprint: String,
+    pub patterns: Patterns,
+    fingerprints: Memo<String>,
+    identifiers: Memo<Identifier>,
+    matches: Memo<Matches>,
 }
 
 impl Source {
@@ -28,50 +35,105 @@ impl Source {
         if rows.test_from == Some(0) || rows.labels.is_empty() {
             bad_input!("{name} has no rows with a label");
         }
-        if let (Values::Numbers(numbers), true) = (&rows.values, rows.header.is_some()) {
-            ignore_ids(&mut rows.columns, numbers, rows.labels.len(), &mut rows.notes)?;
-            if rows.columns.iter().all(|column| column.ignored) {
-                bad_input!("{name} has no column to learn from: {}", rows.notes.join("; "));
+        for column in rows.columns.iter().chain([&rows.label]).filter(|column| !column.is_id) {
+            rows.notes.extend(column.texts.as_ref().and_then(|texts| texts.note(&column.name)));
+            if let Some(unit) = &column.unit {
+                rows.notes.push(format!("`{}` is read as numbers, in `{unit}`", column.name));
             }
         }
-        for column in rows.columns.iter().chain([&rows.label]).filter(|column| !column.ignored) {
-            rows.notes.extend(column.texts.as_ref().and_then(|texts| texts.note(&column.name)));
-        }
         let classes = number_classes(name, &mut rows, task)?;
-        let hashes = hash_rows(&mut rows)?;
-        let mut hash = Xxh3::new();
-        let used = || rows.columns.iter().filter(|column| !column.ignored);
-        let columns = used().map(|column| (folded(&column.name), column.texts.as_ref().map(|texts| &texts.names)));
-        let shape = rows.columns.is_empty().then_some(rows.shape);
-        let outline = serde_json::json!([shape, rows.test_from, classes, columns.collect::<Vec<_>>()]);
-        hash.update(outline.to_string().as_bytes());
-        hash.update(bytemuck::cast_slice(&hashes));
-        hash.update(bytemuck::cast_slice(&rows.labels));
-        let duplicates = Duplicates::find(&hashes, &rows.labels);
-        Ok(Self { rows, classes, duplicates, fingerprint: format!("{:032x}", hash.digest128()) })
+        check_test_classes(name, &rows, &classes)?;
+        let mut missing = vec![0; rows.columns.len()];
+        if !missing.is_empty() {
+            rows.visit_all(|cells| {
+                missing.iter_mut().zip(cells).for_each(|(count, cell)| *count += usize::from(cell.is_nan()));
+            })?;
+        }
+        rows.columns.iter_mut().zip(missing).for_each(|(column, missing)| column.missing = missing);
+        Ok(Self {
+            patterns: Patterns::find(&rows)?,
+            rows,
+            classes,
+            fingerprints: Memo::default(),
+            identifiers: Memo::default(),
+            matches: Memo::default(),
+        })
     }
 
     pub fn class(&self, row: u32) -> usize {
         self.rows.labels[row as usize] as usize
     }
+
+    /// The places of the values in a row that could be inputs: all but the IDs by name.
+    pub fn offered(&self) -> Vec<usize> {
+        let is_offered = |&at: &usize| self.rows.columns.get(at).is_none_or(|column| !column.is_id);
+        (0..self.rows.shape.len()).filter(is_offered).collect()
+    }
+
+    pub fn identifier(&self, at: usize) -> Result<Arc<Identifier>> {
+        self.identifiers.get(at.to_string(), || {
+            memory::require("finding the rows that share an ID", 80.0 * self.rows.labels.len() as f64)?;
+            Identifier::of(&self.rows, at)
+        })
+    }
+
+    /// The rows that match, for a model that reads `inputs`.
+    pub fn matches(&self, inputs: &[usize]) -> Result<Arc<Matches>> {
+        self.matches.get(key_of(inputs), || {
+            let named = self.rows.columns.iter().enumerate().filter(|(_, column)| column.is_id);
+            let ids = named.map(|(at, _)| self.identifier(at)).collect::<Result<Vec<_>>>()?;
+            let telling: Vec<&Identifier> = ids.iter().map(|id| &**id).filter(|id| id.tells_rows_apart()).collect();
+            Matches::find(&self.rows, inputs, &telling)
+        })
+    }
+
+    /// A hash of the labels and of `inputs`, whatever the file's path or packing.
+    pub fn fingerprint(&self, inputs: &[usize]) -> Result<Arc<String>> {
+        self.fingerprints.get(key_of(inputs), || {
+            let rows = &self.rows;
+            let used = inputs.iter().filter_map(|&at| rows.columns.get(at));
+            let columns = used.map(|column| (folded(&column.name), column.texts.as_ref().map(|texts| &texts.names)));
+            let shape = rows.columns.is_empty().then_some(rows.shape);
+            let outline = serde_json::json!([shape, rows.test_from, self.classes, columns.collect::<Vec<_>>()]);
+            let mut hash = Xxh3::new();
+            hash.update(outline.to_string().as_bytes());
+            if let Values::Pixels(pixels) = &rows.values {
+                pixels.chunks_exact(rows.shape.len()).for_each(|row| add_row(&mut hash, row));
+            }
+            let mut row = Vec::new();
+            rows.visit_all(|cells| {
+                row.clear();
+                row.extend(inputs.iter().map(|&at| if cells[at].is_nan() { f64::NAN } else { cells[at] + 0.0 }));
+                add_row(&mut hash, &row);
+            })?;
+            hash.update(bytemuck::cast_slice(&rows.labels));
+            Ok(format!("{:032x}", hash.digest128()))
+        })
+    }
 }
 
-/// Hashes what a model could see of each row, and counts the missing values on the way.
-fn hash_rows(rows: &mut Rows) -> Result<Vec<Halves>> {
-    let width = rows.shape.len();
-    let numbers = match &rows.values {
-        Values::Pixels(pixels) => return Ok(pixels.chunks_exact(width).map(halves).collect()),
-        Values::Numbers(numbers) => numbers,
-    };
-    let used: Vec<usize> = (0..width).filter(|&at| rows.columns.get(at).is_none_or(|column| !column.ignored)).collect();
-    let (mut hashes, mut cells) = (Vec::with_capacity(rows.labels.len()), Vec::new());
-    numbers.visit(&Vec::from_iter(0..rows.labels.len() as u32), width, |_, row| {
-        cells.clear();
-        cells.extend(used.iter().map(|&at| if row[at].is_nan() { f64::NAN } else { row[at] + 0.0 }));
-        hashes.push(halves(&cells));
-        rows.columns.iter_mut().zip(row).for_each(|(column, cell)| column.missing += usize::from(cell.is_nan()));
-    })?;
-    Ok(hashes)
+fn key_of(inputs: &[usize]) -> String {
+    xxh3_64(bytemuck::cast_slice(inputs)).to_string()
+}
+
+/// A row enters by the hashes of its two halves. Stored runs are found by this, so it cannot change.
+fn add_row<T: bytemuck::Pod>(hash: &mut Xxh3, row: &[T]) {
+    let (first, second) = row.split_at(row.len() / 2);
+    hash.update(bytemuck::cast_slice(&[first, second].map(|half| xxh3_64(bytemuck::cast_slice(half)))));
+}
+
+/// A test file that shares no class with the training file must be spelling them another way.
+fn check_test_classes(name: &str, rows: &Rows, classes: &[String]) -> Result<()> {
+    if classes.is_empty() || rows.fixed_classes.is_some() {
+        return Ok(());
+    }
+    let (train, test) = rows.labels.split_at(rows.training_rows());
+    let [train, test] = [train, test].map(|labels| labels.iter().map(|&label| label as usize).collect::<BTreeSet<_>>());
+    if !test.is_empty() && train.is_disjoint(&test) {
+        let [train, test] = [train, test].map(|places| listed(places.into_iter().map(|place| &classes[place])));
+        bad_input!("{name} has the classes {train}, but its test set has {test}; spell them alike");
+    }
+    Ok(())
 }
 
 /// Decides the task. For classes, returns their names in order and turns each label into a place among them.
@@ -105,7 +167,7 @@ fn number_classes(name: &str, rows: &mut Rows, task: Option<TaskName>) -> Result
         None if !surely_classes && count > 2 => {
             rows.notes.push(format!("the label `{}` is read as {count} classes; data.task decides", rows.label.name));
         }
-        _ if count > MAX_CLASSES => bad_input!("{label} has more than the limit of {MAX_CLASSES} classes"),
+        _ if count > MAX_CLASSES || rows.label.texts.as_ref().is_some_and(|texts| texts.is_full()) => bad_input!("{label} has more than the limit of {MAX_CLASSES} classes"),
         _ => {}
     }
     let name_of = |value: &f64| match &rows.label.texts {

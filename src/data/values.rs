@@ -7,12 +7,15 @@ use tempfile::SpooledTempFile;
 
 use super::memo::lock;
 use crate::error::{AtPath, Result, bad_input};
+use crate::memory;
 
 pub const MAX_ROWS: usize = 1_000_000_000;
 pub const MAX_WIDTH: usize = 2_000_000;
 /// 16 GB as f32.
 pub const MAX_VALUES: usize = 4_000_000_000;
 
+/// What loading keeps of each row: its label, its line, its hashes and its place in each part.
+const BYTES_PER_ROW: f64 = 48.0;
 /// Numbers past this many bytes move to an unnamed temporary file, so that a large table is in memory only once.
 const IN_MEMORY: usize = 64 << 20;
 /// Rows this close together are fetched in one read.
@@ -26,7 +29,7 @@ pub fn check_size(what: impl std::fmt::Display, rows: usize, width: usize) -> Re
              and {MAX_VALUES} in all"
         );
     }
-    Ok(())
+    memory::require(format_args!("{what}, with {rows} rows,"), BYTES_PER_ROW * rows as f64)
 }
 
 pub enum Values {

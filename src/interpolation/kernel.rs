@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::kernel::matrix::{Matrix, MatrixMut, Write, multiply};
 use crate::plan::Run;
 use crate::random::Stream;
-use crate::train::Outputs;
+use crate::train::Marks;
 
 /// The solver stops at this norm of the residual, relative to the targets'.
 const TOLERANCE: f64 = 1e-4;
@@ -102,10 +102,13 @@ pub fn solve(gamma: f32, run: &Run, data: &Dataset, progress: Progress) -> Resul
             Matrix::new(&coefficients, outputs),
         )
     };
-    let on_test = Outputs::new(model, data.test.as_ref().map(predict).unwrap_or_default());
-    Ok(Some(Solved::new(steps, Outputs::new(model, on_train).score(&train.targets), data, |targets| {
-        on_test.score(targets)
-    })))
+    let on_test = data.test.as_ref().map(predict).unwrap_or_default();
+    let score = |outputs: &[f32], targets: &[f32]| {
+        let mut marks = Marks::new(model, targets);
+        marks.add(outputs);
+        marks.score()
+    };
+    Ok(Some(Solved::new(steps, score(&on_train, &train.targets), data, |targets| score(&on_test, targets))))
 }
 
 /// The norm of the residual in f64, over the points with the largest coefficients, where rounding matters most.

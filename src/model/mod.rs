@@ -102,6 +102,18 @@ impl Model {
         if self.custom.is_some() { self.parameter_count() } else { self.layers.iter().map(count).sum() }
     }
 
+    /// How many values one example has on its way through, the input included.
+    pub fn activations(&self) -> usize {
+        fn count(layer: &Layer) -> usize {
+            let inner = match &layer.operation {
+                Operation::Join(branches) => branches.iter().flatten().map(count).sum(),
+                _ => 0,
+            };
+            layer.output.len() + inner
+        }
+        self.input.len() + self.outputs() + self.layers.iter().map(count).sum::<usize>()
+    }
+
     /// Weights drawn from `N(0, init_scale² / fan_in)`, and biases of zero. A custom module names its own start.
     pub fn initial_weights(&self, init_scale: f64, stream: Stream) -> Vec<f32> {
         if let Some(custom) = &self.custom {

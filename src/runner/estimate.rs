@@ -10,6 +10,7 @@ use crate::kernel::noise::Normals;
 use crate::plan::{Plan, Run};
 use crate::random::Stream;
 use crate::train::chain::{Chain, Start};
+use crate::train::work_per_draw;
 
 const TRIAL_TIME: Duration = Duration::from_millis(60);
 /// A batch is cut down until a step costs no more multiplications than this.
@@ -31,9 +32,13 @@ impl Plan {
                 None => *rates.entry(kind).or_insert(rayon::scope(|_| seconds_per_work(run))?),
             };
             let others = usize::from(config.bounds.prior_fraction.is_some()) + config.twin.map_or(0, |twin| twin.pairs);
-            let evaluated = (run.evaluation_steps().len() * (run.data.train_size + run.data.test_size)) as f64;
+            let evaluated = run.evaluation_count() as f64 * (run.data.train_size + run.data.test_size) as f64;
             let steps = (1 + others) as f64 * config.optimizer.steps as f64 * run.work_per_step() as f64;
-            Ok(rate * (steps + evaluated * run.model.multiplications() as f64))
+            let ledgers: usize = config.bounds.certify_at.iter().sum();
+            let ledgers = 8.0 * ledgers as f64 * run.model.parameter_count() as f64;
+            // Unless they are set, the draws are few enough not to matter.
+            let draws = config.bounds.draws.unwrap_or(0) as f64 * work_per_draw(&run.model) as f64;
+            Ok(rate * (steps + ledgers + draws + evaluated * run.model.multiplications() as f64))
         });
         each.collect()
     }
@@ -55,7 +60,7 @@ fn seconds_per_work(run: &Run) -> Result<f64> {
     trial.config.optimizer.step_size = crate::config::Schedule::Constant { value: 1e-9 };
     let mut chain = Chain::new(
         &trial,
-        Start { phase: 0, data: examples.into(), pool, weights, statistics, certify_at: vec![steps] },
+        Start { phase: 0, data: examples.into(), pool, groups: None, weights, statistics, certify_at: vec![steps] },
     )?;
     // The quickest of ever longer stretches counts, since the first ones also fault in the memory.
     let (started, mut quickest) = (Instant::now(), f64::INFINITY);

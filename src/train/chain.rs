@@ -1,5 +1,7 @@
 //! One sequence of weights: an engine, fed with batches, rates and the certificates' payments.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::ledger::{Ledger, Terms};
@@ -48,8 +50,10 @@ pub struct Start {
     /// Keys its noise and batches. Chains of one phase share them, and no others do.
     pub phase: u64,
     pub data: TrainingSet,
-    /// The rows of `data` that it trains on.
+    /// The rows of `data` that it trains on, or the places among `groups`.
     pub pool: Vec<u32>,
+    /// The rows of each group, of which a batch takes one at random.
+    pub groups: Option<Arc<[Vec<u32>]>>,
     pub weights: Vec<f32>,
     pub statistics: Vec<f32>,
     /// The steps after which it has a certificate, rising.
@@ -100,7 +104,7 @@ impl Chain {
         }
         Ok(Self {
             engine: engine::create(&config.engine, Setup { model: run.model.clone(), rule, data: start.data, state })?,
-            batches: batches(run, start.phase, start.pool),
+            batches: batches(run, start.phase, start.pool).of_groups(start.groups),
             log_ratios: vec![0.0; ledgers.len()],
             step: 0,
             block_steps: block_steps(run),
@@ -202,7 +206,8 @@ fn applied(optimizer: &OptimizerConfig, step: usize, train_size: usize) -> Rates
 /// Enough steps to hide the cost of handing them over, and few enough that an interruption is answered promptly.
 fn block_steps(run: &Run) -> usize {
     let budget: usize = if run.config.engine.device == Device::Cuda { 1 << 40 } else { 1 << 32 };
-    (budget / run.work_per_step()).min((1 << 20) / run.config.optimizer.batch_size).clamp(1, 2048)
+    let ledgers = run.config.bounds.certify_at.len() * (16 * run.model.parameter_count() + 20_000);
+    (budget / run.work_per_step().saturating_add(ledgers)).min((1 << 20) / run.config.optimizer.batch_size).clamp(1, 2048)
 }
 
 impl Run {

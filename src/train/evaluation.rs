@@ -1,15 +1,25 @@
 //! How the weights at one step do on whole sets of examples.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use serde::{Deserialize, Serialize};
 
 use super::Stability;
-use crate::bounds::{Observed, Score};
+use crate::bounds::{Observed, Score, WithRepeats};
 use crate::data::{Examples, Task};
 use crate::engine::Engine;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::{Model, predicted_class};
 
 const BUCKETS: usize = 30;
+/// Examples are scored in pieces of at most so many outputs and multiplications, which keeps memory
+/// flat and an interruption prompt.
+const PIECE_OUTPUTS: usize = 1 << 22;
+const PIECE_WORK: usize = 1 << 35;
+/// An engine passes up to this many examples through a model at once.
+const ENGINE_ROWS: usize = 1024;
+/// A very wide model gets fewer, so that they have at most this many values on the way.
+const MOST_ACTIVATIONS: usize = 1 << 27;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Evaluation {
@@ -21,6 +31,8 @@ pub struct Evaluation {
     pub test_clean: Option<Score>,
     /// The training error on the examples that the start was not learnt on.
     pub counted_error: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub with_repeats: Option<WithRepeats>,
     /// Under label noise, the training error on the examples whose label it left, and on those whose label it changed.
     pub clean_error: Option<f64>,
     pub corrupted_error: Option<f64>,
@@ -35,8 +47,8 @@ pub struct Evaluation {
 impl Evaluation {
     /// What the bounds read of it.
     pub fn observed(&self) -> Observed {
-        let Self { step, train, counted_error, test, log_ratio, .. } = *self;
-        Observed { steps: step, train, counted_error, test, log_ratio, ..Observed::default() }
+        let Self { step, train, counted_error, test, with_repeats, log_ratio, .. } = *self;
+        Observed { steps: step, train, counted_error, test, with_repeats, log_ratio, ..Observed::default() }
     }
 
     /// What was measured, by its name in `evals.csv`. A run has the same names at every step.
@@ -75,47 +87,86 @@ impl Histogram {
     }
 }
 
-/// A model's outputs for a set of examples.
-pub struct Outputs<'a> {
-    model: &'a Model,
-    values: Vec<f32>,
+/// The most examples that pass through `model` at once when it is scored.
+pub fn rows_at_once(model: &Model) -> usize {
+    (MOST_ACTIVATIONS / model.activations()).clamp(1, ENGINE_ROWS)
 }
 
-impl<'a> Outputs<'a> {
-    pub fn new(model: &'a Model, values: Vec<f32>) -> Self {
-        Self { model, values }
+/// Shows `visit` the outputs for `examples`, a piece at a time and in order.
+pub fn visit_outputs(
+    engine: &mut dyn Engine,
+    model: &Model,
+    examples: &Examples,
+    stop: &AtomicBool,
+    mut visit: impl FnMut(&[f32]),
+) -> Result<()> {
+    let mut rows = (PIECE_OUTPUTS / model.outputs()).min(PIECE_WORK / model.multiplications().max(1)).max(1);
+    if rows_at_once(model) < ENGINE_ROWS {
+        rows = rows.min(rows_at_once(model));
+    }
+    for inputs in examples.inputs.chunks(rows * examples.shape.len()) {
+        if stop.load(Ordering::Relaxed) {
+            return Err(Error::Interrupted);
+        }
+        visit(&engine.outputs(inputs)?);
+    }
+    Ok(())
+}
+
+/// Marks a model's outputs against one set of targets, as they arrive.
+pub struct Marks<'a> {
+    model: &'a Model,
+    targets: &'a [f32],
+    total_loss: f64,
+    /// For each example so far, whether it is misclassified.
+    wrong: Vec<bool>,
+}
+
+impl<'a> Marks<'a> {
+    pub fn new(model: &'a Model, targets: &'a [f32]) -> Self {
+        Self { model, targets, total_loss: 0.0, wrong: Vec::with_capacity(targets.len()) }
     }
 
-    pub fn of(engine: &mut dyn Engine, model: &'a Model, examples: &Examples) -> Result<Self> {
-        Ok(Self { model, values: engine.outputs(&examples.inputs)? })
+    /// Takes the outputs of the next examples.
+    pub fn add(&mut self, outputs: &[f32]) {
+        let each = outputs.chunks_exact(self.model.outputs());
+        let targets = &self.targets[self.wrong.len()..][..each.len()];
+        self.wrong.extend(each.zip(targets).map(|(outputs, &target)| predicted_class(outputs) != target as usize));
+        self.total_loss += self.model.loss.differentiate(self.model.task, &mut outputs.to_vec(), targets);
+        if outputs.iter().any(|output| !output.is_finite()) {
+            self.total_loss = f64::NAN;
+        }
     }
 
-    /// Each example's loss.
-    pub fn losses(&self, targets: &[f32]) -> impl Iterator<Item = f32> {
-        let mut scratch = vec![0.0; self.model.outputs()];
-        self.values.chunks_exact(scratch.len()).zip(targets).map(move |(outputs, &target)| {
-            scratch.copy_from_slice(outputs);
-            self.model.loss.differentiate(self.model.task, &mut scratch, &[target]) as f32
-        })
-    }
-
-    /// The loss is NaN if any output is not finite.
-    pub fn score(&self, targets: &[f32]) -> Score {
-        let total = self.model.loss.differentiate(self.model.task, &mut self.values.clone(), targets);
-        let loss =
-            if self.values.iter().all(|value| value.is_finite()) { total / targets.len() as f64 } else { f64::NAN };
-        Score { loss, error: self.error(targets, |_| true) }
+    /// The loss is NaN if any output was not finite.
+    pub fn score(&self) -> Score {
+        Score { loss: self.total_loss / self.targets.len() as f64, error: self.error(|_| true) }
     }
 
     /// The share of the `chosen` rows that are misclassified. `None` for regression, or if no row is chosen.
-    pub fn error(&self, targets: &[f32], chosen: impl Fn(usize) -> bool) -> Option<f64> {
-        let examples = self.values.chunks_exact(self.model.outputs()).zip(targets).enumerate();
-        let (count, wrong) =
-            examples.filter(|&(row, _)| chosen(row)).fold((0, 0), |(count, wrong), (_, (outputs, &target))| {
-                (count + 1, wrong + usize::from(predicted_class(outputs) != target as usize))
-            });
-        (self.model.task != Task::Regress && count > 0usize).then(|| wrong as f64 / count as f64)
+    pub fn error(&self, chosen: impl Fn(usize) -> bool) -> Option<f64> {
+        let rows = || (0..self.wrong.len()).filter(|&row| chosen(row));
+        let count = rows().count();
+        let wrong = rows().filter(|&row| self.wrong[row]).count();
+        (self.model.task != Task::Regress && count > 0).then(|| wrong as f64 / count as f64)
     }
+
+    /// Counts `rows` as misclassified from now on.
+    pub fn count_as_wrong(&mut self, rows: impl IntoIterator<Item = u32>) {
+        rows.into_iter().for_each(|row| self.wrong[row as usize] = true);
+    }
+}
+
+/// Each example's loss.
+pub fn losses(engine: &mut dyn Engine, model: &Model, examples: &Examples, stop: &AtomicBool) -> Result<Vec<f32>> {
+    let mut losses = Vec::with_capacity(examples.len());
+    visit_outputs(engine, model, examples, stop, |outputs| {
+        for outputs in outputs.to_vec().chunks_exact_mut(model.outputs()) {
+            let target = [examples.targets[losses.len()]];
+            losses.push(model.loss.differentiate(model.task, outputs, &target) as f32);
+        }
+    })?;
+    Ok(losses)
 }
 
 /// The error of always naming the commonest class.

@@ -1,11 +1,14 @@
 //! Measures the classifier that adds Gaussian noise to the final weights, for `pac-bayes-gaussian`.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use rand::RngExt;
 
-use crate::bounds::Perturbed;
+use super::rows_at_once;
+use crate::bounds::{Counted, Perturbed};
 use crate::data::{Dataset, Examples, Task};
 use crate::engine::{Engine, State, activate};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::kernel::matrix::{Matrix, MatrixMut, Write};
 use crate::kernel::noise::Normals;
 use crate::kernel::pieces::for_each_rows;
@@ -32,6 +35,7 @@ pub struct Gaussian<'a> {
     stream: Stream,
     /// Counts the uses of `stream`, so that each is fresh.
     uses: u64,
+    stop: &'a AtomicBool,
 }
 
 impl<'a> Gaussian<'a> {
@@ -42,6 +46,7 @@ impl<'a> Gaussian<'a> {
         data: &Dataset,
         start: &[f32],
         counted: &[u32],
+        stop: &'a AtomicBool,
     ) -> Result<Option<Perturbed>> {
         let model = &run.model;
         let draws = run.config.bounds.draws.unwrap_or_else(|| affordable_draws(run));
@@ -49,20 +54,33 @@ impl<'a> Gaussian<'a> {
             return Ok(None);
         }
         let (centre, stream) = (engine.state()?, Stream::new(run.config.seed, "gaussian"));
-        let mut gaussian = Self { model, engine, centre, stream, uses: 0 };
-        let (train, squared_distance) = (&data.train.examples, gaussian.squared_distance(start));
+        let mut gaussian = Self { model, engine, centre, stream, uses: 0, stop };
+        let squared_distance = gaussian.squared_distance(start);
         let base = Perturbed { grid_size: GRID.len(), squared_distance, draws, ..Perturbed::default() };
+        let perturbed = gaussian.complete(base, data, counted, &run.data.independence.repeated);
+        gaussian.engine.restore(&gaussian.centre)?;
+        perturbed.map(Some)
+    }
 
-        let std = gaussian.pick_std(base, train, counted)?;
-        let train_error = gaussian.error(std, train, counted, draws, 1)?;
-        let mut perturbed = Perturbed { std, train_error, ..base };
+    /// Picks the noise for `base`, and measures its errors.
+    fn complete(&mut self, base: Perturbed, data: &Dataset, counted: &[u32], repeated: &[(u32, u32)]) -> Result<Perturbed> {
+        let train = &data.train.examples;
+        let std = self.pick_std(base, train, counted)?;
+        let first_use = self.uses;
+        let mut perturbed = Perturbed { std, train_error: self.error(std, train, counted, base.draws, 1)?, ..base };
+        if !repeated.is_empty() {
+            // The same draws again, against labels that no classifier names.
+            let mut marked = train.clone();
+            repeated.iter().for_each(|&(place, _)| marked.targets[place as usize] = f32::MAX);
+            self.uses = first_use;
+            perturbed.with_repeats = Some(self.error(std, &marked, counted, base.draws, 1)?);
+        }
         if let Some(test) = &data.test {
             let rows: Vec<u32> = (0..test.len() as u32).collect();
-            perturbed.test_error = Some(gaussian.error(std, test, &rows, draws, 1)?);
-            perturbed.vote_error = Some(gaussian.error(std, test, &rows, draws.div_ceil(4), VOTERS)?);
+            perturbed.test_error = Some(self.error(std, test, &rows, base.draws, 1)?);
+            perturbed.vote_error = Some(self.error(std, test, &rows, base.draws.div_ceil(4), VOTERS)?);
         }
-        gaussian.engine.restore(&gaussian.centre)?;
-        Ok(Some(perturbed))
+        Ok(perturbed)
     }
 
     /// In the coordinates where every layer has scale 1.
@@ -76,7 +94,8 @@ impl<'a> Gaussian<'a> {
 
     /// The grid's best, judged on few draws. Any pick is valid, so values that look hopeless are not tried.
     fn pick_std(&mut self, base: Perturbed, train: &Examples, counted: &[u32]) -> Result<f64> {
-        let risk = |std, train_error| Perturbed { std, train_error, ..base }.risk(counted.len(), PICKING_DELTA);
+        let size = Counted { size: counted.len(), unforeseen_classes: 0 };
+        let risk = |std, train_error| Perturbed { std, train_error, ..base }.risk(size, PICKING_DELTA);
         let grid = GRID.map(|power| (f64::from(power) / 3.0).exp2());
         let mut best = (f64::INFINITY, (f64::from(GRID.end - 1) / 3.0).exp2());
         // Every value meets the same rows and normals, so that their errors differ by little but the value.
@@ -102,10 +121,13 @@ impl<'a> Gaussian<'a> {
     /// majority of `voters`.
     fn error(&mut self, std: f64, examples: &Examples, pool: &[u32], draws: usize, voters: usize) -> Result<f64> {
         let (dense, outputs) = (self.model.is_dense(), self.model.outputs());
-        let (count, at_once) = if dense { (draws, 1024) } else { (draws * SHARED_BY, SHARED_BY) };
+        let (count, at_once) = if dense { (draws, rows_at_once(self.model)) } else { (draws * SHARED_BY, SHARED_BY) };
         let (mut picker, mut wrong) = (self.rng(), 0);
         let (mut inputs, mut ballots) = (Vec::new(), Vec::new());
         for first in (0..count).step_by(at_once) {
+            if self.stop.load(Ordering::Relaxed) {
+                return Err(Error::Interrupted);
+            }
             let pick = |_| pool[picker.random_range(0..pool.len())] as usize;
             let rows: Vec<usize> = (first..count.min(first + at_once)).map(pick).collect();
             inputs.clear();
@@ -182,11 +204,16 @@ impl<'a> Gaussian<'a> {
 /// As many draws as take about a sixteenth of the training's arithmetic, or a few milliseconds if that is more. Past
 /// four for each example, more would tighten the bound by little.
 fn affordable_draws(run: &Run) -> usize {
-    let (model, training) = (&run.model, run.work_per_step().saturating_mul(run.config.optimizer.steps));
+    let training = run.work_per_step().saturating_mul(run.config.optimizer.steps);
+    ((training / 16).max(1 << 28) / work_per_draw(&run.model)).clamp(8, (4 * run.data.train_size).clamp(2000, 100_000))
+}
+
+/// Roughly the multiplications for each draw that the bound counts.
+pub fn work_per_draw(model: &Model) -> usize {
     let forward = model.multiplications().max(model.parameter_count()) + 2000;
     let draw = if model.is_dense() { forward } else { SHARED_BY * forward + 48 * model.parameter_count() };
-    // The pick, the test error and the vote take about five more draws for each one that the bound counts.
-    ((training / 16).max(1 << 28) / (6 * draw)).clamp(8, (4 * run.data.train_size).clamp(2000, 100_000))
+    // The pick, the test error and the vote take about five more.
+    6 * draw
 }
 
 #[cfg(test)]
@@ -207,10 +234,11 @@ mod tests {
         let mut weights = vec![0.0; run.model.parameter_count()];
         Normals::new(stream.rng()).fill(&mut weights);
         let data = plan.loader.prepare(&run.config.data).unwrap().train.clone();
-        let start = Start { phase: 0, data, pool: vec![0], weights, statistics: vec![], certify_at: vec![] };
+        let start = Start { phase: 0, data, pool: vec![0], groups: None, weights, statistics: vec![], certify_at: vec![] };
         let mut chain = Chain::new(run, start).unwrap();
         let centre = chain.engine().state().unwrap();
-        let mut gaussian = Gaussian { model: &run.model, engine: chain.engine(), centre, stream, uses: 0 };
+        let stop = AtomicBool::new(false);
+        let mut gaussian = Gaussian { model: &run.model, engine: chain.engine(), centre, stream, uses: 0, stop: &stop };
 
         let (input, count) = ([0.5, -1.0, 0.25], 20_000);
         let mut by_weight: Vec<f32> = (0..count).map(|_| gaussian.draw_once(0.7, &input).unwrap()[0]).collect();

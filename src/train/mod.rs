@@ -8,19 +8,20 @@ pub mod sampler;
 mod twins;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
-use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
 
 use chain::{Chain, Start};
 pub use chain::{Position, StepRecord};
-pub use evaluation::{Evaluation, Histogram, Outputs, majority_error};
+pub use evaluation::{Evaluation, Histogram, Marks, majority_error, rows_at_once, visit_outputs};
 use gaussian::Gaussian;
+pub use gaussian::work_per_draw;
 use twins::Twins;
 pub use twins::{Stability, twin_columns};
 
-use crate::bounds::Perturbed;
-use crate::data::Dataset;
+use crate::bounds::{Perturbed, WithRepeats};
+use crate::data::{Dataset, Independence};
 use crate::engine::State;
 use crate::error::Result;
 use crate::plan::Run;
@@ -52,16 +53,13 @@ pub struct Trainer<'a> {
     start: Vec<f32>,
     /// For each training example, whether the start is learnt on it.
     in_prior: Vec<bool>,
+    stop: Arc<AtomicBool>,
 }
 
 impl<'a> Trainer<'a> {
     pub fn new(run: &'a Run, data: Arc<Dataset>, resume: Option<Snapshot>) -> Result<Self> {
-        let (config, train_size) = (&run.config, run.data.train_size);
-        let mut in_prior = vec![false; train_size];
-        if config.bounds.prior_fraction.is_some() {
-            in_prior[..config.bounds.prior_size(train_size)].fill(true);
-            in_prior.shuffle(&mut Stream::new(config.data.seed, "prior split").rng());
-        }
+        let config = &run.config;
+        let in_prior = config.prior_split(run.data.train_size);
         let learning_prior = resume.as_ref().map_or(config.bounds.prior_fraction.is_some(), |at| at.learning_prior);
         let weights = match &resume {
             Some(snapshot) if !snapshot.prior.is_empty() => snapshot.prior.clone(),
@@ -74,7 +72,12 @@ impl<'a> Trainer<'a> {
         if let Some(snapshot) = resume {
             chain.restore(&snapshot.chains[0])?;
         }
-        Ok(Self { run, data, chain, twins, learning_prior, start, in_prior })
+        Ok(Self { run, data, chain, twins, learning_prior, start, in_prior, stop: Arc::default() })
+    }
+
+    /// Makes each measurement end in [`crate::Error::Interrupted`] once `stop` is set.
+    pub fn stopping_on(self, stop: Arc<AtomicBool>) -> Self {
+        Self { stop, ..self }
     }
 
     /// Steps done in the main phase.
@@ -113,41 +116,52 @@ impl<'a> Trainer<'a> {
 
     /// Measures the present weights. `None` if they or their scores are not finite.
     pub fn evaluate(&mut self) -> Result<Option<Evaluation>> {
-        let (model, data, step) = (&self.run.model, &*self.data, self.step());
-        let (engine, labels) = (self.chain.engine(), &data.train.examples.targets);
+        let model = &self.run.model;
+        let data = &*self.data;
+        let labels = &data.train.examples.targets;
+        let step = self.step();
+        let engine = self.chain.engine();
         let weights = engine.state()?.weights;
-        let train = Outputs::of(engine, model, &data.train.examples)?;
-        let test = data.test.as_ref().map(|test| Outputs::of(engine, model, test)).transpose()?;
+        let mut train = Marks::new(model, labels);
+        visit_outputs(engine, model, &data.train.examples, &self.stop, |outputs| train.add(outputs))?;
+        let mut test = data.test.as_ref().map(|test| Marks::new(model, &test.targets));
+        let mut test_clean = data.clean_test_targets.as_ref().map(|clean| Marks::new(model, clean));
+        let mut twins = None;
+        if let Some(examples) = &data.test {
+            visit_outputs(engine, model, examples, &self.stop, |outputs| {
+                test.iter_mut().chain(&mut test_clean).for_each(|marks| marks.add(outputs));
+            })?;
+            twins = self.twins.compare(self.run, &weights, engine, examples, &self.stop)?;
+        }
         let by_label = |changed: bool| {
             let clean = data.clean_train_targets.as_ref()?;
-            train.error(labels, |row| (clean[row] != labels[row]) == changed)
+            train.error(|row| (clean[row] != labels[row]) == changed)
         };
-        let score = train.score(labels);
-        let evaluation = Evaluation {
+        let is_counted = |row: usize| !self.in_prior[row];
+        let mut evaluation = Evaluation {
             step,
-            counted_error: match self.run.config.bounds.prior_fraction {
-                Some(_) => train.error(labels, |row| !self.in_prior[row]),
-                None => score.error,
-            },
-            train: score,
-            test: test.as_ref().zip(data.test.as_ref()).map(|(outputs, test)| outputs.score(&test.targets)),
-            test_clean: test
-                .as_ref()
-                .zip(data.clean_test_targets.as_ref())
-                .map(|(outputs, clean)| outputs.score(clean)),
+            counted_error: train.error(is_counted),
+            with_repeats: None,
+            train: train.score(),
+            test: test.as_ref().map(Marks::score),
+            test_clean: test_clean.as_ref().map(Marks::score),
             clean_error: by_label(false),
             corrupted_error: by_label(true),
             log_ratio: self.chain.log_ratio().filter(|log_ratio| log_ratio.is_finite()),
-            twins: match test.as_ref().zip(data.test.as_ref()) {
-                Some((outputs, test)) => self.twins.compare(self.run, &weights, outputs, test)?,
-                None => None,
-            },
+            twins,
             histograms: model
                 .parameters
                 .iter()
                 .map(|parameter| Histogram::of(&weights[parameter.range.clone()]))
                 .collect(),
         };
+        let Independence { repeated, test_repeated, .. } = &self.run.data.independence;
+        if !(repeated.is_empty() && test_repeated.is_empty()) {
+            train.count_as_wrong(repeated.iter().map(|&(place, _)| place));
+            test.iter_mut().for_each(|marks| marks.count_as_wrong(test_repeated.iter().copied()));
+            let test = test.and_then(|marks| marks.error(|_| true));
+            evaluation.with_repeats = train.error(is_counted).map(|counted| WithRepeats { counted, test });
+        }
         let scores = [Some(&evaluation.train), evaluation.test.as_ref(), evaluation.test_clean.as_ref()];
         let finite =
             scores.iter().flatten().all(|score| score.loss.is_finite()) && weights.iter().all(|w| w.is_finite());
@@ -157,7 +171,7 @@ impl<'a> Trainer<'a> {
     /// Measures the present weights under Gaussian noise. `None` where `pac-bayes-gaussian` does not apply.
     pub fn perturb(&mut self) -> Result<Option<Perturbed>> {
         let counted: Vec<u32> = (0..self.in_prior.len() as u32).filter(|&row| !self.in_prior[row as usize]).collect();
-        Gaussian::measure(self.run, self.chain.engine(), &self.data, &self.start, &counted)
+        Gaussian::measure(self.run, self.chain.engine(), &self.data, &self.start, &counted, &self.stop)
     }
 
     /// The weights that the main phase started from.
@@ -186,11 +200,18 @@ fn new_chain(run: &Run, data: &Dataset, from: State, prior: Option<&Vec<bool>>) 
             (MAIN_PHASE, rows.collect(), [&run.config.bounds.certify_at[..], &[run.config.optimizer.steps]].concat())
         }
     };
-    let (data, State { weights, statistics, .. }) = (data.train.clone(), from);
-    Chain::new(run, Start { phase, data, pool, weights, statistics, certify_at })
+    let State { weights, statistics, .. } = from;
+    let groups = data.groups.as_ref().map(|groups| Arc::clone(&groups.members));
+    let data = data.groups.as_ref().map_or(&data.train, |groups| &groups.rows).clone();
+    Chain::new(run, Start { phase, data, pool, groups, weights, statistics, certify_at })
 }
 
 impl Run {
+    /// At least as many as [`Self::evaluation_steps`].
+    pub fn evaluation_count(&self) -> usize {
+        1 + self.config.log.evals.min(self.config.optimizer.steps) + self.config.bounds.certify_at.len()
+    }
+
     /// The steps after which the weights are evaluated, rising: the start, `log.evals` evenly spaced ones that end with
     /// the last, and those with a certificate.
     pub fn evaluation_steps(&self) -> Vec<usize> {

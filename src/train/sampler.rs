@@ -1,5 +1,7 @@
 //! Which examples make up each step's batch. A batch depends on the step alone, so a run can resume anywhere.
 
+use std::sync::Arc;
+
 use rand::RngExt;
 use rand::seq::SliceRandom;
 
@@ -17,15 +19,31 @@ pub struct Batches {
     epoch: Option<usize>,
     /// For `uniform`, which places of the pool are in the batch being drawn.
     taken: Vec<bool>,
+    /// The rows of each group, if the pool holds groups, and the latest batch's pick of them.
+    groups: Option<Arc<[Vec<u32>]>>,
+    members: Vec<u32>,
 }
 
 impl Batches {
     pub fn new(sampler: Sampler, size: usize, pool: Vec<u32>, stream: Stream) -> Self {
         let (size, taken) = (size.min(pool.len()), vec![false; pool.len()]);
-        Self { sampler, size, stream, pool, drawn: Vec::new(), epoch: None, taken }
+        Self { sampler, size, stream, pool, drawn: Vec::new(), epoch: None, taken, groups: None, members: Vec::new() }
+    }
+
+    /// Takes the pool for places among `groups`, if there are any.
+    pub fn of_groups(self, groups: Option<Arc<[Vec<u32>]>>) -> Self {
+        Self { groups, ..self }
     }
 
     pub fn at(&mut self, step: usize) -> &[u32] {
+        let Some(groups) = self.groups.clone() else { return self.examples_at(step) };
+        let mut rng = self.stream.at(step as u64, 1);
+        let member = |&group: &u32| groups[group as usize][rng.random_range(0..groups[group as usize].len())];
+        self.members = self.examples_at(step).iter().map(member).collect();
+        &self.members
+    }
+
+    fn examples_at(&mut self, step: usize) -> &[u32] {
         match self.sampler {
             _ if self.size == self.pool.len() => &self.pool,
             Sampler::Uniform => self.fresh_set(step),

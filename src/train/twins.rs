@@ -1,16 +1,19 @@
 //! Twin runs: copies of a run that share its start, batches and noise, each on a sample with one example replaced.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use rand::RngExt;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::chain::{self, Chain, Position, Start, StepRecord};
-use super::{MAIN_PHASE, Outputs};
+use super::MAIN_PHASE;
+use super::evaluation::losses;
 use crate::bounds::{BoundResult, distance_bound};
 use crate::config::Meeting;
 use crate::data::{Augmentation, Dataset, Examples, TrainingSet};
+use crate::engine::Engine;
 use crate::error::Result;
 use crate::plan::Run;
 use crate::random::Stream;
@@ -60,6 +63,7 @@ impl Twins {
                 phase: MAIN_PHASE,
                 data: replaced(&data.train, row as usize, test, rng.random_range(0..test.len())),
                 pool: pool.clone(),
+                groups: None,
                 weights: weights.to_vec(),
                 statistics: run.model.initial_statistics(),
                 // A data weight steers by the certificate's accounts, so the twin must keep them too.
@@ -85,26 +89,27 @@ impl Twins {
         self.0.iter().map(Chain::position)
     }
 
-    /// Compares each twin with the run, which has these `weights` and these `outputs` on `test`.
+    /// Compares each twin with the run, whose `engine` has these `weights`.
     pub fn compare(
         &mut self,
         run: &Run,
         weights: &[f32],
-        outputs: &Outputs,
+        engine: &mut dyn Engine,
         test: &Examples,
+        stop: &AtomicBool,
     ) -> Result<Option<Stability>> {
         if self.0.is_empty() {
             return Ok(None);
         }
-        let losses: Vec<f32> = outputs.losses(&test.targets).collect();
+        let our_losses = losses(engine, &run.model, test, stop)?;
         let squared = |values: &[f32]| values.iter().map(|&value| f64::from(value).powi(2)).sum::<f64>();
         let compare = |chain: &mut Chain| {
             let theirs = chain.engine().state()?.weights;
             let apart: Vec<f32> = weights.iter().zip(&theirs).map(|(ours, theirs)| ours - theirs).collect();
             let distance = squared(&apart).sqrt();
             let size = (squared(weights) + squared(&theirs)).sqrt().max(f64::MIN_POSITIVE);
-            let outputs = Outputs::of(chain.engine(), &run.model, test)?;
-            let differences = outputs.losses(&test.targets).zip(&losses).map(|(theirs, ours)| (theirs - ours).abs());
+            let their_losses = losses(chain.engine(), &run.model, test, stop)?;
+            let differences = their_losses.iter().zip(&our_losses).map(|(theirs, ours)| (theirs - ours).abs());
             Ok([distance, distance / size, differences.max_by(f32::total_cmp).unwrap_or_default().into()])
         };
         let pairs: Vec<[f64; 3]> = self.0.par_iter_mut().map(compare).collect::<Result<_>>()?;

@@ -8,6 +8,7 @@ use crate::data::Shape;
 use crate::data::files::{self, Bytes};
 use crate::data::values::{Values, check_size};
 use crate::error::{AtPath, Result, bad_input};
+use crate::memory;
 
 pub const IDX_FILES: [&str; 4] =
     ["train-images-idx3-ubyte", "train-labels-idx1-ubyte", "t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte"];
@@ -130,6 +131,7 @@ fn read_idx_file<const RANK: usize>((file, path): &mut (Bytes, PathBuf), body: &
     check_size(&name, sides[0], width)?;
     // The body grows only as bytes arrive, so a header that lies allocates nothing.
     let claimed = sides[0] * width;
+    memory::require(&name, 2.0 * (body.len() + claimed) as f64)?;
     let found = file.take(claimed as u64 + 1).read_to_end(body).reading(path)?;
     if found < claimed {
         bad_input!("{name} is truncated: its header claims {claimed} bytes of data, and it holds {found}");
@@ -169,7 +171,10 @@ fn read_cifar(files: Vec<(Bytes, PathBuf)>, classes: u8, label_key: Option<&str>
         let name = path.display();
         test_from = labels.len();
         bytes.clear();
-        file.read_to_end(&mut bytes).reading(&path)?;
+        // A batch does not say how long it is, so it is taken a piece at a time.
+        while file.by_ref().take(1 << 24).read_to_end(&mut bytes).reading(&path)? > 0 {
+            memory::require(&name, 2.0 * (pixels.len() + bytes.len()) as f64)?;
+        }
         if let Some(key) = label_key {
             let whole = |batch: &pickle::Batch| batch.pixels.len() == batch.labels.len() * CIFAR.len();
             let Some(batch) = pickle::scan(&bytes, key).filter(whole) else {

@@ -4,6 +4,7 @@ use std::io::Read;
 
 use crate::data::values::check_size;
 use crate::error::{Error, Result, bad_input};
+use crate::memory;
 
 pub struct Array {
     /// For messages.
@@ -27,6 +28,8 @@ impl Array {
     pub fn read(mut file: impl Read, name: String) -> Result<Self> {
         // The buffer grows only as bytes arrive, so a header that lies allocates nothing.
         let mut take = |count: usize| {
+            // It may double on the way, and a compressed file can deliver all that it claims.
+            memory::require(&name, 2.0 * count as f64)?;
             let mut bytes = Vec::new();
             match file.by_ref().take(count as u64).read_to_end(&mut bytes) {
                 Ok(found) if found == count => Ok(bytes),
@@ -68,6 +71,10 @@ impl Array {
 
     pub fn is_float(&self) -> bool {
         self.kind == b'f'
+    }
+
+    pub fn is_boolean(&self) -> bool {
+        self.kind == b'b'
     }
 
     fn word(&self, bytes: &[u8]) -> u64 {

@@ -1,22 +1,24 @@
 //! Reads examples from NumPy's `.npz` archives, as `savez` and `savez_compressed` write them.
 
 use std::io::{self, BufReader, Read, Seek};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use flate2::CrcReader;
-use flate2::read::DeflateDecoder;
 use tempfile::SpooledTempFile;
-use zip::{CompressionMethod, ZipArchive};
+use zip::ZipArchive;
 
 use super::npy::Array;
 use super::table::category;
 use super::{Rows, numbered_columns};
-use crate::data::values::{Numbers, Values, check_size};
-use crate::data::{DecimalMark, Shape, files};
+use crate::data::values::{MAX_VALUES, Numbers, Values, check_size};
+use crate::data::{DataFile, DecimalMark, Shape};
 use crate::error::{AtPath, Result, bad_input};
+use crate::memory;
 
 const INPUTS: [&str; 7] = ["x", "data", "features", "images", "inputs", "embeddings", "arr0"];
 const LABELS: [&str; 6] = ["y", "label", "labels", "target", "targets", "arr1"];
+
+/// As much as the most values that a source may have can take.
+const MAX_BYTES: u64 = 8 * MAX_VALUES as u64;
 
 struct Archive {
     zip: ZipArchive<BufReader<SpooledTempFile>>,
@@ -25,10 +27,11 @@ struct Archive {
 }
 
 impl Archive {
-    fn open(path: &Path) -> Result<Self> {
+    fn open(file: &DataFile) -> Result<Self> {
+        let path = &file.path;
         // A zip is read from its end, which a gzipped file cannot be.
         let mut copy = SpooledTempFile::new(1 << 24);
-        io::copy(&mut files::open(path)?, &mut copy).and_then(|_| copy.rewind()).reading(path)?;
+        io::copy(&mut file.bytes()?.take(MAX_BYTES), &mut copy).and_then(|_| copy.rewind()).reading(path)?;
         let Ok(zip) = ZipArchive::new(BufReader::new(copy)) else {
             bad_input!("{} is not a whole .npz archive; write one with numpy.savez(file, x=x, y=y)", path.display())
         };
@@ -53,16 +56,11 @@ impl Archive {
             bad_input!("{path} has no array of {wanted}; it has {}", self.names.join(", "))
         };
         let name = format!("the array `{}` of {path}", self.names[index]);
-        let entry = self.zip.by_index_raw(index).reading(&self.path)?;
-        let expected = entry.crc32();
-        let mut content = CrcReader::new(match entry.compression() {
-            CompressionMethod::STORE => Box::new(entry) as Box<dyn Read>,
-            CompressionMethod::DEFLATE => Box::new(DeflateDecoder::new(entry)),
-            _ => bad_input!("{name} is compressed in a way that NumPy does not use"),
-        });
-        let array = Array::read(&mut content, name)?;
-        if content.crc().sum() != expected {
-            bad_input!("{} is damaged: its checksum is wrong", array.name);
+        let mut entry = self.zip.by_index(index).reading(&self.path)?;
+        let array = Array::read(&mut entry, name)?;
+        // The checksum is compared when the end is reached.
+        if let Err(problem) = io::copy(&mut entry.take(1), &mut io::sink()) {
+            bad_input!("{} is damaged: {problem}", array.name);
         }
         Ok(array)
     }
@@ -121,11 +119,19 @@ fn append_inputs<'a>(rows: &'a mut Option<Rows>, array: &Array) -> Result<&'a mu
         bad_input!("only one of {} and the training images holds floats", array.name);
     }
     check_size(&array.name, rows.labels.len() + array.shape[0], shape.len())?;
-    let (piece, mut values) = ((1_usize << 16).div_ceil(shape.len()), Vec::new());
+    if let Values::Pixels(pixels) = &mut rows.values {
+        let count = array.shape[0] * shape.len();
+        memory::require(&array.name, (pixels.len() + count) as f64)?;
+        pixels.reserve_exact(count);
+    }
+    // A true pixel is as bright as can be.
+    let factor = if shape.is_image() && array.is_boolean() { 255.0 } else { 1.0 };
+    let piece = (1_usize << 16).div_ceil(shape.len());
+    let mut values = Vec::new();
     for first in (0..array.shape[0]).step_by(piece) {
         values.clear();
         for row in first..array.shape[0].min(first + piece) {
-            values.extend(offsets.iter().map(|offset| array.number(row * array.strides[0] + offset)));
+            values.extend(offsets.iter().map(|offset| factor * array.number(row * array.strides[0] + offset)));
         }
         let usable = |value: &f64| match rows.values {
             Values::Pixels(_) => (0.0..=255.0).contains(value),
@@ -154,7 +160,9 @@ fn append_labels(rows: &mut Rows, array: &Array) -> Result<()> {
         let first = row * array.strides[0];
         let label = if array.is_text() {
             let (text, texts) = (array.text(first), rows.label.texts.get_or_insert_default());
-            category(&text, Some(DecimalMark::Point)).map(|name| texts.number(&name) as f64)
+            // An array has no way to leave a label out, so `NA` is a class like any other.
+            let name = category(&text, Some(DecimalMark::Point)).unwrap_or(text.trim().into());
+            (!name.is_empty()).then(|| texts.number(&name) as f64)
         } else if width == 1 {
             Some(array.number(first)).filter(|label| label.abs() <= f32::MAX.into())
         } else {
@@ -168,8 +176,8 @@ fn append_labels(rows: &mut Rows, array: &Array) -> Result<()> {
     Ok(())
 }
 
-pub fn read(path: &Path, test: Option<&Path>, label: Option<&str>) -> Result<Rows> {
-    let (mut archive, mut rows) = (Archive::open(path)?, None);
+pub fn read(file: &DataFile, test: Option<&DataFile>, label: Option<&str>) -> Result<Rows> {
+    let (mut archive, mut rows) = (Archive::open(file)?, None);
     let train_rows = archive.append_to(&mut rows, false, label)?;
     if let Some(test) = test {
         archive = Archive::open(test)?;
@@ -183,14 +191,14 @@ pub fn read(path: &Path, test: Option<&Path>, label: Option<&str>) -> Result<Row
 }
 
 /// The inputs of an `.npy` file, or of an archive: its test part if it has one.
-pub fn read_new(path: &Path) -> Result<Rows> {
+pub fn read_new(file: &DataFile) -> Result<Rows> {
     let mut start = [0];
-    files::open(path)?.read_exact(&mut start).reading(path)?;
+    file.bytes()?.read_exact(&mut start).reading(&file.path)?;
     let array = if start == *b"P" {
-        let mut archive = Archive::open(path)?;
+        let mut archive = Archive::open(file)?;
         archive.inputs(archive.find(&INPUTS, true).is_some())?
     } else {
-        Array::read(files::open(path)?, path.display().to_string())?
+        Array::read(file.bytes()?, file.to_string())?
     };
     let mut rows = None;
     append_inputs(&mut rows, &array)?.labels = vec![f64::NAN; array.shape[0]];

@@ -1,0 +1,164 @@
+//! Finds rows that agree in columns too fine to meet by chance, as one customer's monthly
+//! snapshots do, whatever their other columns hold.
+//!
+//! An agreement's *surprise* is minus the logarithm of its chance. Two rows agree finely when their
+//! surprise, less that of the choice of columns, is more than any pair in the table should reach.
+
+use std::collections::HashMap;
+
+use rand::RngExt;
+use rayon::prelude::*;
+use statrs::function::factorial::ln_binomial;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::formats::Rows;
+use super::matches::sets_of_equal;
+use crate::error::Result;
+use crate::random::Stream;
+
+/// A table with more cells than this is searched through a sample of its rows.
+const SAMPLE_CELLS: usize = 1 << 20;
+/// A value that more than this share of the rows have is no surprise.
+const COMMON: f64 = 0.1;
+/// A column with fewer different values is coarse.
+const LEAST_VALUES: usize = 16;
+/// Among the rows that share a value, each is compared with this many that follow.
+const NEIGHBOURS: usize = 3;
+/// How many of the finest columns suggest rows to compare.
+const LEADING_COLUMNS: usize = 16;
+/// The commonest choices of columns that the sample shows are looked for in the whole table.
+const MOST_CHOICES: usize = 4;
+
+/// One column of the sample.
+struct Fine {
+    at: usize,
+    /// Each sampled row's value, and the surprise of agreeing in it.
+    keys: Vec<u64>,
+    surprises: Vec<f64>,
+    /// The sampled rows, by their place in the sample, in the order of their keys.
+    order: Vec<u32>,
+    values: usize,
+}
+
+/// Sets of rows that agree finely in some of the `inputs`. The sets may overlap.
+pub fn agreeing(rows: &Rows, inputs: &[usize]) -> Result<Vec<Vec<u32>>> {
+    let count = rows.labels.len();
+    if rows.columns.is_empty() {
+        return Ok(Vec::new());
+    }
+    let share = (SAMPLE_CELLS / rows.columns.len()) as f64 / count as f64;
+    let mut rng = Stream::new(0, "fine columns").rng();
+    let sample: Vec<u32> = (0..count as u32).filter(|_| rng.random::<f64>() < share).collect();
+    let cells = rows.cells(&sample)?;
+    let mut columns: Vec<Fine> = inputs.par_iter().filter_map(|&at| Fine::new(at, &cells[at])).collect();
+    columns.sort_by_key(|column| std::cmp::Reverse(column.values));
+    let pairs = count as f64 * (count as f64 - 1.0) / 2.0;
+    let needed = |agreeing: usize| pairs.ln() + ln_binomial(columns.len() as u64, agreeing as u64);
+
+    let mut sets = Vec::new();
+    let mut choices: HashMap<Vec<usize>, usize> = HashMap::new();
+    for (one, other) in pairs_to_compare(&columns) {
+        let agrees = |index: &usize| {
+            let column = &columns[*index];
+            column.keys[one] == column.keys[other] && column.surprises[one] > 0.0
+        };
+        let choice: Vec<usize> = (0..columns.len()).filter(agrees).collect();
+        let surprise: f64 = choice.iter().map(|&index| columns[index].surprises[one]).sum();
+        // One column's values may come from a list, however fine they look.
+        if choice.len() > 1 && surprise > needed(choice.len()) {
+            sets.push(vec![sample[one], sample[other]]);
+            *choices.entry(choice).or_default() += 1;
+        }
+    }
+    let mut choices: Vec<_> = choices.into_iter().filter(|&(_, pairs)| pairs > 1).collect();
+    choices.sort_by(|one, other| other.1.cmp(&one.1).then(one.0.cmp(&other.0)));
+    for (choice, _) in choices.iter().take(MOST_CHOICES) {
+        let chosen: Vec<&Fine> = choice.iter().map(|&index| &columns[index]).collect();
+        sets.extend(agreeing_in(rows, &chosen, needed(chosen.len()))?);
+    }
+    Ok(sets)
+}
+
+/// The places in the sample of rows that share a surprising value of a leading column.
+fn pairs_to_compare(columns: &[Fine]) -> Vec<(usize, usize)> {
+    let mut pairs = Vec::new();
+    // Only a column in which some value repeats has a pair to suggest.
+    let leading = columns.iter().filter(|column| column.values < column.keys.len());
+    for column in leading.take(LEADING_COLUMNS) {
+        for (index, &one) in column.order.iter().enumerate() {
+            let following = column.order[index + 1..].iter().take(NEIGHBOURS);
+            let sharing = following.filter(|&&other| column.keys[other as usize] == column.keys[one as usize]);
+            if column.surprises[one as usize] > 0.0 {
+                pairs.extend(sharing.map(|&other| (one as usize, other as usize)));
+            }
+        }
+    }
+    pairs.sort_unstable();
+    pairs.dedup();
+    pairs
+}
+
+/// The sets of rows in the whole table that agree in all of `columns`, with the surprise `needed`.
+fn agreeing_in(rows: &Rows, columns: &[&Fine], needed: f64) -> Result<Vec<Vec<u32>>> {
+    let mut hashes = Vec::with_capacity(rows.labels.len());
+    let mut surprising = Vec::with_capacity(rows.labels.len());
+    let known = |column: &&Fine| column.keys.iter().copied().zip(column.surprises.iter().copied()).collect();
+    let known: Vec<HashMap<u64, f64>> = columns.iter().map(known).collect();
+    let rarest: Vec<f64> = columns.iter().map(|column| column.surprises.iter().copied().fold(0.0, f64::max)).collect();
+    rows.visit_all(|cells| {
+        let mut hash = 0;
+        let mut surprise = 0.0;
+        for (index, column) in columns.iter().enumerate() {
+            let key = key_of(cells[column.at]);
+            hash = xxh3_64_with_seed(&key.to_le_bytes(), hash);
+            if surprise <= needed {
+                surprise += known[index].get(&key).unwrap_or(&rarest[index]);
+            }
+        }
+        hashes.push(hash);
+        surprising.push(surprise > needed);
+    })?;
+    Ok(sets_of_equal(&hashes, |row| surprising[row as usize]))
+}
+
+/// A fraction to about five figures, so that a copy saved with fewer digits mostly still agrees.
+fn key_of(cell: f64) -> u64 {
+    const DROPPED_BITS: u32 = 37;
+    if cell.is_nan() {
+        f64::NAN.to_bits()
+    } else if cell.fract() == 0.0 {
+        (cell + 0.0).to_bits()
+    } else {
+        (cell.to_bits() + (1 << (DROPPED_BITS - 1))) >> DROPPED_BITS << DROPPED_BITS
+    }
+}
+
+impl Fine {
+    /// `None` for a coarse column.
+    fn new(at: usize, cells: &[f64]) -> Option<Self> {
+        let keys: Vec<u64> = cells.iter().map(|&cell| key_of(cell)).collect();
+        let value = |place: u32| f64::from_bits(keys[place as usize]);
+        let mut order: Vec<u32> = (0..keys.len() as u32).collect();
+        order.sort_by(|&one, &other| value(one).total_cmp(&value(other)));
+        let sharing = || order.chunk_by(|&one, &next| keys[one as usize] == keys[next as usize]);
+        let values: Vec<f64> = sharing().map(|places| value(places[0])).filter(|value| !value.is_nan()).collect();
+        if values.len() < LEAST_VALUES {
+            return None;
+        }
+        // Copies make a value look commoner than it is. Values that lie far apart beside the least
+        // step between two show how many others could have been drawn.
+        let mut gaps: Vec<f64> = values.windows(2).map(|pair| pair[1] - pair[0]).collect();
+        gaps.sort_by(f64::total_cmp);
+        let unseen = gaps[gaps.len() / 2] / gaps[0];
+        let mut surprises = vec![0.0; keys.len()];
+        for places in sharing() {
+            let share = places.len() as f64 / keys.len() as f64;
+            if share <= COMMON && !value(places[0]).is_nan() {
+                let surprise = (unseen.min(1.0 / share) / share).ln();
+                places.iter().for_each(|&place| surprises[place as usize] = surprise);
+            }
+        }
+        let values = sharing().count();
+        Some(Self { at, keys, surprises, order, values })
+    }
+}
