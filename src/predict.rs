@@ -3,13 +3,15 @@
 use std::path::Path;
 
 use serde::Serialize;
+use serde_json::json;
 
 use crate::config::{EngineConfig, Experiment, ModelConfig, Reader};
 use crate::data::Preprocessing;
 use crate::engine::{self, Device, EngineKind, Rule, Setup, State};
 use crate::error::{Error, Result, bad_input};
 use crate::model::{Loss, Model, predicted_class};
-use crate::store::{RunFolder, read_weights};
+use crate::store::RunFolder;
+use crate::summary::Summary;
 
 /// A run's final weights, feature maps and label names.
 pub struct Predictor {
@@ -41,22 +43,29 @@ impl Predictor {
         let folder = match &*found {
             [] => bad_input!("{} is not a run's folder", run.display()),
             [folder] => folder,
+            [folder, ..] if folder.path() == run => folder,
             [first, ..] => {
                 bad_input!("{} holds {} runs; name one, such as {}", run.display(), found.len(), first.path().display())
             }
         };
-        let status = folder.summary()?.map(|summary| summary.status.to_string()).unwrap_or_default();
-        let Some(record) = folder.record()?.filter(|record| !record.diverged) else {
+        let Some(Summary { status, config, .. }) = folder.summary()? else {
+            bad_input!("{} is not a run's folder", folder.path().display())
+        };
+        let Some(mut record) = folder.record()?.filter(|record| !record.diverged) else {
             bad_input!("{} has no final weights: its status is `{status}`", folder.path().display())
         };
-        let preprocessing: Preprocessing = serde_json::from_value(record.preprocessing).map_err(|problem| {
+        let preprocessing: Preprocessing = serde_json::from_value(record.preprocessing.take()).map_err(|problem| {
             Error::Input(format!("{} has a damaged record.json: {problem}", folder.path().display()))
         })?;
-        let settings = Experiment::load(folder.config_path())?.variants()?.next().map(|variant| variant.settings);
+        // The summary's copy of the config is under its checksum, and nobody edits it.
+        let section = toml::to_string(&json!({ "model": config["model"] })).map_err(|problem| {
+            Error::Input(format!("{} has a damaged summary.json: {problem}", folder.path().display()))
+        })?;
+        let settings = Experiment::from_toml(&section)?.variants()?.next().map(|variant| variant.settings);
         let (shape, task) = (preprocessing.shape()?, preprocessing.task());
         let config = ModelConfig::read(&mut Reader::new(&settings.unwrap_or_default()), shape, task)?;
         let model = Model::new(&config, shape, task)?;
-        Ok(Self { state: read_weights(&folder.weights_path(), &model)?, model, preprocessing })
+        Ok(Self { state: folder.weights(&record, &model)?, model, preprocessing })
     }
 
     /// One prediction for each row of `source`, in order: a path, or the name of a data set.

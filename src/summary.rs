@@ -12,7 +12,7 @@ use crate::train::Stability;
 use crate::validity::TrueError;
 
 /// The version of the run folder's layout.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use gengap::{Error, Predictor, Result};
+use gengap::report::as_spreadsheet_text;
+use gengap::{Answer, Error, Predictor, Result};
 
 use super::{DONE, Exit, print, print_json};
 
@@ -22,10 +23,18 @@ pub struct Args {
 
 impl Args {
     pub fn execute(self, json: bool) -> Result<Exit> {
-        let predictions = Predictor::open(&self.run)?.predict(&self.data)?;
+        let mut predictions = Predictor::open(&self.run)?.predict(&self.data)?;
         if json {
             print_json(&predictions)?;
         } else {
+            for row in &mut predictions {
+                // A class such as -1 is a number to a spreadsheet, and no formula.
+                if let Answer::Class(name) = &mut row.prediction
+                    && !name.parse().is_ok_and(f64::is_finite)
+                {
+                    *name = as_spreadsheet_text(name);
+                }
+            }
             let mut text = Vec::new();
             let mut table = csv::Writer::from_writer(&mut text);
             predictions

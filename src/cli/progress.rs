@@ -47,6 +47,10 @@ impl Observer for Progress {
         self.say(format!("{}: waiting for another process that has this run's folder", run.name));
     }
 
+    fn warning(&self, run: &Run, message: &str) {
+        self.say(format!("warning: {}: {message}", run.name));
+    }
+
     fn advanced(&self, run: &Run, done: usize, total: usize) {
         let mut running = self.running.lock().expect("no thread panics with the lock");
         let new =

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use gengap::{Result, report};
 
 use super::text::{Table, counted};
-use super::{DONE, Exit, print, print_json};
+use super::{DONE, Exit, print, print_json, tell};
 
 const MOST_ABSENT: usize = 20;
 
@@ -21,6 +21,7 @@ pub struct Args {
 impl Args {
     pub fn execute(self, json: bool) -> Result<Exit> {
         let report = report::write(&self.folder, &[])?;
+        report.notes.iter().for_each(tell);
         if json {
             return print_json(&report).map(|()| DONE);
         }

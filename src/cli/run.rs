@@ -87,6 +87,7 @@ impl Args {
             return Ok(exit);
         }
         let report = report.map_err(|error| Error::Failed(format!("no report was written: {error}")))?;
+        report.iter().flat_map(|report| &report.notes).for_each(tell);
         tell(match report.as_ref().map(|report| report.page.display()) {
             Some(page) => format!("The report is {page}. `tensorboard --logdir` on its folder draws the curves."),
             None => format!("The sweep has runs left. `gengap report` on {} shows those so far.", out.display()),

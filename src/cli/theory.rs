@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Command, Subcommand};
-use gengap::store::{Durability, write_atomically};
+use gengap::store::{Durability, is_our_figure, place_for, write_atomically};
 use gengap::theory::Topic;
 use gengap::{Error, Result};
 use serde_json::json;
@@ -34,7 +34,8 @@ impl Args {
         let Some(topic) = self.topic else { return list(json).map(|()| DONE) };
         let lesson = topic.run(self.seed)?;
         let names_file = self.out.extension().is_some_and(|extension| extension == "svg");
-        let path = if names_file { self.out } else { self.out.join(format!("{}.svg", lesson.figure.name)) };
+        let wanted = if names_file { self.out } else { self.out.join(format!("{}.svg", lesson.figure.name)) };
+        let path = place_for(&wanted, is_our_figure);
         if json {
             let mut document = lesson.to_json();
             document["figure"] = json!(path.to_string_lossy());
@@ -45,6 +46,9 @@ impl Args {
         let folder = path.parent().unwrap_or(&path);
         std::fs::create_dir_all(folder).map_err(|source| Error::Io { path: folder.to_owned(), source })?;
         write_atomically(&path, lesson.figure.to_svg().as_bytes(), Durability::Cached)?;
+        if path != wanted {
+            tell(format!("\n{} is not gengap's, and was left alone.", wanted.display()));
+        }
         tell(format!("\nThe figure is {}.", path.display()));
         Ok(DONE)
     }

@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use crate::error::Result;
 use crate::plan::{Plan, Run};
-use crate::store::Store;
+use crate::store::{RunFolder, Store};
 
 /// Every `count`th run of a plan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,12 +38,19 @@ impl Plan {
         self.runs.iter().skip(shard.index).step_by(shard.count).collect()
     }
 
-    /// The places of the runs that have neither finished nor diverged under `out`.
+    /// The places of the runs that have neither finished nor diverged under `out`. Once all have,
+    /// those of the runs with a damaged file.
     pub fn unfinished(&self, out: &Path) -> Result<Vec<usize>> {
         let store = Store::open(out)?;
-        let summary = |index: usize| store.find(&self.runs[index])?.summary().ok()?;
-        Ok((0..self.runs.len())
-            .filter(|&index| summary(index).is_none_or(|summary| !summary.status.is_final()))
-            .collect())
+        let those_without = |quality: fn(&RunFolder) -> bool| -> Vec<usize> {
+            (0..self.runs.len()).filter(|&index| !store.find(&self.runs[index]).is_some_and(quality)).collect()
+        };
+        let unfinished = those_without(has_ended);
+        // Every shard asks this as it ends, and only the last can afford to read every file.
+        Ok(if unfinished.is_empty() { those_without(RunFolder::is_whole) } else { unfinished })
     }
+}
+
+fn has_ended(folder: &RunFolder) -> bool {
+    folder.summary().ok().flatten().is_some_and(|summary| summary.status.is_final())
 }

@@ -3,6 +3,7 @@
 mod bound_figures;
 mod curves;
 mod page;
+mod places;
 mod plotting;
 mod randomization;
 mod ranking;
@@ -17,23 +18,45 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
+use self::places::Places;
 use self::study::Study;
 use crate::error::{AtPath, Result, bad_input};
 use crate::figure::{Figure, Panel};
-use crate::store::{Durability, RunFolder, absent_runs, stream_atomically, write_atomically};
+use crate::store::{Durability, RunFolder, absent_runs, is_our_figure, stream_atomically, write_atomically};
 use crate::summary::Summary;
+
+const TABLES: [&str; 2] = ["results.csv", "bounds.csv"];
 
 /// What was written.
 #[derive(Clone, Debug, Serialize)]
 pub struct Report {
+    #[serde(serialize_with = "path_as_text")]
     pub page: PathBuf,
+    #[serde(serialize_with = "paths_as_text")]
     pub tables: [PathBuf; 2],
+    #[serde(serialize_with = "paths_as_text")]
     pub figures: Vec<PathBuf>,
     pub runs: usize,
     /// Runs that did not finish, could not be read or are missing from the sweep, a line each.
     pub absent: Vec<String>,
+    /// Each file that got another name because the user has a file of the usual one, a line each.
+    pub notes: Vec<String>,
+}
+
+/// JSON has no way to write a path that is not UTF-8, so this writes the nearest text.
+fn path_as_text<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&path.display())
+}
+
+fn paths_as_text<S: Serializer>(paths: &[PathBuf], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(paths.iter().map(|path| path.to_string_lossy()))
+}
+
+/// A spreadsheet takes text that starts like a formula for one, unless an apostrophe comes first.
+pub fn as_spreadsheet_text(text: &str) -> String {
+    if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text.to_owned() }
 }
 
 /// A figure with what the page says of it.
@@ -77,27 +100,36 @@ pub fn write(folder: &Path, planned: &[Summary]) -> Result<Report> {
         .chain(bound_figures::all(&study))
         .chain(result_figures::all(&study))
         .chain(curves::figures(&study));
-    let exhibits: Vec<Exhibit> = exhibits.collect();
+    let mut exhibits: Vec<Exhibit> = exhibits.collect();
 
-    let figures = folder.join("figures");
+    let mut places = Places::new(folder, &runs);
     let report = Report {
-        page: folder.join("report.html"),
-        tables: ["results.csv", "bounds.csv"].map(|name| folder.join(name)),
-        figures: exhibits.iter().map(|exhibit| figures.join(format!("{}.svg", exhibit.name))).collect(),
+        page: places.page(),
+        tables: TABLES.map(|name| places.table(name)),
+        figures: exhibits.iter_mut().map(|exhibit| places.figure(&mut exhibit.name)).collect(),
         runs: runs.len(),
         absent,
+        notes: places.notes,
     };
+    let mut page = page::render(&study, &exhibits, &report.absent);
+    for (usual, path) in TABLES.iter().zip(&report.tables) {
+        let link = |name: &str| format!(r#"<a href="{name}">{name}</a>"#);
+        page = page.replacen(&link(usual), &link(&path.file_name().unwrap_or_default().to_string_lossy()), 1);
+    }
+
     let save = |path: &Path, contents: &[u8]| write_atomically(path, contents, Durability::Cached);
-    fs::create_dir_all(&figures).at(&figures)?;
+    let figures = folder.join("figures");
     remove_stale_figures(&report, &figures);
-    report.figures.iter().zip(&exhibits).try_for_each(|(path, exhibit)| save(path, exhibit.svg.as_bytes()))?;
     stream_atomically(&report.tables[0], Durability::Cached, |file| tidy::results(&study, file))?;
     stream_atomically(&report.tables[1], Durability::Cached, |file| tidy::bounds(&study, file))?;
-    save(&report.page, page::render(&study, &exhibits, &report.absent).as_bytes())?;
+    save(&report.page, page.as_bytes())?;
+    // The page has its own copy of each figure, so it is whole even if these cannot be written.
+    fs::create_dir_all(&figures).at(&figures)?;
+    report.figures.iter().zip(&exhibits).try_for_each(|(path, exhibit)| save(path, exhibit.svg.as_bytes()))?;
     Ok(report)
 }
 
-/// Each run once, named by its path from `folder`; and what was wrong with the others.
+/// Each run once, named by its path from `folder`; and what could not be read.
 fn read_runs<'a>(folder: &Path, planned: &'a [Summary]) -> Result<(Vec<Cow<'a, Summary>>, Vec<String>)> {
     let current: HashMap<_, _> = planned.iter().map(|run| (&run.name, run)).collect();
     // A long sweep's summaries are most of its memory, so none is held twice.
@@ -107,12 +139,16 @@ fn read_runs<'a>(folder: &Path, planned: &'a [Summary]) -> Result<(Vec<Cow<'a, S
     let read = |run: &RunFolder| {
         let path = run.path().strip_prefix(folder).unwrap_or(run.path()).to_string_lossy();
         let name = if path.is_empty() { ".".into() } else { path.into_owned() };
-        Ok(run.summary()?.map(|summary| shared(Summary { name, ..summary })))
+        let summary = run.summary()?.map(|summary| shared(Summary { name, ..summary }));
+        Ok((summary, run.check_log("evals.csv").err()))
     };
     let (mut runs, mut unreadable) = (Vec::new(), Vec::new());
     for outcome in RunFolder::all_under(folder)?.par_iter().map(read).collect::<Vec<Result<_>>>() {
         match outcome {
-            Ok(summary) => runs.extend(summary),
+            Ok((summary, damaged_log)) => {
+                runs.extend(summary);
+                unreadable.extend(damaged_log.map(|error| error.to_string()));
+            }
             Err(error) => unreadable.push(error.to_string()),
         }
     }
@@ -128,7 +164,7 @@ fn remove_stale_figures(report: &Report, figures: &Path) {
     let last_page = fs::read_to_string(&report.page).unwrap_or_default();
     for path in fs::read_dir(figures).into_iter().flatten().flatten().map(|entry| entry.path()) {
         let link = format!(r#"href="figures/{}""#, path.file_name().unwrap_or_default().display());
-        if !report.figures.contains(&path) && last_page.contains(&link) {
+        if !report.figures.contains(&path) && last_page.contains(&link) && is_our_figure(&path) {
             // Another process that is reporting on the same folder may have been first.
             fs::remove_file(path).ok();
         }

@@ -55,6 +55,8 @@ impl Options {
 pub trait Observer: Sync {
     /// Another process has the run's folder, and is waited for.
     fn waiting(&self, _run: &Run) {}
+    /// Something stored cannot be used, and is made again.
+    fn warning(&self, _run: &Run, _message: &str) {}
     fn advanced(&self, _run: &Run, _done: usize, _total: usize) {}
     /// `trained` is false for a run that was found complete.
     fn ended(&self, _run: &Run, _summary: &Summary, _trained: bool) {}

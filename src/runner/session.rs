@@ -4,9 +4,10 @@ use std::time::{Duration, Instant};
 
 use super::Job;
 use crate::bounds::{Architecture, Extent};
+use crate::engine::{self, Device, State};
 use crate::error::Result;
 use crate::plan::Run;
-use crate::store::{Claim, Durability, Log, Record, write_weights};
+use crate::store::{Checksums, Claim, Durability, Log, Progress, Record, Recovery, RunFolder};
 use crate::summary::{Status, Summary};
 use crate::train::{Snapshot, Trainer, majority_error};
 use crate::validity::TrueError;
@@ -30,31 +31,31 @@ impl Job<'_> {
 
     /// Returns whether any training was called for.
     fn bring_up_to_date(&self, run: &Run, summary: &mut Summary) -> Result<bool> {
-        let folder = self.store.find(run);
-        if let Some(stored) = folder.map(|folder| folder.summary()).transpose()?.flatten()
-            && stored.is_current_for(summary)
-            && folder.is_some_and(|folder| folder.name() == stored.name)
-        {
+        if let Some(stored) = self.store.find(run).and_then(|folder| current_summary(folder, summary)) {
             *summary = stored;
             return Ok(false);
         }
         let Some(folder) = self.wait_for_folder(run)? else { return Ok(true) };
         summary.name = folder.name();
         // Another process may have finished the run meanwhile.
-        if let Some(stored) =
-            folder.summary()?.filter(|stored| stored.is_current_for(summary) && stored.name == summary.name)
-        {
+        if let Some(stored) = current_summary(&folder, summary) {
             *summary = stored;
             return Ok(false);
         }
+        let warn = |message: &str| self.options.observer.warning(run, message);
+        let recovery = Recovery { folder: &folder, run, warn: &warn };
+        // A result stays in the folder until another replaces it, whatever happens meanwhile.
+        let result = recovery.result()?;
         let outcome = match run.config.interpolation {
-            Some(method) => self.solve(method, run, &folder, summary),
-            None => self.fill(run, &folder, summary),
+            Some(method) => self.solve(method, run, &folder, result.as_ref(), summary),
+            None => self.fill(&recovery, result.as_ref(), summary),
         };
-        if let Err(error) = &outcome {
+        if let Err(error) = &outcome
+            && result.is_none()
+        {
             let failed = Summary { status: Status::Failed, error: Some(error.to_string()), ..summary.clone() };
             // The first error is the one to report, and a disk that is full may well refuse this too.
-            folder.write_summary(&failed, Durability::Cached).ok();
+            folder.write_summary(&failed, &Checksums::new(), Durability::Cached).ok();
         }
         outcome
     }
@@ -73,26 +74,41 @@ impl Job<'_> {
         Ok(None)
     }
 
-    fn fill(&self, run: &Run, folder: &Claim, summary: &mut Summary) -> Result<bool> {
-        let complete = folder.record()?;
-        let needs_training = complete.is_none();
-        let (record, snapshot) = match complete {
-            Some(record) => (record, None),
-            None => folder.checkpoint()?.map_or_else(Default::default, |(record, snapshot)| (record, Some(snapshot))),
+    /// Trains what is missing, and writes all the files. `result` is what the run came to before.
+    fn fill(&self, recovery: &Recovery, result: Option<&Summary>, summary: &mut Summary) -> Result<bool> {
+        let Recovery { folder, run, .. } = *recovery;
+        let progress = recovery.progress()?;
+        let needs_training = !matches!(progress, Progress::Ended(_));
+        let (record, snapshot) = match progress {
+            Progress::Unstarted => (Record::default(), None),
+            Progress::Interrupted(record, snapshot) => (record, Some(snapshot)),
+            Progress::Ended(record) => (record, None),
         };
-        (summary.status, summary.steps) = (Status::Running, record.steps);
-        folder.write_summary(summary, Durability::Cached)?;
-        folder.write_config(run)?;
+        if needs_training && run.config.engine.device == Device::Cuda {
+            // Without a card, the logs must stay as they are.
+            engine::check_gpu()?;
+        }
+        summary.status = Status::Running;
+        summary.steps = record.steps;
+        // The files are about to change, so the summary stops listing their checksums.
+        let meanwhile = result.unwrap_or(summary);
+        folder.write_summary(meanwhile, &Checksums::new(), Durability::after_training(meanwhile.train_seconds))?;
+        let mut files = folder.write_config(run)?;
         let mut session = Session { job: self, run, folder, log: Log::open(folder, run, &record)?, record };
         let ended = !needs_training || session.train(snapshot)?;
+        if ended && session.record.files.is_empty() {
+            session.add_checksums()?;
+        }
 
-        let (durability, Session { log, record, .. }) = (session.durability(), session);
-        (summary.steps, summary.train_seconds) = (record.steps, record.train_seconds);
-        (summary.steps_to_fit, summary.majority_error) = (record.steps_to_fit(), record.majority_error);
+        let Session { mut log, record, .. } = session;
+        summary.steps = record.steps;
+        summary.train_seconds = record.train_seconds;
+        summary.steps_to_fit = record.steps_to_fit(run);
+        summary.majority_error = record.majority_error;
         summary.status = Status::Interrupted;
         if ended {
             folder.remove_checkpoint()?;
-            summary.bounds = log.close(&record, durability)?;
+            summary.bounds = log.end(&record)?;
             summary.status = Status::Diverged;
             if let Some(last) = record.evaluations.last().filter(|_| !record.diverged) {
                 (summary.train, summary.test, summary.test_clean) = (Some(last.train), last.test, last.test_clean);
@@ -100,19 +116,28 @@ impl Job<'_> {
                 summary.status = Status::Finished;
             }
         }
-        folder.write_summary(summary, durability)?;
+        let durability = Durability::after_training(record.train_seconds);
+        files.extend(log.close(durability)?);
+        if ended || result.is_none() {
+            folder.write_summary(summary, &files, durability)?;
+        }
         Ok(needs_training)
     }
 }
 
-impl Summary {
-    /// Whether this stored summary is final, and already says what `pending` would come to.
-    fn is_current_for(&self, pending: &Self) -> bool {
-        let described = |summary: &'_ Self| (summary.version.clone(), summary.group.clone(), summary.case.clone());
-        self.status.is_final()
-            && (&self.config, &self.swept) == (&pending.config, &pending.swept)
-            && described(self) == described(pending)
-    }
+/// The summary in `folder`, if it already says what `pending` would come to and no file is damaged.
+fn current_summary(folder: &RunFolder, pending: &Summary) -> Option<Summary> {
+    let stored = folder.summary().ok()??;
+    let is_current = stored.status.is_final()
+        && stored.name == folder.name()
+        && stored.format == pending.format
+        && stored.version == pending.version
+        && stored.identity == pending.identity
+        && stored.group == pending.group
+        && stored.case == pending.case
+        && stored.config == pending.config
+        && stored.swept == pending.swept;
+    (is_current && folder.is_whole()).then_some(stored)
 }
 
 struct Session<'a> {
@@ -127,6 +152,7 @@ impl Session<'_> {
     /// Trains until the run ends, and returns true, or until it is asked to stop.
     fn train(&mut self, resume: Option<Snapshot>) -> Result<bool> {
         let (job, run) = (self.job, self.run);
+        self.log.go_on()?;
         let data = job.compute(|| job.loader.prepare(&run.config.data))?;
         self.record.majority_error = majority_error(run.data.task, &data.train.examples.targets);
         let linear = matches!(run.training().architecture, Architecture::Linear { .. });
@@ -145,7 +171,7 @@ impl Session<'_> {
             let stopping = job.should_stop();
             if stopping || Instant::now() >= next_checkpoint {
                 let started = Instant::now();
-                self.log.flush(Durability::Synced)?;
+                self.log.save_steps(&mut self.record, Durability::Synced)?;
                 self.folder.write_checkpoint(&self.record, &trainer.snapshot()?)?;
                 if stopping {
                     return Ok(false);
@@ -165,13 +191,28 @@ impl Session<'_> {
             }
         }
 
-        let durability = self.durability();
-        self.log.flush(durability)?;
-        if !self.record.diverged {
-            write_weights(&self.folder.weights_path(), &run.model, &trainer.state()?, durability)?;
-        }
-        self.folder.write_record(&self.record, durability)?;
+        let weights = if self.record.diverged { None } else { Some(trainer.state()?) };
+        self.save(weights)?;
         Ok(true)
+    }
+
+    /// Stores the end of training. A run that diverged has no `weights`.
+    fn save(&mut self, weights: Option<State>) -> Result<()> {
+        let durability = Durability::after_training(self.record.train_seconds);
+        self.log.save_steps(&mut self.record, durability)?;
+        if let Some(weights) = weights {
+            self.folder.write_weights(&mut self.record, &self.run.model, &weights)?;
+        }
+        self.folder.write_record(&self.record)
+    }
+
+    /// Stores a run of format 1 again, which gives its files their checksums.
+    fn add_checksums(&mut self) -> Result<()> {
+        if self.record.diverged {
+            return self.save(None);
+        }
+        let weights = self.folder.weights(&self.record, &self.run.model)?;
+        self.save(Some(weights))
     }
 
     fn take_steps(&mut self, trainer: &mut Trainer, limit: usize) -> Result<()> {
@@ -203,10 +244,5 @@ impl Session<'_> {
         self.log.evaluation(&self.record, &evaluation)?;
         self.record.evaluations.push(evaluation);
         Ok(())
-    }
-
-    /// Waiting for the disk would take longer than training a small run again.
-    fn durability(&self) -> Durability {
-        if self.record.train_seconds > 1.0 { Durability::Synced } else { Durability::Cached }
     }
 }

@@ -7,7 +7,7 @@ use super::Job;
 use crate::error::Result;
 use crate::interpolation::Interpolation;
 use crate::plan::Run;
-use crate::store::{Claim, Durability};
+use crate::store::{Checksums, Claim, Durability};
 use crate::summary::{Status, Summary};
 use crate::train::majority_error;
 
@@ -15,20 +15,22 @@ use crate::train::majority_error;
 static TURN: Mutex<()> = Mutex::new(());
 
 impl Job<'_> {
-    /// Returns whether any solving was called for.
+    /// Returns whether any solving was called for. `result` is what the run came to before.
     pub(super) fn solve(
         &self,
         method: Interpolation,
         run: &Run,
         folder: &Claim,
+        result: Option<&Summary>,
         summary: &mut Summary,
     ) -> Result<bool> {
-        let stored = folder.summary()?.filter(|stored| stored.status == Status::Finished);
+        let stored = result.filter(|stored| stored.status == Status::Finished);
         let needs_solving = stored.is_none();
-        if let Some(Summary { steps, train_seconds, train, test, test_clean, majority_error, .. }) = stored {
+        if let Some(&Summary { steps, train_seconds, train, test, test_clean, majority_error, .. }) = stored {
             *summary = Summary { steps, train_seconds, train, test, test_clean, majority_error, ..summary.clone() };
         } else {
-            folder.write_summary(&Summary { status: Status::Running, ..summary.clone() }, Durability::Cached)?;
+            let running = Summary { status: Status::Running, ..summary.clone() };
+            folder.write_summary(&running, &Checksums::new(), Durability::Cached)?;
             let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
             let data = self.all_threads.install(|| self.loader.prepare(&run.config.data))?;
             let progress = |share: f64| {
@@ -47,8 +49,8 @@ impl Job<'_> {
             (summary.status, summary.bounds) =
                 (Status::Finished, crate::interpolation::evaluate_bounds(run, train, summary.test));
         }
-        folder.write_config(run)?;
-        folder.write_summary(summary, Durability::Synced)?;
+        let files = folder.write_config(run)?;
+        folder.write_summary(summary, &files, Durability::Synced)?;
         Ok(needs_solving)
     }
 }

@@ -1,7 +1,8 @@
 //! TensorBoard's event file, and the messages in it.
 
 use std::collections::HashMap;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::fs::{self, File};
+use std::path::PathBuf;
 
 use protobuf::Message;
 use protobuf::well_known_types::Value as HParam;
@@ -14,6 +15,7 @@ use tensorboard_proto::summary::Summary_Value;
 use tensorboard_proto::types::DataType;
 use tensorboard_rs::record_writer::RecordWriter;
 
+use super::times::{Times, now};
 use super::{Claim, Durability, Output};
 use crate::error::{AtPath, Result};
 use crate::train::Histogram;
@@ -25,32 +27,58 @@ pub type ChartTags = (String, Vec<String>);
 
 pub struct EventFile {
     output: Output,
+    /// The files that this one replaces, until they are emptied.
+    replaced: Vec<PathBuf>,
+    times: Times,
     /// Kept between calls, so that a step's scalars reuse its allocations.
     scalars: Event,
     bytes: Vec<u8>,
 }
 
 impl EventFile {
-    /// Replaces the folder's event files with a new one.
+    /// Starts a file to replace the folder's others. If it is `replaying` them, events keep their
+    /// times.
     ///
-    /// Its name sorts after theirs and it restarts the session, so a TensorBoard that is running drops their points.
-    /// They are emptied and not removed, because the Python loader never gets past a file that has vanished.
-    pub fn create(folder: &Claim) -> Result<Self> {
-        let stamp = |name: &str| name.strip_prefix(PREFIX)?.strip_suffix(".gengap")?.parse::<u64>().ok();
-        let entries = std::fs::read_dir(folder.path()).at(folder.path())?.flatten();
-        let mut latest = None;
-        for (stamp, path) in entries.filter_map(|entry| Some((stamp(entry.file_name().to_str()?)?, entry.path()))) {
-            std::fs::File::create(&path).at(&path)?;
-            latest = latest.max(Some(stamp));
+    /// Its name sorts after theirs and it restarts the session, so a TensorBoard that is running
+    /// drops their points.
+    pub fn create(folder: &Claim, replaying: bool) -> Result<Self> {
+        let entries = fs::read_dir(folder.path()).at(folder.path())?.flatten();
+        let stamped = |entry: fs::DirEntry| Some((stamp(entry.file_name().to_str()?)?, entry.path()));
+        let mut older: Vec<_> = entries.filter_map(stamped).collect();
+        older.sort();
+        let next = older.last().map_or(0, |(stamp, _)| stamp.saturating_add(1));
+        let name = format!("{PREFIX}{:010}.gengap", next.max(now() as u64));
+        let replaced: Vec<_> = older.into_iter().map(|(_, path)| path).collect();
+        let mut times = Times::default();
+        if replaying {
+            replaced.iter().for_each(|path| times.learn(path));
         }
-        let name = format!("{PREFIX}{:010}.gengap", (now() as u64).max(latest.map_or(0, |latest| latest + 1)));
-        let mut file =
-            Self { output: Output::create(folder.path().join(name))?, scalars: Event::new(), bytes: Vec::new() };
+        let output = Output::create(folder.path().join(name))?;
+        let mut file = Self { output, replaced, times, scalars: Event::new(), bytes: Vec::new() };
         let (mut version, mut start) = (Event::new(), Event::new());
         version.set_file_version("brain.Event:2".into());
         start.mut_session_log().set_status(SessionLog_SessionStatus::START);
         [version, start].iter_mut().try_for_each(|event| file.write(0, event))?;
         Ok(file)
+    }
+
+    /// Empties the older files, once this one has all that they had. They are not removed, because
+    /// the Python loader never gets past a file that has vanished.
+    pub fn empty_replaced(&mut self) -> Result<()> {
+        if self.replaced.is_empty() {
+            return Ok(());
+        }
+        self.output.flush(Durability::Cached)?;
+        self.replaced.drain(..).try_for_each(|path| File::create(&path).map(drop).at(&path))
+    }
+
+    /// Gives all later events the time of the clock.
+    pub fn stop_replaying(&mut self) {
+        self.times = Times::default();
+    }
+
+    pub fn listing(&self) -> (String, String) {
+        self.output.listing()
     }
 
     pub fn scalars<'a>(&mut self, step: usize, scalars: impl Iterator<Item = (&'a str, f64)>) -> Result<()> {
@@ -114,25 +142,34 @@ impl EventFile {
         let mut data = HParamsPluginData::new();
         let info = data.mut_session_start_info();
         info.hparams = settings.map(|(key, value)| (key, hparam(value))).collect::<HashMap<_, _>>();
-        (info.group_name, info.start_time_secs) = (group, now());
-        self.hparams("session_start_info", &data)
+        info.group_name = group;
+        self.hparams("session_start_info", |time| {
+            data.mut_session_start_info().start_time_secs = time;
+            data
+        })
     }
 
     pub fn end_session(&mut self, succeeded: bool) -> Result<()> {
         let mut data = HParamsPluginData::new();
         let info = data.mut_session_end_info();
         info.status = if succeeded { Status::STATUS_SUCCESS } else { Status::STATUS_FAILURE };
-        info.end_time_secs = now();
-        self.hparams("session_end_info", &data)
+        self.hparams("session_end_info", |time| {
+            data.mut_session_end_info().end_time_secs = time;
+            data
+        })
     }
 
     pub fn flush(&mut self, durability: Durability) -> Result<()> {
         self.output.flush(durability)
     }
 
-    fn hparams(&mut self, tag: &str, data: &HParamsPluginData) -> Result<()> {
-        let mut value =
-            for_plugin("hparams", &format!("_hparams_/{tag}"), data.write_to_bytes().at(&self.output.path)?);
+    /// Writes the `data` for the time of its own event.
+    fn hparams(&mut self, tag: &str, data: impl FnOnce(f64) -> HParamsPluginData) -> Result<()> {
+        let mut event = Event::new();
+        let tag = format!("_hparams_/{tag}");
+        event.mut_summary().mut_value().push_default().tag.clone_from(&tag);
+        let content = data(self.times.of(&event)).write_to_bytes().at(&self.output.path)?;
+        let mut value = for_plugin("hparams", &tag, content);
         // The loaders keep only values that have a tensor.
         let tensor = value.mut_tensor();
         tensor.dtype = DataType::DT_FLOAT;
@@ -147,7 +184,8 @@ impl EventFile {
     }
 
     fn write(&mut self, step: usize, event: &mut Event) -> Result<()> {
-        (event.step, event.wall_time) = (step as i64, now());
+        event.step = step as i64;
+        event.wall_time = self.times.of(event);
         self.bytes.clear();
         event.write_to_vec(&mut self.bytes).at(&self.output.path)?;
         RecordWriter::new(&mut self.output.writer).write(&self.bytes).at(&self.output.path)
@@ -168,6 +206,11 @@ fn with_string(mut value: Summary_Value, bytes: Vec<u8>) -> Summary_Value {
     value
 }
 
-fn now() -> f64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64()
+pub fn is_event_file(name: &str) -> bool {
+    stamp(name).is_some()
+}
+
+/// The time in the name of an event file that gengap wrote.
+fn stamp(name: &str) -> Option<u64> {
+    name.strip_prefix(PREFIX)?.strip_suffix(".gengap")?.parse().ok()
 }

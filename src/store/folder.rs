@@ -1,35 +1,59 @@
-//! One run's folder.
+//! Reads one run's folder, and checks what it reads.
 
-use std::fs::{self, File, TryLockError};
-use std::io::ErrorKind;
-use std::ops::Deref;
+use std::fmt::Display;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
-use super::{Durability, Record, UNFINISHED, tensors, write_atomically};
+use super::checksum::{self, Checksum, Checksums};
+use super::place::start_of;
+use super::{Record, search, steps, tensors};
 use crate::bounds::Training;
+use crate::engine::State;
 use crate::error::{AtPath, Error, Result, bad_input};
+use crate::model::Model;
 use crate::plan::Run;
-use crate::summary::{FORMAT, Summary};
+use crate::summary::{FORMAT, Status, Summary};
 use crate::train::Snapshot;
 
-const SUMMARY: &str = "summary.json";
-const RECORD: &str = "record.json";
-const TRAINING: &str = "training.json";
-const CHECKPOINT: &str = "checkpoint.safetensors";
+pub(super) const SUMMARY: &str = "summary.json";
+pub(super) const CONFIG: &str = "config.toml";
+pub(super) const RECORD: &str = "record.json";
+pub(super) const TRAINING: &str = "training.json";
+pub(super) const STEPS: &str = "steps.bin";
+pub(super) const TRACE: &str = "trace.csv";
+pub(super) const WEIGHTS: &str = "weights.safetensors";
+pub(super) const CHECKPOINT: &str = "checkpoint.safetensors";
+
+const CHANGED: &str = "its checksum does not match";
 
 #[derive(Clone, Debug)]
 pub struct RunFolder {
     path: PathBuf,
 }
 
-/// The entries of `summary.json` that every format has.
+/// Which run a folder holds. Both `summary.json` and `training.json` say so, in case one is lost.
 #[derive(Deserialize)]
-struct Label {
-    format: u32,
+struct Identity {
     identity: String,
+}
+
+/// The entry of `summary.json` that says how to read the others.
+#[derive(Deserialize)]
+struct Format {
+    format: u32,
+}
+
+/// The entries of `summary.json` and of `record.json` that other files are checked against.
+#[derive(Deserialize)]
+pub(super) struct Listing {
+    status: Option<Status>,
+    steps: usize,
+    /// `None` in format 1. A summary lists nothing while those files are being written.
+    pub files: Option<Checksums>,
 }
 
 impl RunFolder {
@@ -37,18 +61,9 @@ impl RunFolder {
         Self { path: path.into() }
     }
 
-    /// The run folders at or anywhere under `path`, in the order of their paths.
+    /// The run folders at or under `path`, through links too, in the order of their paths.
     pub fn all_under(path: &Path) -> Result<Vec<Self>> {
-        if path.join(SUMMARY).is_file() {
-            return Ok(vec![Self::new(path)]);
-        }
-        let entries = fs::read_dir(path).at(path)?.flatten();
-        let mut folders: Vec<PathBuf> = entries
-            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
-            .map(|entry| entry.path())
-            .collect();
-        folders.sort();
-        Ok(folders.iter().flat_map(|folder| Self::all_under(folder).unwrap_or_default()).collect())
+        search::run_folders(path)
     }
 
     pub fn path(&self) -> &Path {
@@ -59,135 +74,194 @@ impl RunFolder {
         self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
     }
 
-    pub fn config_path(&self) -> PathBuf {
-        self.path.join("config.toml")
+    /// Whether the folder itself holds a run, even a damaged one.
+    pub fn holds_run(&self) -> bool {
+        self.has_run_files() || self.has_run_summary()
     }
 
-    pub fn weights_path(&self) -> PathBuf {
-        self.path.join("weights.safetensors")
-    }
-
+    /// `None` if no run has started here.
     pub fn summary(&self) -> Result<Option<Summary>> {
-        if let Some(Label { format, .. }) = self.read_json(SUMMARY)?.filter(|label: &Label| label.format > FORMAT) {
-            bad_input!("{} has format {format}, from a newer gengap; this one reads {FORMAT}", self.path.display());
+        let started = self.has_run_files();
+        let Some(bytes) = self.read(SUMMARY)? else {
+            return if started { Err(self.missing(SUMMARY)) } else { Ok(None) };
+        };
+        if let Ok(Format { format }) = serde_json::from_slice(&bytes)
+            && format > FORMAT
+        {
+            let path = self.path.join(SUMMARY);
+            bad_input!("{} has format {format}, from a newer gengap; this one reads {FORMAT}", path.display());
         }
-        let mut summary: Option<Summary> = self.read_json(SUMMARY)?;
+        let mut summary: Summary = self.parse(SUMMARY, &bytes)?;
         // JSON has no infinity, so a bound that overflowed was written as null.
-        for bound in summary.iter_mut().flat_map(|summary| &mut summary.bounds).filter(|bound| bound.vacuous) {
+        for bound in summary.bounds.iter_mut().filter(|bound| bound.vacuous) {
             bound.value.get_or_insert(f64::INFINITY);
         }
-        Ok(summary)
+        Ok(Some(summary))
     }
 
-    /// The run as the bounds see it.
+    /// The run as the bounds see it. `None` if no run has started here.
     pub fn training(&self) -> Result<Option<Training>> {
-        self.read_json(TRAINING)
+        if !self.holds_run() {
+            return Ok(None);
+        }
+        self.require_json(TRAINING).map(Some)
     }
 
-    /// What was measured, once the run has finished or diverged.
+    /// What was measured, once a run that takes steps has finished or diverged.
     pub fn record(&self) -> Result<Option<Record>> {
-        self.read_json(RECORD)
+        if let Some(record) = self.read_json(RECORD)? {
+            return Ok(Some(record));
+        }
+        let summary = self.summary().ok().flatten();
+        if self.takes_steps() && summary.is_some_and(|summary| summary.status.is_final()) {
+            // The run may have ended since the first attempt.
+            return self.require_json(RECORD).map(Some);
+        }
+        Ok(None)
+    }
+
+    /// The final weights of the run that `record` is of.
+    pub fn weights(&self, record: &Record, model: &Model) -> Result<State> {
+        let bytes = self.read(WEIGHTS)?.ok_or_else(|| self.missing(WEIGHTS))?;
+        if record.files.get(WEIGHTS).is_some_and(|listed| *listed != Checksum::of(&bytes).text()) {
+            return Err(self.damaged(WEIGHTS, CHANGED));
+        }
+        tensors::decode_weights(&bytes, model).map_err(|problem| self.damaged(WEIGHTS, problem))
     }
 
     /// What was measured up to the last checkpoint, and the state to go on from.
     pub fn checkpoint(&self) -> Result<Option<(Record, Snapshot)>> {
         let Some(bytes) = self.read(CHECKPOINT)? else { return Ok(None) };
-        tensors::decode_checkpoint(&bytes).map(Some).map_err(|problem| self.damaged(CHECKPOINT, problem))
+        self.check_seal(CHECKPOINT, &bytes)?;
+        let decoded = tensors::decode_checkpoint(&bytes);
+        decoded.map(Some).map_err(|problem| self.damaged(CHECKPOINT, problem))
+    }
+
+    /// Checks a log, such as `evals.csv`, before it is read. That of a run in progress passes.
+    pub fn check_log(&self, name: &str) -> Result<()> {
+        let Listing { status, files, .. } = self.require_json(SUMMARY)?;
+        let Some(files) = files else { return Ok(()) };
+        if files.is_empty() && status.is_some_and(Status::is_final) {
+            return Err(self.damaged(name, "writing it again has not finished"));
+        }
+        files.get(name).map_or(Ok(()), |listed| self.check_file(name, listed, u64::MAX))
+    }
+
+    /// Whether every file of a run that has ended is there, and is as it was written.
+    pub fn is_whole(&self) -> bool {
+        let lists_whole_files = |name: &str| match self.require_json(name) {
+            Ok(Listing { steps, files: Some(files), .. }) => {
+                !files.is_empty() && self.check_files(&files, steps).is_ok()
+            }
+            // Format 1 has nothing to check against.
+            Ok(Listing { files: None, .. }) => true,
+            Err(_) => false,
+        };
+        lists_whole_files(SUMMARY)
+            && self.require_json::<IgnoredAny>(TRAINING).is_ok()
+            && (!self.takes_steps() || lists_whole_files(RECORD))
+    }
+
+    /// Reads a file that [`super::Claim::write_json`] wrote. `None` if there is none.
+    pub fn read_json<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        self.read(name)?.map(|bytes| self.parse(name, &bytes)).transpose()
+    }
+
+    /// Whether the folder has files that only a run's does. A summary may be a copy of the user's.
+    pub(super) fn has_run_files(&self) -> bool {
+        let is_ours = |name| self.has(name) && self.identity_in(name).is_some();
+        (self.has(STEPS) && self.has(CONFIG)) || is_ours(TRAINING)
+    }
+
+    /// Whether `summary.json` is a run's, or what is left of one. What `--json` prints is neither.
+    pub(super) fn has_run_summary(&self) -> bool {
+        if !self.has(SUMMARY) || !start_of(&self.path.join(SUMMARY)).starts_with('{') {
+            return false;
+        }
+        let bytes = self.read(SUMMARY).ok().flatten().unwrap_or_default();
+        serde_json::from_slice::<Identity>(&bytes).is_ok() || serde_json::from_slice::<IgnoredAny>(&bytes).is_err()
+    }
+
+    /// False for a run that is solved in one go, which has none of these files.
+    fn takes_steps(&self) -> bool {
+        [STEPS, RECORD, WEIGHTS, TRACE].iter().any(|name| self.has(name))
     }
 
     pub(super) fn identity(&self) -> Option<String> {
-        self.read_json(SUMMARY).ok()?.map(|label: Label| label.identity)
+        self.identity_in(TRAINING).or_else(|| self.identity_in(SUMMARY))
+    }
+
+    fn identity_in(&self, name: &str) -> Option<String> {
+        self.read_json(name).ok()?.map(|found: Identity| found.identity)
     }
 
     /// Whether the folder is `run`'s own, or holds nothing.
     pub(super) fn is_free_for(&self, run: &Run) -> bool {
         let visible = |entry: fs::DirEntry| !entry.file_name().as_encoded_bytes().starts_with(b".");
-        // The summary is the first visible file, so listing before reading it leaves no moment with neither true.
-        let empty = fs::read_dir(&self.path).map_or(!self.path.exists(), |entries| !entries.flatten().any(visible));
+        // The summary is the first visible file, so listing before reading it leaves no moment
+        // with neither true.
+        let empty = match fs::read_dir(&self.path) {
+            Ok(entries) => !entries.flatten().any(visible),
+            Err(_) => fs::symlink_metadata(&self.path).is_err(),
+        };
         empty || self.identity().is_some_and(|identity| identity == run.identity)
     }
 
-    pub(super) fn lock(&self) -> Result<Option<Claim>> {
-        fs::create_dir_all(&self.path).at(&self.path)?;
-        let path = self.path.join(".lock");
-        let lock = File::options().create(true).append(true).open(&path).at(&path)?;
-        match lock.try_lock() {
-            Err(TryLockError::WouldBlock) => return Ok(None),
-            locked => locked.at(&path)?,
-        }
-        let claim = Claim { folder: self.clone(), _lock: lock };
-        claim.remove_files(|name| name.starts_with(UNFINISHED))?;
-        Ok(Some(claim))
+    /// Checks the `files` that were listed after so many `steps`. Later steps may follow those.
+    pub(super) fn check_files(&self, files: &Checksums, steps: usize) -> Result<()> {
+        files.iter().try_for_each(|(name, listed)| {
+            let len = if name == STEPS { steps::bytes_of(steps) } else { u64::MAX };
+            self.check_file(name, listed, len)
+        })
     }
 
-    fn read(&self, name: &str) -> Result<Option<Vec<u8>>> {
-        match fs::read(self.path.join(name)) {
+    /// Compares the first `len` bytes of a file with the checksum that was `listed` for them.
+    pub(super) fn check_file(&self, name: &str, listed: &str, len: u64) -> Result<()> {
+        if !self.has(name) {
+            return Err(self.missing(name));
+        }
+        let path = self.path.join(name);
+        let found = Checksum::of_reader(File::open(&path).at(&path)?.take(len)).at(&path)?;
+        if found.text() == listed { Ok(()) } else { Err(self.damaged(name, CHANGED)) }
+    }
+
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.path.join(name).is_file()
+    }
+
+    pub(super) fn read(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        let path = self.path.join(name);
+        match fs::read(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            read => read.map(Some).at(&self.path.join(name)),
+            read => read.map(Some).at(&path),
         }
     }
 
-    fn read_json<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
-        let parse = |bytes: Vec<u8>| serde_json::from_slice(&bytes).map_err(|problem| self.damaged(name, problem));
-        self.read(name)?.map(parse).transpose()
+    pub(super) fn require_json<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
+        self.read_json(name)?.ok_or_else(|| self.missing(name))
     }
 
-    pub(super) fn damaged(&self, name: &str, problem: impl std::fmt::Display) -> Error {
-        let path = self.path.join(name);
-        Error::Failed(format!(
-            "{} is damaged ({problem}); move its folder away to train the run afresh",
-            path.display()
-        ))
-    }
-}
-
-/// A run's folder, locked against other processes until this is dropped. The lock dies with its process.
-pub struct Claim {
-    folder: RunFolder,
-    _lock: File,
-}
-
-impl Deref for Claim {
-    type Target = RunFolder;
-
-    fn deref(&self) -> &RunFolder {
-        &self.folder
-    }
-}
-
-impl Claim {
-    pub fn write_summary(&self, summary: &Summary, durability: Durability) -> Result<()> {
-        self.write_json(SUMMARY, serde_json::to_vec_pretty(summary), durability)
+    fn parse<T: DeserializeOwned>(&self, name: &str, bytes: &[u8]) -> Result<T> {
+        self.check_seal(name, bytes)?;
+        serde_json::from_slice(bytes).map_err(|problem| self.damaged(name, problem))
     }
 
-    pub fn write_config(&self, run: &Run) -> Result<()> {
-        self.write_json(TRAINING, serde_json::to_vec_pretty(&run.training()), Durability::Cached)?;
-        write_atomically(&self.config_path(), run.resolved.as_bytes(), Durability::Cached)
+    fn check_seal(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        if checksum::is_intact(bytes) { Ok(()) } else { Err(self.damaged(name, CHANGED)) }
     }
 
-    pub fn write_checkpoint(&self, record: &Record, snapshot: &Snapshot) -> Result<()> {
-        let path = self.path.join(CHECKPOINT);
-        write_atomically(&path, &tensors::encode_checkpoint(record, snapshot).at(&path)?, Durability::Synced)
+    pub(super) fn missing(&self, name: &str) -> Error {
+        self.unusable(name, "it is missing")
     }
 
-    /// Marks the end of training. All else in the folder can be written again from this, the steps and the weights.
-    pub fn write_record(&self, record: &Record, durability: Durability) -> Result<()> {
-        self.write_json(RECORD, serde_json::to_vec(record), durability)
+    pub(super) fn damaged(&self, name: &str, problem: impl Display) -> Error {
+        self.unusable(name, &format!("it is damaged ({problem})"))
     }
 
-    pub fn remove_checkpoint(&self) -> Result<()> {
-        self.remove_files(|name| name == CHECKPOINT)
-    }
-
-    fn remove_files(&self, unwanted: impl Fn(&str) -> bool) -> Result<()> {
-        let entries = fs::read_dir(&self.path).at(&self.path)?.flatten();
-        let mut paths =
-            entries.filter(|entry| unwanted(&entry.file_name().to_string_lossy())).map(|entry| entry.path());
-        paths.try_for_each(|path| fs::remove_file(&path).at(&path))
-    }
-
-    fn write_json(&self, name: &str, json: serde_json::Result<Vec<u8>>, durability: Durability) -> Result<()> {
-        let path = self.path.join(name);
-        write_atomically(&path, &[&json.at(&path)?[..], b"\n"].concat(), durability)
+    /// Its kind, `InvalidData`, tells it from a disk that fails, which no training would mend.
+    fn unusable(&self, name: &str, problem: &str) -> Error {
+        let message = format!("{problem}; `gengap run` makes it again");
+        let source = io::Error::new(ErrorKind::InvalidData, message);
+        Error::Io { path: self.path.join(name), source }
     }
 }

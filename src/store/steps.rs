@@ -6,32 +6,31 @@
 use std::fs::File;
 use std::io::{BufReader, Read};
 
-use super::{Claim, Durability, Output};
+use super::folder::STEPS;
+use super::{Claim, Output};
 use crate::error::{AtPath, Result};
 use crate::plan::Run;
 use crate::train::StepRecord;
 
-const NAME: &str = "steps.bin";
-const BYTES: usize = 28;
+/// How much of the file so many steps take.
+pub fn bytes_of(steps: usize) -> u64 {
+    (steps as u64).saturating_mul(28)
+}
 
-pub struct StepFile(Output);
+pub struct StepFile {
+    pub output: Output,
+}
 
 impl StepFile {
-    /// Keeps the first `steps` steps and drops any later ones, which no checkpoint vouches for.
+    /// Goes on after the first `steps` steps. Later ones stay until they are written over, so a run
+    /// that trains again can still fall back on its old record.
     pub fn open(folder: &Claim, steps: usize) -> Result<Self> {
-        let path = folder.path().join(NAME);
-        let file = File::options().create(true).append(true).open(&path).at(&path)?;
-        let (len, wanted) = (file.metadata().at(&path)?.len(), (steps * BYTES) as u64);
-        if len < wanted {
-            return Err(folder.damaged(NAME, format!("it holds {} of {steps} steps", len / BYTES as u64)));
-        }
-        file.set_len(wanted).at(&path)?;
-        Ok(Self(Output::over(file, path)))
+        Output::resume(folder.path().join(STEPS), bytes_of(steps)).map(|output| Self { output })
     }
 
     /// Reads the steps back, for as long as the caller takes them.
     pub fn stored<'a>(&self, run: &'a Run) -> Result<impl Iterator<Item = Result<StepRecord>> + use<'a>> {
-        let path = self.0.path.clone();
+        let path = self.output.path.clone();
         let mut reader = BufReader::new(File::open(&path).at(&path)?);
         Ok((0..).map(move |step| {
             let (mut singles, mut double) = ([[0; 4]; 5], [0; 8]);
@@ -52,11 +51,7 @@ impl StepFile {
     pub fn append(&mut self, record: &StepRecord) -> Result<()> {
         let (mean, max) = record.example_norms.unwrap_or((-1.0, -1.0));
         let singles = [record.loss, record.grad_norm, record.drift_norm, mean, max].map(f32::to_le_bytes);
-        self.0.write(singles.as_flattened())?;
-        self.0.write(&record.log_ratio.unwrap_or(f64::NEG_INFINITY).to_le_bytes())
-    }
-
-    pub fn flush(&mut self, durability: Durability) -> Result<()> {
-        self.0.flush(durability)
+        self.output.write(singles.as_flattened())?;
+        self.output.write(&record.log_ratio.unwrap_or(f64::NEG_INFINITY).to_le_bytes())
     }
 }

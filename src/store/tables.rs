@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::folder::TRACE;
 use super::{Durability, Output};
 use crate::bounds::BoundResult;
 use crate::error::Result;
@@ -19,7 +20,7 @@ pub struct Tables {
 
 impl Tables {
     pub fn create(folder: &Path, every: usize, bounds: Vec<String>) -> Result<Self> {
-        let (trace, evals) = (Output::create(folder.join("trace.csv"))?, Output::create(folder.join("evals.csv"))?);
+        let (trace, evals) = (Output::create(folder.join(TRACE))?, Output::create(folder.join("evals.csv"))?);
         Ok(Self { trace, evals, every, bounds, has_header: false, line: Vec::new() })
     }
 
@@ -71,6 +72,10 @@ impl Tables {
     pub fn flush(&mut self, durability: Durability) -> Result<()> {
         self.trace.flush(durability)?;
         self.evals.flush(durability)
+    }
+
+    pub fn listings(&self) -> [(String, String); 2] {
+        [self.trace.listing(), self.evals.listing()]
     }
 }
 

@@ -2,8 +2,7 @@
 
 use serde_json::Value;
 
-use super::events::EventFile;
-use super::{Claim, Durability};
+use super::events::{ChartTags, EventFile};
 use crate::bounds::{BoundResult, Classifier, Controls, Form};
 use crate::error::Result;
 use crate::names;
@@ -30,28 +29,15 @@ type Pooled = Option<(f64, f64)>;
 
 pub struct Board<'a> {
     run: &'a Run,
-    file: EventFile,
+    pub file: EventFile,
     window: usize,
     pooled: [Pooled; STEP_TAGS.len()],
 }
 
 impl<'a> Board<'a> {
     /// `bounds` are those that will have a value.
-    pub fn create(folder: &Claim, run: &'a Run, bounds: &[BoundResult]) -> Result<Self> {
-        let mut file = EventFile::create(folder)?;
-        let pair = |of: &str| (format!("train and test {of}"), vec![format!("train/{of}"), format!("test/{of}")]);
-        let chart = |bound: &BoundResult| {
-            let (id, measured) = (&bound.id, measured_tag(bound));
-            (format!("{id} against {measured}"), vec![format!("bound/{id}"), measured])
-        };
-        let mut charts: Vec<_> = bounds.iter().map(chart).collect();
-        if run.config.twin.is_some() {
-            let on_loss = bounds.iter().filter(|bound| bound.controls == Controls::Loss);
-            let losses = on_loss.map(|bound| format!("bound/{}", bound.id)).chain(["twin/loss_difference".into()]);
-            charts.push(("twins' distance".into(), vec!["twin/distance".into(), "twin/distance_bound".into()]));
-            charts.push(("twins' difference in loss".into(), losses.collect()));
-        }
-        file.layout(vec![("Each bound with what it controls", charts), ("Fit", vec![pair("error"), pair("loss")])])?;
+    pub fn create(mut file: EventFile, run: &'a Run, bounds: &[BoundResult]) -> Result<Self> {
+        file.layout(layout(run, bounds))?;
         // Indented lines are a code block, in which the user's text cannot become markup.
         file.markdown(0, "config", run.resolved.lines().map(|line| format!("    {line}\n")).collect())?;
         // Experiments that share a log folder may have runs of one name, so the group's hash is added.
@@ -81,6 +67,7 @@ impl<'a> Board<'a> {
         self.file.scalars(record.step, scalars.flatten())
     }
 
+    /// `bounds` are those that apply to the run, whether or not they have a value at this step.
     pub fn evaluation(
         &mut self,
         evaluation: &Evaluation,
@@ -95,11 +82,25 @@ impl<'a> Board<'a> {
             scalars
                 .extend(test.error.zip(evaluation.train.error).map(|(test, train)| ("gap/error".into(), test - train)));
         }
+        let stochastic = bounds.iter().filter(|bound| bound.classifier == Classifier::Stochastic);
+        scalars.extend(stochastic.filter_map(|bound| Some((measured_tag(bound), bound.measured?))));
+
+        // A chart draws its tags for every run that has them, so each limit gets its own copy of
+        // what it is compared with.
+        let logged = |tag: &str| scalars.iter().find(|(each, _)| each == tag).map(|&(_, value)| value);
+        let mut limits = Vec::new();
         for bound in bounds {
-            scalars.extend(bound.value.map(|value| (format!("bound/{}", bound.id), value)));
-            let own_measure = bound.measured.filter(|_| bound.classifier == Classifier::Stochastic);
-            scalars.extend(own_measure.map(|measured| (measured_tag(bound), measured)));
+            let id = &bound.id;
+            limits.push((format!("bound/{id}"), bound.value));
+            limits.push((format!("measured/{id}"), logged(&measured_tag(bound))));
+            if bound.controls == Controls::Loss {
+                limits.push((format!("measured/{id}/twins"), logged("twin/loss_difference")));
+            }
         }
+        if logged("twin/distance_bound").is_some() {
+            limits.push(("measured/twin_distance".into(), logged("twin/distance")));
+        }
+        scalars.extend(limits.into_iter().filter_map(|(tag, value)| Some((tag, value?))));
         self.file.scalars(evaluation.step, scalars.iter().map(|(tag, value)| (tag.as_str(), *value)))?;
         self.run.model.parameters.iter().zip(&evaluation.histograms).try_for_each(|(parameter, histogram)| {
             self.file.histogram(evaluation.step, &format!("weights/{}", parameter.name), histogram)
@@ -124,10 +125,44 @@ impl<'a> Board<'a> {
         )?;
         self.file.end_session(finished)
     }
+}
 
-    pub fn flush(&mut self, durability: Durability) -> Result<()> {
-        self.file.flush(durability)
+/// The charts of the Custom Scalars tab, with the bounds that tend to say most at the top.
+///
+/// TensorBoard merges the layouts of all runs, and loses charts under a heading that the first run
+/// lacks. Every run therefore has every heading.
+fn layout(run: &Run, bounds: &[BoundResult]) -> Vec<(&'static str, Vec<ChartTags>)> {
+    let mut on_risk = Vec::new();
+    let mut on_gap = Vec::new();
+    let mut on_twins = Vec::new();
+    let mut vacuous = Vec::new();
+    if run.config.twin.is_some() {
+        let tags = vec!["twin/distance_bound".into(), "measured/twin_distance".into()];
+        on_twins.push(("the limit against the twins' distance".into(), tags));
     }
+    let mut certified_first = bounds.to_vec();
+    certified_first.sort_by_key(|bound| bound.standing);
+    for bound in &certified_first {
+        let id = &bound.id;
+        let against = |what: &str, tag: String| (format!("{id} against {what}"), vec![format!("bound/{id}"), tag]);
+        let charts = match bound.form {
+            _ if bound.says_nothing() => &mut vacuous,
+            Form::Risk => &mut on_risk,
+            Form::Gap => &mut on_gap,
+        };
+        charts.push(against(&measured_tag(bound), format!("measured/{id}")));
+        if run.config.twin.is_some() && bound.controls == Controls::Loss {
+            on_twins.push(against("twin/loss_difference", format!("measured/{id}/twins")));
+        }
+    }
+    let pair = |of: &str| (format!("train and test {of}"), vec![format!("train/{of}"), format!("test/{of}")]);
+    vec![
+        ("Bounds on the true error", on_risk),
+        ("Bounds on the gap", on_gap),
+        ("Fit", vec![pair("error"), pair("loss")]),
+        ("Twins", on_twins),
+        ("Bounds that the settings make vacuous", vacuous),
+    ]
 }
 
 /// The tag of the very quantity that `bound` controls.

@@ -2,45 +2,50 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::path::Path;
 
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensorError, SafeTensors};
+use serde::{Deserialize, Serialize};
 
-use super::{Durability, Record, write_atomically};
+use super::{Record, checksum};
 use crate::engine::State;
-use crate::error::{AtPath, Error, Result};
 use crate::model::Model;
 use crate::train::Snapshot;
 
 const STATISTICS: [&str; 2] = ["running_mean", "running_var"];
 
-/// Writes the weights with the names, shapes and order that PyTorch would load.
-pub fn write_weights(path: &Path, model: &Model, state: &State, durability: Durability) -> Result<()> {
+/// A tensor's name, the type of its numbers, its shape and its bytes.
+type Tensor<'a> = (String, Dtype, Vec<usize>, &'a [u8]);
+
+/// The weights after so many `steps`, with the names, shapes and order that PyTorch would load.
+pub(super) fn encode_weights(model: &Model, state: &State, steps: usize) -> io::Result<Vec<u8>> {
     let reorder = |order: &mut dyn Iterator<Item = usize>| order.map(|index| state.weights[index]).collect::<Vec<_>>();
     let values: Vec<_> = model.parameters.iter().map(|parameter| reorder(&mut parameter.pytorch_order())).collect();
-    let mut tensors: Vec<_> = model
-        .parameters
-        .iter()
-        .zip(&values)
-        .map(|(p, values)| (p.name.clone(), p.shape.clone(), &values[..]))
-        .collect();
-    for (name, range) in &model.statistics {
-        let halves = STATISTICS.iter().zip(state.statistics[range.clone()].chunks(range.len() / 2));
-        tensors.extend(halves.map(|(kind, values)| (format!("{name}.{kind}"), vec![values.len()], values)));
+    let mut tensors = Vec::new();
+    for (parameter, values) in model.parameters.iter().zip(&values) {
+        let bytes = bytemuck::cast_slice(values);
+        tensors.push((parameter.name.clone(), Dtype::F32, parameter.shape.clone(), bytes));
     }
-    write_atomically(path, &encode(tensors, None).at(path)?, durability)
+    // Our batch norm learns no scale and counts no batches, but PyTorch's expects to load both.
+    let ones = vec![1.0; model.statistics_len()];
+    let batches = (steps as i64).to_le_bytes();
+    for (name, range) in &model.statistics {
+        let channels = range.len() / 2;
+        for (kind, values) in STATISTICS.iter().zip(state.statistics[range.clone()].chunks(channels)) {
+            tensors.push(vector(format!("{name}.{kind}"), values));
+        }
+        tensors.push(vector(format!("{name}.weight"), &ones[..channels]));
+        tensors.push((format!("{name}.num_batches_tracked"), Dtype::I64, Vec::new(), &batches));
+    }
+    encode(tensors)
 }
 
-/// The weights and running statistics that [`write_weights`] wrote.
-pub fn read_weights(path: &Path, model: &Model) -> Result<State> {
-    let bytes = std::fs::read(path).reading(path)?;
-    let unfit =
-        |problem: String| Error::Input(format!("{} does not hold this run's weights: {problem}", path.display()));
-    let tensors = SafeTensors::deserialize(&bytes).map_err(|error| unfit(error.to_string()))?;
+/// The weights and running statistics in what [`encode_weights`] wrote, or what is wrong with it.
+pub(super) fn decode_weights(bytes: &[u8], model: &Model) -> Result<State, String> {
+    let tensors = SafeTensors::deserialize(bytes).map_err(|error| error.to_string())?;
     let tensor = |name: &str, len: usize| match floats(&tensors, name) {
         Ok(values) if values.len() == len => Ok(values),
-        _ => Err(unfit(format!("{name} is missing or has another shape"))),
+        _ => Err(format!("{name} is missing or has another shape")),
     };
     let mut state = State { weights: vec![0.0; model.parameter_count()], ..State::default() };
     for parameter in &model.parameters {
@@ -57,6 +62,14 @@ pub fn read_weights(path: &Path, model: &Model) -> Result<State> {
 
 const PARTS: [&str; 4] = ["weights", "velocity", "debts", "statistics"];
 
+/// What a checkpoint holds as JSON. Format 1 has the two in a list, which reads just as well.
+#[derive(Serialize, Deserialize)]
+struct Described<R, S> {
+    record: R,
+    snapshot: S,
+}
+
+/// The checkpoint ends with a blank checksum, since safetensors puts tensors of bytes last.
 pub(super) fn encode_checkpoint(record: &Record, snapshot: &Snapshot) -> io::Result<Vec<u8>> {
     let mut vectors = vec![("prior".to_owned(), &snapshot.prior)];
     for (index, chain) in snapshot.chains.iter().enumerate() {
@@ -65,13 +78,17 @@ pub(super) fn encode_checkpoint(record: &Record, snapshot: &Snapshot) -> io::Res
             PARTS.map(|part| format!("{index}.{part}")).into_iter().zip([weights, velocity, debts, statistics]),
         );
     }
-    let tensors = vectors.into_iter().map(|(name, values)| (name, vec![values.len()], &values[..])).collect();
-    encode(tensors, Some(serde_json::to_vec(&(record, snapshot))?))
+    let mut tensors: Vec<_> = vectors.into_iter().map(|(name, values)| vector(name, values)).collect();
+    // The JSON is a tensor, since the header that metadata belongs in has a size limit.
+    let json = serde_json::to_vec(&checksum::with_blank(Described { record, snapshot }))?;
+    tensors.push(("json".to_owned(), Dtype::U8, vec![json.len()], &json));
+    encode(tensors)
 }
 
 pub(super) fn decode_checkpoint(bytes: &[u8]) -> Result<(Record, Snapshot), Box<dyn std::error::Error>> {
     let tensors = SafeTensors::deserialize(bytes)?;
-    let (record, mut snapshot): (Record, Snapshot) = serde_json::from_slice(tensors.tensor("json")?.data())?;
+    let Described::<Record, Snapshot> { record, mut snapshot } =
+        serde_json::from_slice(tensors.tensor("json")?.data())?;
     snapshot.prior = floats(&tensors, "prior")?;
     for (index, chain) in snapshot.chains.iter_mut().enumerate() {
         let State { weights, velocity, debts, statistics } = &mut chain.state;
@@ -82,12 +99,12 @@ pub(super) fn decode_checkpoint(bytes: &[u8]) -> Result<(Record, Snapshot), Box<
     Ok((record, snapshot))
 }
 
-/// `json` goes in as a tensor of bytes, since the header that metadata belongs in has a size limit.
-fn encode(tensors: Vec<(String, Vec<usize>, &[f32])>, json: Option<Vec<u8>>) -> io::Result<Vec<u8>> {
-    let floats =
-        tensors.into_iter().map(|(name, shape, values)| (name, Dtype::F32, shape, bytemuck::cast_slice(values)));
-    let bytes = json.as_ref().map(|json| ("json".to_owned(), Dtype::U8, vec![json.len()], &json[..]));
-    let views = floats.chain(bytes).map(|(name, kind, shape, data)| Ok((name, TensorView::new(kind, shape, data)?)));
+fn vector(name: String, values: &[f32]) -> Tensor<'_> {
+    (name, Dtype::F32, vec![values.len()], bytemuck::cast_slice(values))
+}
+
+fn encode(tensors: Vec<Tensor>) -> io::Result<Vec<u8>> {
+    let views = tensors.into_iter().map(|(name, kind, shape, data)| Ok((name, TensorView::new(kind, shape, data)?)));
     let format = HashMap::from([("format".to_owned(), "pt".to_owned())]);
     let views: Result<Vec<_>, SafeTensorError> = views.collect();
     views.and_then(|views| safetensors::serialize(views, Some(format))).map_err(io::Error::other)

@@ -9,11 +9,9 @@ use std::time::{Duration, Instant};
 use gengap::random::Stream;
 use gengap::store::RunFolder;
 use gengap::{Status, Summary};
-use protobuf::Message;
 use rand::RngExt;
-use tensorboard_proto::event::Event;
 
-use crate::support::{SMALL, Sandbox};
+use crate::support::{SMALL, Sandbox, events_in};
 
 /// Epochs end within a batch, and checkpoints are so frequent that kills land inside them too.
 const BASE: &str = r#"
@@ -32,15 +30,12 @@ const KINDS: [&str; 5] = [
 ];
 
 /// The tag, step and value of each scalar in an event file.
-fn scalars(mut bytes: &[u8]) -> Vec<u8> {
+fn scalars(bytes: &[u8]) -> Vec<u8> {
     let mut listed = String::new();
-    while let Some((len, rest)) = bytes.split_first_chunk() {
-        let (record, rest) = rest[4..].split_at(u64::from_le_bytes(*len) as usize);
-        let event = Event::parse_from_bytes(record).unwrap();
+    for event in events_in(bytes) {
         for value in event.get_summary().value.iter().filter(|value| value.has_simple_value()) {
             listed += &format!("{} {} {:?}\n", value.tag, event.step, value.get_simple_value());
         }
-        bytes = &rest[4..];
     }
     listed.into_bytes()
 }
@@ -55,6 +50,8 @@ pub fn results(sandbox: &Sandbox, out: &str) -> BTreeMap<String, Vec<u8>> {
                 "summary.json" | "record.json" => {
                     let mut json: serde_json::Value = serde_json::from_slice(&bytes).unwrap();
                     json["train_seconds"].take();
+                    json["checksum"].take();
+                    json["files"].as_object_mut().unwrap().retain(|name, _| !name.contains("tfevents"));
                     (&*name, json.to_string().into_bytes())
                 }
                 _ if name.contains("tfevents") && bytes.is_empty() => continue,

@@ -3,16 +3,16 @@
 use std::fs;
 use std::path::Path;
 
-use gengap::{Status, Summary};
+use gengap::{FORMAT, Status, Summary};
+use safetensors::SafeTensors;
+use safetensors::tensor::TensorView;
 
 use crate::support::Sandbox;
 
 /// Copies a stored run to `out`, with its config as `c.toml`.
 fn restored(name: &str) -> (Sandbox, Summary) {
     let (sandbox, folder) = (Sandbox::new(), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1"));
-    for file in fs::read_dir(folder.join(name)).unwrap().flatten() {
-        sandbox.write(&format!("out/{name}/{}", file.file_name().display()), fs::read(file.path()).unwrap());
-    }
+    sandbox.copy_files(folder.join(name), &format!("out/{name}"));
     sandbox.write("c.toml", sandbox.read(format!("out/{name}/config.toml")));
     let summary = serde_json::from_slice(&sandbox.read(format!("out/{name}/summary.json"))).unwrap();
     (sandbox, summary)
@@ -48,4 +48,81 @@ fn an_interrupted_run_goes_on_from_its_checkpoint() {
     // The finished run differs only in its test set. Another CPU may round the remaining steps differently.
     let log_ratio = |run: &Summary| run.bound("sgld-certificate").unwrap().term("log_ratio").unwrap();
     assert!((log_ratio(&resumed) / log_ratio(&restored("finished,seed=0").1) - 1.0).abs() < 1e-3);
+}
+
+#[test]
+fn a_finished_run_predicts_and_is_judged_again_without_training() {
+    let (sandbox, stored) = restored("finished,seed=0");
+    let rows = (0..30).map(|row| format!("{},{},1,-1,0.5\n", row % 7 - 3, row % 5 - 2));
+    sandbox.write("new.csv", rows.collect::<String>());
+    let (predicted, _) = sandbox.exits(0, "predict out new.csv");
+    assert_eq!(predicted.lines().count(), 31);
+    let folder = format!("out/{}", stored.name);
+    let first_time = sandbox.events(&folder)[0].wall_time;
+
+    // Only judging the run again can bring back a bound that its summary has lost.
+    let summary = format!("{folder}/summary.json");
+    let emptied = Summary { bounds: Vec::new(), ..stored.clone() };
+    sandbox.write(&summary, serde_json::to_vec_pretty(&emptied).unwrap());
+    let again = sandbox.run("").remove(0);
+    assert_eq!((stored.format, again.format), (1, FORMAT));
+    assert_eq!(again.train_seconds, stored.train_seconds);
+    assert!(again.bound("sgld-certificate").unwrap().value.is_some());
+    assert_eq!(sandbox.exits(0, "predict out new.csv").0, predicted);
+    assert_eq!(sandbox.events(&folder)[0].wall_time, first_time);
+
+    // Its files now have checksums.
+    let weights = format!("{folder}/weights.safetensors");
+    let mut bytes = sandbox.read(&weights);
+    *bytes.last_mut().unwrap() ^= 1;
+    sandbox.write(&weights, bytes);
+    assert!(sandbox.exits(1, "predict out new.csv").1.contains("weights.safetensors"));
+}
+
+#[test]
+fn a_finished_run_that_lacks_a_file_is_trained_again() {
+    for file in ["steps.bin", "weights.safetensors", "record.json"] {
+        let (sandbox, stored) = restored("finished,seed=0");
+        let path = format!("out/{}/{file}", stored.name);
+        fs::remove_file(sandbox.path(&path)).unwrap();
+        let (_, told) = sandbox.exits(0, "run c.toml --out out");
+        assert!(told.contains(&format!("{path}: it is missing")), "{told}");
+        assert!(sandbox.path(&path).exists());
+    }
+}
+
+#[test]
+fn a_short_checkpoint_is_named_and_the_run_starts_over() {
+    let file = "out/interrupted,seed=0/checkpoint.safetensors";
+    let whole = restored("interrupted,seed=0").0.read(file);
+    let tensors = SafeTensors::deserialize(&whole).unwrap();
+    let without_last_of = |short: &str| {
+        let views = tensors.iter().map(|(name, view)| {
+            let len = view.shape()[0] - usize::from(name == short);
+            let bytes = &view.data()[..len * view.dtype().bitsize() / 8];
+            (name, TensorView::new(view.dtype(), vec![len], bytes).unwrap())
+        });
+        safetensors::serialize(views, None).unwrap()
+    };
+    let shortened = ["0.weights", "0.velocity", "0.debts", "json"].map(without_last_of);
+    let cut = [0, 7, whole.len() / 2].map(|len| whole[..len].to_vec());
+    for bytes in shortened.iter().chain(&cut) {
+        let (sandbox, _) = restored("interrupted,seed=0");
+        sandbox.write(file, bytes);
+        let (_, told) = sandbox.exits(0, "run c.toml --out out");
+        assert!(told.contains(&format!("{file}: it is damaged")), "{told}");
+        sandbox.exits(0, "run c.toml --out fresh");
+        let weights = |folder| sandbox.read(format!("{folder}/weights.safetensors"));
+        assert!(weights("out/interrupted,seed=0") == weights("fresh/seed=0"));
+    }
+}
+
+#[test]
+fn a_run_of_a_newer_format_is_left_alone() {
+    let (sandbox, stored) = restored("finished,seed=0");
+    let path = format!("out/{}/summary.json", stored.name);
+    let newer = serde_json::to_vec(&Summary { format: FORMAT + 1, ..stored }).unwrap();
+    sandbox.write(&path, &newer);
+    assert!(sandbox.exits(1, "run c.toml --out out").1.contains("newer gengap"));
+    assert_eq!(sandbox.read(&path), newer);
 }

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use gengap::Summary;
+use protobuf::Message;
 use tempfile::TempDir;
+use tensorboard_proto::event::Event;
 
 /// A config that trains in a few milliseconds.
 pub const SMALL: &str = r#"
@@ -14,6 +16,16 @@ model = { kind = "mlp", hidden = [8] }
 optimizer = { kind = "sgld", steps = 60, batch_size = 16, step_size = 0.1, inverse_temperature = 500 }
 log.evals = 3
 "#;
+
+pub fn events_in(mut bytes: &[u8]) -> Vec<Event> {
+    let mut events = Vec::new();
+    while let Some((len, rest)) = bytes.split_first_chunk() {
+        let (record, rest) = rest[4..].split_at(u64::from_le_bytes(*len) as usize);
+        events.push(Event::parse_from_bytes(record).unwrap());
+        bytes = &rest[4..];
+    }
+    events
+}
 
 pub struct Sandbox(TempDir);
 
@@ -41,6 +53,27 @@ impl Sandbox {
 
     pub fn read(&self, name: impl AsRef<Path>) -> Vec<u8> {
         std::fs::read(self.path(&name)).unwrap_or_else(|error| panic!("{}: {error}", name.as_ref().display()))
+    }
+
+    /// Copies the files of the folder `from`, which may lie anywhere, to the folder `to`.
+    pub fn copy_files(&self, from: impl AsRef<Path>, to: &str) {
+        for file in std::fs::read_dir(self.path(from)).unwrap().flatten() {
+            self.write(&format!("{to}/{}", file.file_name().display()), self.read(file.path()));
+        }
+    }
+
+    /// The names in a folder, in order.
+    pub fn names_in(&self, folder: &str) -> Vec<String> {
+        let entries = std::fs::read_dir(self.path(folder)).unwrap().flatten();
+        let mut names: Vec<_> = entries.map(|entry| entry.file_name().into_string().unwrap()).collect();
+        names.sort();
+        names
+    }
+
+    /// What TensorBoard would load from a run's folder.
+    pub fn events(&self, folder: &str) -> Vec<Event> {
+        let files = self.names_in(folder).into_iter().filter(|name| name.contains("tfevents"));
+        files.flat_map(|name| events_in(&self.read(format!("{folder}/{name}")))).collect()
     }
 
     /// `gengap` with `arguments`, which are split at spaces. Its named data sets are under `data`.

@@ -5,6 +5,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
+use tensorboard_proto::event::Event;
 
 use crate::support::{SMALL, Sandbox};
 
@@ -66,6 +67,56 @@ fn has(count: usize) -> impl Fn(&Value) -> bool {
     move |answer| answer.as_array().is_some_and(|items| items.len() == count)
 }
 
+/// The steps and values of a scalar.
+fn points(events: &[Event], tag: &str) -> Vec<(i64, f32)> {
+    let point = |event: &Event| {
+        let value = event.get_summary().value.iter().find(|value| value.tag == tag)?;
+        Some((event.step, value.get_simple_value()))
+    };
+    events.iter().filter_map(point).collect()
+}
+
+#[test]
+fn a_bound_s_chart_has_nothing_of_a_run_that_it_does_not_apply_to() {
+    let sandbox = Sandbox::with(
+        "data = { source = 'gaussian-classes', train_size = 200, features = ['unit-norm'] }
+        optimizer = { kind = 'sgd', steps = 60, batch_size = 1, step_size = 0.1 }
+        twin.pairs = 1
+        case = [{ name = 'convex', model.kind = 'linear' }, { name = 'net', model.kind = 'mlp' }]",
+    );
+    sandbox.run("");
+    let [convex, net] = ["out/convex,seed=0", "out/net,seed=0"].map(|run| sandbox.events(run));
+    assert_eq!(points(&convex, "bound/sgd-convex").len(), 21);
+    let copies = [
+        ("measured/sgd-convex", "gap/loss"),
+        ("measured/sgd-convex/twins", "twin/loss_difference"),
+        ("measured/twin_distance", "twin/distance"),
+    ];
+    for (copy, original) in copies {
+        assert_eq!(points(&convex, copy), points(&convex, original), "{copy}");
+        assert!(points(&net, copy).is_empty() && points(&net, original).len() == 21, "{copy}");
+    }
+    let mut values = convex.iter().chain(&net).flat_map(|event| &event.get_summary().value);
+    assert!(values.all(|value| !value.tag.contains("sgld")));
+}
+
+#[test]
+fn events_that_are_written_again_keep_their_times() {
+    let sandbox = Sandbox::with(SMALL);
+    let times = || Vec::from_iter(sandbox.events("out/seed=0").iter().map(|event| event.wall_time));
+    sandbox.run("");
+    let first = times();
+    sandbox.run("--set bounds.delta=0.001");
+    // The first two events only open the file, and may share a time.
+    assert!(first.len() > 60 && first[2] < first[60]);
+    assert_eq!(times()[2..], first[2..]);
+
+    // Training again is new work.
+    std::fs::remove_file(sandbox.path("out/seed=0/steps.bin")).unwrap();
+    sandbox.run("");
+    assert!(times()[0] > first[first.len() - 1]);
+}
+
 #[test]
 #[ignore = "needs tensorboard"]
 fn both_loaders_serve_every_view_of_a_sweep() {
@@ -78,6 +129,7 @@ fn both_loaders_serve_every_view_of_a_sweep() {
             let [trace, evals] = ["trace", "evals"].map(|name| sandbox.columns(format!("out/{run}/{name}.csv")));
             board.shows(run, "bound/holdout", &evals["step"], &evals["holdout"]);
             board.shows(run, "bound/sgld-certificate", &[60.0], &evals["sgld-certificate"][3..]);
+            board.shows(run, "measured/sgld-certificate", &evals["step"], &evals["test_error"]);
             board.shows(run, "test/error", &evals["step"], &evals["test_error"]);
             for name in ["loss", "grad_norm", "step_size", "noise_std"] {
                 board.shows(run, &format!("step/{name}"), &trace["step"], &trace[name]);
@@ -95,9 +147,12 @@ fn both_loaders_serve_every_view_of_a_sweep() {
         assert!(text("config").contains("&lt;b&gt;mine") && text("bounds").contains("<td>sgld-certificate</td>"));
 
         let layout = board.wait_for("custom_scalars/layout", &[], |layout| layout["category"].is_array());
-        let charts = layout["category"][0]["chart"].as_array().unwrap();
-        for (bound, measured) in [("sgld-certificate", "test/error"), ("sgld-stability-sharp", "gap/error")] {
-            let tags = json!([format!("^bound/{bound}$"), format!("^{measured}$")]);
+        let categories = layout["category"].as_array().unwrap();
+        let charts: Vec<_> = categories.iter().filter_map(|category| category["chart"].as_array()).flatten().collect();
+        assert_eq!(charts[0]["title"], "sgld-certificate against test/error");
+        assert_eq!(charts.last().unwrap()["title"], "finite-class against gap/error");
+        for bound in ["sgld-certificate", "sgld-stability-sharp"] {
+            let tags = json!([format!("^bound/{bound}$"), format!("^measured/{bound}$")]);
             assert!(charts.iter().any(|chart| chart["multiline"]["tag"] == tags), "{layout}");
         }
         for tag in charts.iter().flat_map(|chart| chart["multiline"]["tag"].as_array().unwrap()) {

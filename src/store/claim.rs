@@ -1,0 +1,144 @@
+//! Writes one run's folder, while holding its lock.
+
+use std::fs::{self, File, TryLockError};
+use std::ops::Deref;
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use super::checksum::{self, Checksum, Checksums};
+use super::folder::{CHECKPOINT, CONFIG, RECORD, SUMMARY, TRAINING, WEIGHTS};
+use super::output::is_unfinished;
+use super::{Durability, Record, RunFolder, tensors, write_atomically};
+use crate::bounds::Training;
+use crate::engine::State;
+use crate::error::{AtPath, Result};
+use crate::model::Model;
+use crate::plan::Run;
+use crate::summary::Summary;
+use crate::train::Snapshot;
+
+/// A run's folder, locked against other processes until this is dropped. The lock dies with its
+/// process.
+pub struct Claim {
+    folder: RunFolder,
+    _lock: File,
+}
+
+impl Deref for Claim {
+    type Target = RunFolder;
+
+    fn deref(&self) -> &RunFolder {
+        &self.folder
+    }
+}
+
+impl Claim {
+    /// `None` while another process holds the lock.
+    pub(super) fn lock(folder: &RunFolder) -> Result<Option<Self>> {
+        fs::create_dir_all(folder.path()).at(folder.path())?;
+        let path = folder.path().join(".lock");
+        // Windows cannot lock a file that was opened only for appending.
+        let lock = File::options().write(true).create(true).truncate(false).open(&path).at(&path)?;
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) => return Ok(None),
+            locked => locked.at(&path)?,
+        }
+        let claim = Self { folder: folder.clone(), _lock: lock };
+        claim.remove_files(is_unfinished)?;
+        Ok(Some(claim))
+    }
+
+    /// Stores the fields of `value` with a checksum, for [`RunFolder::read_json`] to read back.
+    pub fn write_json(&self, name: &str, value: impl Serialize, durability: Durability) -> Result<()> {
+        let json = serde_json::to_vec_pretty(&checksum::with_blank(value));
+        self.write_sealed(name, json, durability)
+    }
+
+    /// `files` are the config and the logs that go with `summary`, once they are written.
+    pub fn write_summary(&self, summary: &Summary, files: &Checksums, durability: Durability) -> Result<()> {
+        #[derive(Serialize)]
+        struct Stored<'a> {
+            #[serde(flatten)]
+            summary: &'a Summary,
+            files: &'a Checksums,
+        }
+        self.write_json(SUMMARY, Stored { summary, files }, durability)
+    }
+
+    /// Returns the checksum of `config.toml`, for the summary to list.
+    pub fn write_config(&self, run: &Run) -> Result<Checksums> {
+        #[derive(Serialize)]
+        struct Stored<'a> {
+            identity: &'a str,
+            #[serde(flatten)]
+            training: Training,
+        }
+        let training = Stored { identity: &run.identity, training: run.training() };
+        self.write_json(TRAINING, training, Durability::Cached)?;
+        let config = run.resolved.as_bytes();
+        write_atomically(&self.path().join(CONFIG), config, Durability::Cached)?;
+        Ok([(CONFIG.to_owned(), Checksum::of(config).text())].into())
+    }
+
+    pub fn write_checkpoint(&self, record: &Record, snapshot: &Snapshot) -> Result<()> {
+        let path = self.path().join(CHECKPOINT);
+        let mut bytes = tensors::encode_checkpoint(record, snapshot).at(&path)?;
+        checksum::seal(&mut bytes);
+        write_atomically(&path, &bytes, Durability::Synced)
+    }
+
+    /// Writes the final weights, and lists them in `record`.
+    pub fn write_weights(&self, record: &mut Record, model: &Model, state: &State) -> Result<()> {
+        let path = self.path().join(WEIGHTS);
+        let bytes = tensors::encode_weights(model, state, record.steps).at(&path)?;
+        let checksum = Checksum::of(&bytes).text();
+        // Other weights may be the user's, or those that another machine arrived at.
+        if self.has(WEIGHTS) && self.check_file(WEIGHTS, &checksum, u64::MAX).is_err() {
+            self.set_aside(WEIGHTS)?;
+        }
+        record.files.insert(WEIGHTS.to_owned(), checksum);
+        write_atomically(&path, &bytes, Durability::after_training(record.train_seconds))
+    }
+
+    /// Marks the end of training. All else in the folder can be written again from this, the steps
+    /// and the weights.
+    pub fn write_record(&self, record: &Record) -> Result<()> {
+        let json = serde_json::to_vec(&checksum::with_blank(record));
+        self.write_sealed(RECORD, json, Durability::after_training(record.train_seconds))
+    }
+
+    pub fn remove_checkpoint(&self) -> Result<()> {
+        self.remove_files(|name| name == CHECKPOINT)
+    }
+
+    /// Moves a file out of the way of the one that will replace it, and returns its new path.
+    pub(super) fn set_aside(&self, name: &str) -> Result<PathBuf> {
+        let path = self.path().join(name);
+        let mut aside = self.path().join(format!("{name}.replaced"));
+        let mut copies = 1;
+        while fs::symlink_metadata(&aside).is_ok() {
+            copies += 1;
+            aside.set_extension(format!("replaced-{copies}"));
+        }
+        fs::rename(&path, &aside).at(&path)?;
+        Ok(aside)
+    }
+
+    fn remove_files(&self, unwanted: impl Fn(&str) -> bool) -> Result<()> {
+        for entry in fs::read_dir(self.path()).at(self.path())?.flatten() {
+            if unwanted(&entry.file_name().to_string_lossy()) {
+                fs::remove_file(entry.path()).at(&entry.path())?;
+            }
+        }
+        Ok(())
+    }
+
+    fn write_sealed(&self, name: &str, json: serde_json::Result<Vec<u8>>, durability: Durability) -> Result<()> {
+        let path = self.path().join(name);
+        let mut bytes = json.at(&path)?;
+        bytes.push(b'\n');
+        checksum::seal(&mut bytes);
+        write_atomically(&path, &bytes, durability)
+    }
+}

@@ -1,0 +1,136 @@
+//! Decides what of a run's folder can be used. What cannot is named, and the run makes it again.
+
+use std::io::ErrorKind;
+
+use super::folder::{CHECKPOINT, Listing, RECORD, STEPS, SUMMARY, WEIGHTS};
+use super::{Claim, Record, events, steps};
+use crate::bounds::Training;
+use crate::error::{Error, Result};
+use crate::plan::Run;
+use crate::summary::Summary;
+use crate::train::Snapshot;
+
+/// How far the stored measurements take a run.
+pub enum Progress {
+    Unstarted,
+    Interrupted(Record, Snapshot),
+    /// It has finished or diverged.
+    Ended(Record),
+}
+
+pub struct Recovery<'a> {
+    pub folder: &'a Claim,
+    pub run: &'a Run,
+    /// Hears of each file that cannot be used.
+    pub warn: &'a dyn Fn(&str),
+}
+
+impl Recovery<'_> {
+    /// The stored summary, if the run had ended. Checks the files that go with it, too.
+    pub fn result(&self) -> Result<Option<Summary>> {
+        let Some(summary) = self.unless_damaged(self.folder.summary())?.flatten() else {
+            return Ok(None);
+        };
+        let files = self.folder.require_json::<Listing>(SUMMARY)?.files.unwrap_or_default();
+        for (name, listed) in &files {
+            self.unless_damaged(self.folder.check_file(name, listed, u64::MAX))?;
+        }
+        if !files.is_empty() {
+            self.unless_damaged::<Option<Training>>(self.folder.training())?;
+        }
+        let is_result = summary.status.is_final() && summary.identity == self.run.identity;
+        Ok(is_result.then_some(summary))
+    }
+
+    pub fn progress(&self) -> Result<Progress> {
+        let ended = self.unless_damaged(self.record())?.flatten();
+        let stored_any = ended.is_some();
+        if let Some(record) = ended.filter(|record| record.has_evaluations_of(self.run)) {
+            return Ok(Progress::Ended(record));
+        }
+        match self.unless_damaged(self.checkpoint())?.flatten() {
+            Some((record, snapshot)) if record.has_evaluations_of(self.run) => {
+                return Ok(Progress::Interrupted(record, snapshot));
+            }
+            None if !stored_any => {}
+            _ => (self.warn)("log.evals asks for new evaluations, so the run trains again"),
+        }
+        Ok(Progress::Unstarted)
+    }
+
+    /// The record of a run that has ended, with its steps and its weights checked.
+    fn record(&self) -> Result<Option<Record>> {
+        let Some(record) = self.folder.record()? else { return Ok(None) };
+        self.check_steps(&record, RECORD)?;
+        if !record.diverged && !record.files.contains_key(WEIGHTS) {
+            self.folder.weights(&record, &self.run.model)?;
+        }
+        Ok(Some(record))
+    }
+
+    fn checkpoint(&self) -> Result<Option<(Record, Snapshot)>> {
+        let Some((record, snapshot)) = self.folder.checkpoint()? else { return Ok(None) };
+        if !self.fits(&snapshot) {
+            return Err(self.folder.damaged(CHECKPOINT, "its tensors do not fit the run"));
+        }
+        self.check_steps(&record, CHECKPOINT)?;
+        Ok(Some((record, snapshot)))
+    }
+
+    /// Checks `record`, which was read from the file `name`, and the files that it lists. In
+    /// format 1 it lists none, and only their sizes can be checked.
+    fn check_steps(&self, record: &Record, name: &str) -> Result<()> {
+        let evaluated = record.evaluations.iter().map(|evaluation| evaluation.step);
+        if !evaluated.chain([record.steps, self.run.config.optimizer.steps]).is_sorted() {
+            return Err(self.folder.damaged(name, "its steps do not fit the run"));
+        }
+        self.folder.check_files(&record.files, record.steps)?;
+        match self.folder.path().join(STEPS).metadata() {
+            Ok(file) if file.len() >= steps::bytes_of(record.steps) => Ok(()),
+            Ok(_) => Err(self.folder.damaged(STEPS, "it is too short")),
+            Err(_) => Err(self.folder.missing(STEPS)),
+        }
+    }
+
+    /// Whether each tensor has the size that the engines take for granted.
+    fn fits(&self, snapshot: &Snapshot) -> bool {
+        let Run { config, model, .. } = self.run;
+        let weights = model.parameter_count();
+        let velocity = if config.optimizer.momentum as f32 == 0.0 { 0 } else { weights };
+        let most_chains = 1 + config.twin.map_or(0, |twin| twin.pairs);
+        let chains_fit = snapshot.chains.iter().all(|chain| {
+            let certificates = serde_json::json!(chain)["log_ratio_bits"].as_array().map(Vec::len);
+            chain.step <= config.optimizer.steps
+                && chain.state.weights.len() == weights
+                && chain.state.velocity.len() == velocity
+                && chain.state.statistics.len() == model.statistics_len()
+                && chain.state.debts.len() == certificates.unwrap_or(0) * weights
+        });
+        chains_fit && (1..=most_chains).contains(&snapshot.chains.len()) && [0, weights].contains(&snapshot.prior.len())
+    }
+
+    /// What was `read`, or `None` after a warning if a file is missing or damaged.
+    ///
+    /// What looks like damage may be the user's edit, so the file is kept under another name.
+    fn unless_damaged<T>(&self, read: Result<T>) -> Result<Option<T>> {
+        let error = match read {
+            Ok(value) => return Ok(Some(value)),
+            Err(error) => error,
+        };
+        let name = match &error {
+            Error::Io { path, source } if source.kind() == ErrorKind::InvalidData => {
+                path.file_name().unwrap_or_default().to_string_lossy()
+            }
+            _ => return Err(error),
+        };
+        // A checkpoint may still need the first steps, and TensorBoard would load a second copy of
+        // the events. Nobody edits either.
+        if self.folder.has(&name) && name != STEPS && !events::is_event_file(&name) {
+            let aside = self.folder.set_aside(&name)?;
+            (self.warn)(&format!("{error}, and keeps this one as {}", aside.display()));
+        } else {
+            (self.warn)(&error.to_string());
+        }
+        Ok(None)
+    }
+}
