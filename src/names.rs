@@ -68,3 +68,64 @@ pub fn number(value: f64) -> String {
         _ => format!("{value:.2e}"),
     }
 }
+
+/// An upper limit to about three figures. It is rounded up, so that the printed claim holds too.
+pub fn limit(value: f64) -> String {
+    rounded_up(value, number)
+}
+
+/// What `nearest` writes for `value`, raised by one in its last digit if it came out lower.
+pub(crate) fn rounded_up(value: f64, nearest: fn(f64) -> String) -> String {
+    let text = nearest(value);
+    let shown: f64 = text.parse().unwrap_or(value);
+    if shown >= value || value.is_nan() {
+        return text;
+    }
+    let (digits, exponent) = text.split_once('e').unwrap_or((&text, "0"));
+    let decimals = digits.split_once('.').map_or(0, |(_, decimals)| decimals.len() as i32);
+    let last_place = exponent.parse().unwrap_or(0) - decimals;
+    // A power of ten is read from text, since `powi` underflows before the smallest floats.
+    let unit = format!("1e{last_place}").parse().unwrap_or(f64::INFINITY);
+    nearest(shown.max(f64::MIN) + unit)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn a_limit_rounds_up_in_every_range() {
+        for (value, text) in [
+            (0.0, "0"),
+            (0.25, "0.250"),
+            (0.1, "0.100"),
+            (0.1231, "0.124"),
+            (0.01231, "0.0124"),
+            (0.9991, "1.000"),
+            (12.31, "12.4"),
+            (999.91, "1.00e3"),
+            (1231.0, "1.24e3"),
+            (1.231e-7, "1.24e-7"),
+            (9.991e-7, "1.00e-6"),
+            (-0.1239, "-0.123"),
+            (f64::INFINITY, "inf"),
+        ] {
+            assert_eq!(limit(value), text);
+        }
+        for value in (0..20_000).map(f64::from_bits).chain([1.791e308, f64::MAX, f64::MIN]) {
+            assert!(limit(value).parse::<f64>().unwrap() >= value, "{value:e}");
+        }
+    }
+
+    proptest! {
+        #[test]
+        fn a_limit_is_within_a_last_digit_above(value in 1.0..10.0, exponent in -8..8, far: bool) {
+            let value = value * 10f64.powi(if far { 37 * exponent } else { exponent });
+            let shown: f64 = limit(value).parse().unwrap();
+            let most = if (0.001..0.01).contains(&value) { value + 1e-4 } else { 1.01 * value };
+            prop_assert!(value <= shown && shown <= most, "{value} as {shown}");
+        }
+    }
+}

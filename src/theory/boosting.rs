@@ -162,7 +162,7 @@ impl Boosting {
 
         let within = ada.iter().chain(&gradient).filter(|round| round.weight_sum <= limit);
         let mut lesson = Lesson::new("boosting", STATEMENT, self, panels)
-            .with("bound", bound(limit), "bound on the ramp loss's gap while Σ|α| ≤ A")
+            .with_limit("bound", bound(limit), "bound on the ramp loss's gap while Σ|α| ≤ A")
             .with(
                 "observed",
                 within.map(|round| round.ramp_gap).fold(0.0, f64::max),
@@ -185,7 +185,11 @@ impl Boosting {
                     format!("{name}: training error at the end"),
                 );
         }
-        Ok(lesson.with("adaboost.last.train_bound", ada[rounds - 1].product, "bound on AdaBoost's training error"))
+        Ok(lesson.with_limit(
+            "adaboost.last.train_bound",
+            ada[rounds - 1].product,
+            "bound on AdaBoost's training error",
+        ))
     }
 }
 

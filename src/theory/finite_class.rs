@@ -136,15 +136,15 @@ impl FiniteClass {
 
         let gap = finite_class_gap(ln, n as f64, delta);
         Ok(Lesson::new("finite-class", STATEMENT, self, panels)
-            .with("bound", gap, "bound on every hypothesis's deviation")
+            .with_limit("bound", gap, "bound on every hypothesis's deviation")
             .with(
                 "observed",
                 high(&whole, |o| o.largest_deviation),
                 format!("the largest deviation, 1 - δ quantile of {trials} samples"),
             )
             .with("failure_rate", share(&whole, |o| o.largest_deviation > gap), "share of samples above the bound")
-            .with("signed_loss_bound", 2.0 * gap, "the bound for losses in [-1, 1]")
-            .with("excess_risk.bound", 2.0 * gap, "bound on ERM's excess over the best hypothesis")
+            .with_limit("signed_loss_bound", 2.0 * gap, "the bound for losses in [-1, 1]")
+            .with_limit("excess_risk.bound", 2.0 * gap, "bound on ERM's excess over the best hypothesis")
             .with("excess_risk.observed", high(&whole, |o| o.picked_risk - o.least_risk), "that excess, 1 - δ quantile")
             .with(
                 "mean_gap.erm",
@@ -152,7 +152,7 @@ impl FiniteClass {
                 "mean gap of the hypothesis that ERM picks",
             )
             .with("mean_gap.fixed", mean(&whole, |o| o.fixed_gap), "mean gap of a fixed hypothesis")
-            .with("consistent.bound", consistent(ln, n, delta), "bound on the error of a hypothesis that fits")
+            .with_limit("consistent.bound", consistent(ln, n, delta), "bound on the error of a hypothesis that fits")
             .with("consistent.observed", high(&whole, |o| o.worst_consistent), "the worst that fits, 1 - δ quantile")
             .noting(gap >= 1.0, "A bound of 1 or more is vacuous.")
             .noting(

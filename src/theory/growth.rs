@@ -131,15 +131,15 @@ impl Growth {
         };
         let counted = |counts: &[f64]| counts.get(n - 1).copied().unwrap_or(f64::NAN);
         let mut lesson = Lesson::new("growth", STATEMENT, self, classes.iter().map(panel).collect())
-            .with("bound", sauer(n, d), "Sauer's sum")
-            .with("ln_bound", ln_sauer(n, d), "its natural logarithm")
-            .with("polynomial_bound", ln_polynomial(n, d).map_or(f64::NAN, f64::exp), "(e n/d)^d")
+            .with_limit("bound", sauer(n, d), "Sauer's sum")
+            .with_limit("ln_bound", ln_sauer(n, d), "its natural logarithm")
+            .with_limit("polynomial_bound", ln_polynomial(n, d).map_or(f64::NAN, f64::exp), "(e n/d)^d")
             .with("observed", counted(&classes[3].2), "labelings by halfspaces in d - 1 dimensions");
         for (name, d, counts) in classes.iter().filter(|(.., counts)| !counts.is_empty()) {
             let shattered = (1..).zip(counts).take_while(|&(points, &count)| count == 2f64.powi(points)).count();
             lesson = lesson
                 .with(format!("{name}.shattered"), shattered as f64, format!("{name}: points shattered"))
-                .with(format!("{name}.bound"), sauer(n, *d), format!("{name}: Sauer's sum"))
+                .with_limit(format!("{name}.bound"), sauer(n, *d), format!("{name}: Sauer's sum"))
                 .with(format!("{name}.observed"), counted(counts), format!("{name}: labelings counted"));
         }
         Ok(lesson

@@ -5,6 +5,7 @@ use std::fmt;
 use serde_json::{Value, json};
 
 use crate::figure::{Figure, Panel};
+use crate::names::rounded_up;
 
 #[derive(Clone, Debug)]
 pub struct Lesson {
@@ -26,6 +27,8 @@ pub struct Finding {
     pub meaning: String,
     /// `None` if it was not simulated, does not apply, or is too large for a float.
     pub value: Option<f64>,
+    /// Whether it is an upper limit, and so is printed rounded up.
+    pub is_limit: bool,
 }
 
 impl Lesson {
@@ -39,9 +42,18 @@ impl Lesson {
         Self { statement, inputs: json!(inputs), findings: Vec::new(), notes: Vec::new(), figure }
     }
 
-    pub(super) fn with(mut self, key: impl Into<String>, value: f64, meaning: impl Into<String>) -> Self {
+    pub(super) fn with(self, key: impl Into<String>, value: f64, meaning: impl Into<String>) -> Self {
+        self.with_finding(key.into(), value, meaning.into(), false)
+    }
+
+    /// Adds a bound, or a number of examples that suffices.
+    pub(super) fn with_limit(self, key: impl Into<String>, value: f64, meaning: impl Into<String>) -> Self {
+        self.with_finding(key.into(), value, meaning.into(), true)
+    }
+
+    fn with_finding(mut self, key: String, value: f64, meaning: String, is_limit: bool) -> Self {
         let value = value.is_finite().then_some(value);
-        self.findings.push(Finding { key: key.into(), meaning: meaning.into(), value });
+        self.findings.push(Finding { key, meaning, value, is_limit });
         self
     }
 
@@ -83,8 +95,13 @@ impl fmt::Display for Lesson {
             inputs.map(|(name, value)| format!("--{} {}", name.replace('_', "-"), shown(value))).collect();
         writeln!(out, "With {}:\n", flags.join(" "))?;
         let width = self.findings.iter().map(|finding| finding.meaning.chars().count()).max().unwrap_or(0);
-        for Finding { meaning, value, .. } in &self.findings {
-            writeln!(out, "  {meaning:width$}  {:>10}", value.map_or("-".into(), four_digits))?;
+        for Finding { meaning, value, is_limit, .. } in &self.findings {
+            let text = match *value {
+                Some(value) if *is_limit => rounded_up(value, four_digits),
+                Some(value) => four_digits(value),
+                None => "-".into(),
+            };
+            writeln!(out, "  {meaning:width$}  {text:>10}")?;
         }
         self.notes.iter().try_for_each(|note| writeln!(out, "\n{note}"))
     }

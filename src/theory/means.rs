@@ -92,9 +92,9 @@ impl Means {
 
         let strayed = quantile(&paths, 1.0 - delta, |path| (path[path.len() - 1].1 - p).abs());
         Ok(Lesson::new("means", STATEMENT, self, panels)
-            .with("bound", radius(tosses), "bound on a coin's distance from p")
+            .with_limit("bound", radius(tosses), "bound on a coin's distance from p")
             .with("observed", strayed, format!("its 1 - δ quantile over {COINS} coins"))
-            .with("central_limit.bound", berry_esseen(n), "Berry-Esseen bound on the distance from the Gaussian")
+            .with_limit("central_limit.bound", berry_esseen(n), "Berry-Esseen bound on the distance from the Gaussian")
             .with(
                 "central_limit.observed",
                 distance_from_gaussian(&many),

@@ -131,8 +131,8 @@ impl PacBayes {
                 format!("the Bayes posterior's training error, mean of {trials} samples"),
             )
             .with("kl", mean(at_bayes, |q| q.divergence), "its KL divergence from the prior")
-            .with("bound", mean(at_bayes, |q| q.square_root_bound), "the square-root bound")
-            .with("kl_bound", mean(at_bayes, |q| q.kl_bound), "the kl bound")
+            .with_limit("bound", mean(at_bayes, |q| q.square_root_bound), "the square-root bound")
+            .with_limit("kl_bound", mean(at_bayes, |q| q.kl_bound), "the kl bound")
             .with("observed", mean(at_bayes, |q| q.risk), "its true error")
             .with(
                 "failure_rate",
@@ -140,7 +140,7 @@ impl PacBayes {
                 "share of samples where the square-root bound fails at any β",
             )
             .with("kl_failure_rate", fails(|q| q.kl_bound), "and where the kl bound does")
-            .with("vote.bound", 2.0 * mean(at_bayes, |q| q.risk), "twice the true error, which bounds the vote's")
+            .with_limit("vote.bound", 2.0 * mean(at_bayes, |q| q.risk), "twice the true error, which bounds the vote's")
             .with("vote.observed", mean(at_bayes, |q| q.vote_risk), "the vote's true error")
             .with("maximum_likelihood", risk_of(&most_likely), "true error of the maximum-likelihood threshold")
             .with("map", risk_of(&most_probable), "true error of the MAP threshold"))

@@ -118,8 +118,8 @@ impl Rectangles {
                 .with(Series::markers("simulated", seen));
 
         Ok(Lesson::new("rectangles", STATEMENT, self, vec![picture, failures])
-            .with("sample_size", needed, "examples that suffice")
-            .with("bound", failure_bound(needed, epsilon), "bound on the chance of an error above ε")
+            .with_limit("sample_size", needed, "examples that suffice")
+            .with_limit("bound", failure_bound(needed, epsilon), "bound on the chance of an error above ε")
             .with("observed", failure_rate(last), format!("share of {} samples with such an error", errors.len()))
             .with("mean_error", mean(&errors, |errors| errors[last]), "their mean error")
             .noting(errors.is_empty(), "Samples of that size are too large to simulate."))

@@ -125,7 +125,7 @@ impl Srm {
                 quantile(&many, 0.5, |fits| choice(fits) as f64),
                 format!("the class that SRM picks, median of {SAMPLES} samples"),
             )
-            .with("bound", mean(&many, |fits| bound(fits, choice(fits))), "mean bound on its true error")
+            .with_limit("bound", mean(&many, |fits| bound(fits, choice(fits))), "mean bound on its true error")
             .with("observed", mean(&many, |fits| fits[choice(fits)].risk), "its mean true error")
             .with("failure_rate", share(&many, fails), "share of samples where any class's bound fails")
             .with("erm.train", mean(&many, |fits| fits[LEVELS].training), "plain ERM's mean training error")

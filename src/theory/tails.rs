@@ -134,24 +134,24 @@ impl Tails {
         let tightest = chernoff(n, p, epsilon).min(chebyshev(n, p, epsilon));
         let reaches = |stray: f64| stray >= epsilon * (1.0 - 1e-12);
         Ok(Lesson::new("tails", STATEMENT, self, self.panels(above))
-            .with("bounds.markov", markov(p, epsilon), "Markov")
-            .with("bounds.chebyshev", chebyshev(n, p, epsilon), "Chebyshev")
-            .with("bounds.hoeffding", one_side, "Hoeffding")
-            .with("bounds.chernoff", chernoff(n, p, epsilon), "Chernoff")
-            .with("bound", tightest, "the least of these")
+            .with_limit("bounds.markov", markov(p, epsilon), "Markov")
+            .with_limit("bounds.chebyshev", chebyshev(n, p, epsilon), "Chebyshev")
+            .with_limit("bounds.hoeffding", one_side, "Hoeffding")
+            .with_limit("bounds.chernoff", chernoff(n, p, epsilon), "Chernoff")
+            .with_limit("bound", tightest, "the least of these")
             .with("exact", exact(n, p, epsilon), "exact chance of a mean of p + ε or more")
             .with("observed", above(epsilon), "simulated")
-            .with("two_sided.hoeffding", 2.0 * one_side, "either side: Hoeffding")
-            .with(
+            .with_limit("two_sided.hoeffding", 2.0 * one_side, "either side: Hoeffding")
+            .with_limit(
                 "two_sided.chernoff",
                 chernoff(n, p, epsilon) + chernoff(n, 1.0 - p, epsilon),
                 "either side: Chernoff",
             )
             .with("two_sided.exact", exact(n, p, epsilon) + exact(n, 1.0 - p, epsilon), "either side: exact")
             .with("two_sided.observed", above(epsilon) + below, "either side: simulated")
-            .with("ranges.bound", ranged, "in the ranges: Hoeffding")
+            .with_limit("ranges.bound", ranged, "in the ranges: Hoeffding")
             .with("ranges.observed", share(&strays, |&stray| reaches(stray)), "in the ranges: simulated")
-            .with("ranges.two_sided.bound", 2.0 * ranged, "in the ranges, either side: Hoeffding")
+            .with_limit("ranges.two_sided.bound", 2.0 * ranged, "in the ranges, either side: Hoeffding")
             .with(
                 "ranges.two_sided.observed",
                 share(&strays, |stray| reaches(stray.abs())),

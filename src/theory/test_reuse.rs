@@ -112,7 +112,7 @@ impl TestReuse {
 
         let [seen, fresh] = tables[tables.len() - 1];
         Ok(Lesson::new("test-reuse", STATEMENT, self, vec![memorizing, picking, shifting])
-            .with("naive_bound", naive, "bound on the gap of a fixed hypothesis")
+            .with_limit("naive_bound", naive, "bound on the gap of a fixed hypothesis")
             .with(
                 "fixed.failure_rate",
                 share(&gaps, |gaps| gaps[0] > naive),
@@ -120,7 +120,7 @@ impl TestReuse {
             )
             .with("memorizer.train", seen, "the memorizer's error on its examples")
             .with("memorizer.test", fresh, "and on fresh ones")
-            .with("bound", union, "union bound on the gap of the best model")
+            .with_limit("bound", union, "union bound on the gap of the best model")
             .with("observed", high_gap(last), "that gap, 1 - δ quantile")
             .with(
                 "naive_failure_rate",
@@ -128,7 +128,7 @@ impl TestReuse {
                 "share of test sets where the first bound fails for it",
             )
             .with("failure_rate", share(&gaps, |gaps| gaps[last] > union), "and where the union bound fails")
-            .with("shifted.promised", promised, "mean bound on the error, from a test before the shift")
+            .with_limit("shifted.promised", promised, "mean bound on the error, from a test before the shift")
             .with("shifted.risk", shifted_risk(shift), "true error after the shift")
             .with(
                 "shifted.failure_rate",

@@ -176,14 +176,14 @@ impl Vc {
 
         let (outcomes, gap) = (simulate(n), vc_gap(d as f64, n as f64, delta));
         let mut lesson = Lesson::new("vc", STATEMENT, self, vec![thresholds, nets, deep])
-            .with("bound", gap, "bound on the gap")
+            .with_limit("bound", gap, "bound on the gap")
             .with(
                 "observed",
                 high(&outcomes, |o| o.largest_gap),
                 format!("largest gap of any threshold, 1 - δ quantile of {} samples", outcomes.len()),
             )
             .with("failure_rate", share(&outcomes, |o| o.largest_gap > gap), "share of samples above the bound")
-            .with(
+            .with_limit(
                 "excess_risk.bound",
                 2.0 * vc_gap(d as f64, n as f64, delta / 2.0),
                 "bound on ERM's excess over the best",
@@ -194,8 +194,8 @@ impl Vc {
                 high(&outcomes, |o| o.grid_excess),
                 format!("the same among {GRID} thresholds fixed in advance"),
             )
-            .with("sample_size", sample_size(d as f64, epsilon, delta), "examples that bring the bound to ε")
-            .with(
+            .with_limit("sample_size", sample_size(d as f64, epsilon, delta), "examples that bring the bound to ε")
+            .with_limit(
                 "ln_covering_number",
                 ln_covering_number(depth, WIDTH, norm),
                 format!("ln of the covering number, at width {WIDTH}"),
@@ -204,8 +204,8 @@ impl Vc {
             lesson = lesson
                 .with(format!("nets.{name}.weights"), weights, format!("{shape}: weights E"))
                 .with(format!("nets.{name}.order"), (weights * weights.log2()).round(), "  E log₂ E")
-                .with(format!("nets.{name}.dimension"), dimension.floor(), "  VC dimension at most")
-                .with(format!("nets.{name}.bound"), bound, format!("  bound on the gap at n = {train_size}"));
+                .with_limit(format!("nets.{name}.dimension"), dimension.floor(), "  VC dimension at most")
+                .with_limit(format!("nets.{name}.bound"), bound, format!("  bound on the gap at n = {train_size}"));
         }
         Ok(lesson
             .noting(n < d, "With n below d the class may shatter the sample.")

@@ -24,6 +24,16 @@ fn every_listed_topic_runs_and_draws_its_figure() {
 }
 
 #[test]
+fn limits_are_printed_rounded_up_and_the_rest_to_the_nearest() {
+    // By mpmath these are 0.333333, 0.000335463, 2.12068e-7 and 2.44511e-8.
+    let (told, _) = Sandbox::new().exits(0, "theory tails --n 100 --p 0.1 --epsilon 0.2 --trials 1");
+    let told = told.split_whitespace().collect::<Vec<_>>().join(" ");
+    for words in ["Markov 0.3334", "Hoeffding 3.355e-4", "Chernoff 2.121e-7", "or more 2.445e-8"] {
+        assert!(told.contains(words), "{told}");
+    }
+}
+
+#[test]
 fn the_seed_fixes_the_simulation() {
     let sandbox = Sandbox::new();
     let observed = |seed: u64| json(&sandbox, &format!("tails --seed {seed} --out tails.svg"))["observed"].clone();
