@@ -2,8 +2,8 @@
 
 use gengap::Summary;
 use gengap::bounds::{self, BoundResult, Standing};
-use gengap::names::number;
-use gengap::repeats::{Pooled, Repeats, cell, result_columns, subject};
+use gengap::names::limit;
+use gengap::repeats::{Pooled, Repeats, bound_notes, cell, limit_cell, result_columns, subject};
 
 use super::text::Table;
 use super::trials;
@@ -34,8 +34,8 @@ fn results(settings: &[Repeats]) -> Table {
     let mut table = Table::new(&format!("<{}><", ">".repeat(columns.len())));
     let fit_title = if settings.iter().any(|setting| setting.steps_to_fit().is_some()) { "steps to fit" } else { "" };
     table.row(["run"].into_iter().chain(columns.iter().map(|&(title, _)| title)).chain([fit_title]));
-    for setting in settings {
-        let means = columns.iter().map(|&(_, quantity)| cell(setting.mean(quantity)));
+    for (index, setting) in settings.iter().enumerate() {
+        let means = columns.iter().map(|(_, cells)| cells[index].clone());
         let fit = setting.steps_to_fit().map(|mean| format!("{:.0}", mean.value)).unwrap_or_default();
         table.row([label(setting)].into_iter().chain(means).chain([fit, setting.unfinished()]));
     }
@@ -49,19 +49,19 @@ fn listed(settings: &[Repeats]) -> Table {
             table.row(["bound", "on the", "at most", "measured", "standing"]);
         }
         table.text(0, &label(setting));
-        let pooled: Vec<Pooled> = bounds::ALL.iter().filter_map(|bound| Pooled::of(setting, bound.id)).collect();
-        for Pooled { weakest, value, measured, .. } in pooled.iter().filter(|bound| bound.says_something()) {
+        let pooled = Pooled::all(setting);
+        for bound in pooled.iter().filter(|bound| bound.says_something()) {
             table.row([
-                format!("  {}", weakest.id),
-                subject(weakest),
-                cell(*value),
-                cell(*measured),
-                weakest.standing.to_string(),
+                format!("  {}", bound.weakest.id),
+                subject(bound.weakest),
+                limit_cell(bound.value),
+                cell(bound.measured),
+                bound.verdict(),
             ]);
         }
-        let vacuous = pooled.iter().filter(|bound| bound.vacuous);
+        let vacuous = pooled.iter().filter(|bound| !bound.says_something());
         let vacuous: Vec<_> =
-            vacuous.filter_map(|bound| Some(format!("{} {}", bound.weakest.id, number(bound.value?.value)))).collect();
+            vacuous.filter_map(|bound| Some(format!("{} {}", bound.weakest.id, limit(bound.value?.value)))).collect();
         if !vacuous.is_empty() {
             table.text(2, &format!("vacuous: {}", vacuous.join(", ")));
         }
@@ -69,12 +69,18 @@ fn listed(settings: &[Repeats]) -> Table {
     table
 }
 
-/// Why each bound of a lone setting is not certified.
+/// Why each bound of a lone setting is not certified. Of several settings, why any is refuted.
 fn reasons(settings: &[Repeats]) -> Table {
     let mut table = Table::new("<<<");
-    if let [setting] = settings {
-        for Pooled { weakest, .. } in bounds::ALL.iter().filter_map(|bound| Pooled::of(setting, bound.id)) {
-            weakest.reason.iter().for_each(|reason| table.row([&weakest.id, &weakest.standing.to_string(), reason]));
+    for setting in settings {
+        for bound in Pooled::all(setting) {
+            let Some(reason) = &bound.reason else { continue };
+            let id = &bound.weakest.id;
+            if settings.len() == 1 {
+                table.row([id, &bound.standing.to_string(), reason]);
+            } else if bound.is_refuted() {
+                table.text(0, &format!("{}: {id} is refuted: {reason}", label(setting)));
+            }
         }
     }
     table
@@ -90,9 +96,7 @@ fn side_by_side(settings: &[Repeats]) -> Vec<Table> {
         table.row(["on the".to_owned()].into_iter().chain(shown.iter().map(|bound| subject(bound))));
         for setting in settings {
             let cells = shown.iter().map(|bound| match Pooled::of(setting, &bound.id) {
-                Some(pooled) if pooled.says_something() => {
-                    cell(pooled.value) + if pooled.weakest.standing == Standing::Certified { "" } else { " (est.)" }
-                }
+                Some(pooled) if pooled.says_something() => limit_cell(pooled.value) + remark(&pooled),
                 Some(pooled) if pooled.vacuous => "vacuous".into(),
                 _ => "-".into(),
             });
@@ -103,6 +107,17 @@ fn side_by_side(settings: &[Repeats]) -> Vec<Table> {
     shown.chunks(BOUNDS_PER_TABLE).map(table).collect()
 }
 
+/// What follows a value that has no room for its whole standing.
+fn remark(bound: &Pooled) -> &'static str {
+    match bound.standing {
+        Standing::Refuted => " (REFUTED)",
+        Standing::Certified if bound.trivial => " (trivial)",
+        Standing::Certified => "",
+        _ if bound.trivial => " (est., trivial)",
+        _ => " (est.)",
+    }
+}
+
 fn legend(settings: &[Repeats]) -> Table {
     let mut table = Table::new("");
     let Some(first) = settings.iter().flat_map(Repeats::finished).next() else { return table };
@@ -110,8 +125,10 @@ fn legend(settings: &[Repeats]) -> Table {
         "A certified bound on one run holds with probability 1 - δ. One on a mean holds over samples and runs, so a \
          single run may exceed it. An estimate rests on something that the run observed but did not enforce.",
     ];
+    let notes = bound_notes(settings);
+    sentences.extend(notes.iter().map(String::as_str));
     if settings.iter().any(|setting| setting.runs.len() > 1) {
-        sentences.push("Figures are means over the repeats, ± a 95% confidence interval.");
+        sentences.push("Measured figures are means over the repeats, with a 95% confidence interval.");
     }
     if settings.iter().any(Repeats::share_one_sample) {
         sentences.push(
@@ -119,7 +136,6 @@ fn legend(settings: &[Repeats]) -> Table {
         );
     }
     if settings.len() > 1 {
-        sentences.push("To quote the best of several runs, set bounds.trials to their number.");
         sentences.push("`gengap check` says why the other bounds do not apply.");
     }
     table.text(0, &sentences.join(" "));
@@ -130,4 +146,28 @@ fn legend(settings: &[Repeats]) -> Table {
         }
     }
     table
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refuted_bound_shows_however_many_settings_there_are() {
+        let stored = include_str!("../../tests/fixtures/format-1/finished,seed=0/summary.json");
+        let run: Summary = serde_json::from_str(stored).unwrap();
+        for (settings, refuted, trivial) in [
+            (1, "0.590 0.530 REFUTED", "0.940 0.530 certified, trivial"),
+            (2, "0.590 0.530 REFUTED", "0.940 0.530 certified, trivial"),
+            (9, "0.590 (REFUTED)", "0.940 (trivial)"),
+        ] {
+            let mut runs: Vec<_> =
+                (0..settings).map(|group: u8| Summary { group: group.to_string(), ..run.clone() }).collect();
+            let holdout = runs[0].bounds.iter_mut().find(|bound| bound.id == "holdout").unwrap();
+            holdout.standing = Standing::Refuted;
+            holdout.reason = Some("a made-up reason".into());
+            let text = of(&runs).split_whitespace().collect::<Vec<_>>().join(" ");
+            assert!([refuted, trivial, "a made-up reason"].iter().all(|words| text.contains(words)), "{text}");
+        }
+    }
 }

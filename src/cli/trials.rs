@@ -1,7 +1,7 @@
 //! The tables that `run` adds for twin runs, and for many trials on a problem whose true error is known.
 
 use gengap::bounds::{self, Holds};
-use gengap::repeats::{Repeats, cell};
+use gengap::repeats::{Quantity, Range, Repeats, cell, limit_cell};
 use gengap::validity::Tally;
 
 use super::comparison::label;
@@ -17,13 +17,14 @@ pub fn twins(settings: &[Repeats]) -> Table {
             table.row(["twins", "distance", "mean at most", "normalised", "loss difference"]);
         }
         let at_random = setting.runs[0].setting("twin.meet").is_some_and(|meet| meet == "random");
+        let limit = setting.mean_in(Range::NON_NEGATIVE, |run| bounds::distance_bound(&run.bounds));
         let means = [
-            setting.mean(|run| Some(run.twins.as_ref()?.distance)),
-            setting.mean(|run| bounds::distance_bound(&run.bounds).filter(|_| at_random)),
-            setting.mean(|run| Some(run.twins.as_ref()?.normalised_distance)),
-            setting.mean(|run| Some(run.twins.as_ref()?.loss_difference)),
+            cell(setting.mean(Quantity::TWIN_DISTANCE)),
+            limit_cell(if at_random { limit } else { None }),
+            cell(setting.mean(Quantity::TWIN_NORMALISED)),
+            cell(setting.mean(Quantity::TWIN_LOSS)),
         ];
-        table.row([label(setting)].into_iter().chain(means.map(cell)));
+        table.row([label(setting)].into_iter().chain(means));
         if setting.finished().any(|run| run.twins.is_none()) {
             table.text(2, "a twin diverged, and its run is left out of these figures");
         }
@@ -50,17 +51,19 @@ pub fn validity(settings: &[Repeats]) -> Table {
                 }
                 Holds::Expectation => "on a mean".into(),
             };
-            let ([bound, truth], nearness) = (tally.means().map(cell), format!("{:.2}", tally.nearness()));
+            let [bound, truth] = tally.means();
+            let nearness = format!("{:.2}", tally.nearness());
             let verdict = if tally.refutes() { "REFUTED" } else { "stands" };
-            table.row([format!("  {id}"), bound, truth, failed, nearness, verdict.into()]);
+            table.row([format!("  {id}"), limit_cell(bound), cell(truth), failed, nearness, verdict.into()]);
         }
     }
     if any {
         table.text(0, "");
         table.text(
             0,
-            "Failures stand beside the number that δ allows on average. Nearest is the truth over the bound, in the \
-             worst trial or, for a bound on a mean, on average. A bound is refuted at the 0.1% level.",
+            "Failures stand beside the number that δ allows on average. Nearest is the truth over \
+             the bound, in the worst trial or, for a bound on a mean, on average. A bound at level \
+             δ shows its largest value. A bound is refuted at the 0.1% level.",
         );
     }
     table

@@ -40,7 +40,16 @@ pub(super) fn whisker(scene: &mut Scene, from: Pixel, to: Pixel, ink: Ink) {
 }
 
 pub(super) fn marker(scene: &mut Scene, (x, y): Pixel, style: Style) {
-    let size = if style.form == Form::Dots { 0.5 } else { 1.0 };
+    let colour = style.ink.colour();
+    let size = match style.form {
+        Form::Crosses => {
+            let stroke = |rise: f64| build_path(&[(x - 4.5, y - rise), (x + 4.5, y + rise)]);
+            return scene.add(Primitive::Path(Box::new(path(stroke(4.5) + &stroke(-4.5), colour, 2.2))));
+        }
+        Form::Rings => return scene.add(Primitive::Path(Box::new(path(circle((x, y), 7.0), colour, 1.2)))),
+        Form::Dots => 0.5,
+        _ => 1.0,
+    };
     let outline = match style.ink {
         Ink::Nth(index) => {
             // There is one shape fewer than there are colours, so that thirty pairs go by before one repeats.
@@ -49,15 +58,15 @@ pub(super) fn marker(scene: &mut Scene, (x, y): Pixel, style: Style) {
             let corner = |corner| towards((x, y), turn + TAU * corner as f64 / corners as f64, radius * size);
             build_path(&(0..corners).map(corner).collect::<Vec<_>>())
         }
-        Ink::Black | Ink::Grey => {
-            let radius = 3.0 * size;
-            let half = |across: f64| format!("a{radius} {radius} 0 1 0 {across} 0");
-            build_path(&[(x - radius, y)]) + &half(2.0 * radius) + &half(-2.0 * radius)
-        }
+        Ink::Black | Ink::Grey => circle((x, y), 3.0 * size),
     };
-    let colour = style.ink.colour();
     let fill = Some(if style.hollow { "#FFFFFF" } else { colour }.into());
     scene.add(Primitive::Path(Box::new(PathData { fill, ..path(outline + "Z", colour, 1.2 * size) })));
+}
+
+fn circle((x, y): Pixel, radius: f64) -> String {
+    let half = |across: f64| format!("a{radius} {radius} 0 1 0 {across} 0");
+    build_path(&[(x - radius, y)]) + &half(2.0 * radius) + &half(-2.0 * radius)
 }
 
 /// An arrowhead at `tip`, for a marker that lies `beyond` the panel.
@@ -91,6 +100,6 @@ impl Form {
     }
 
     pub(super) fn has_markers(self) -> bool {
-        matches!(self, Self::Markers | Self::MarkedLine | Self::Dots)
+        matches!(self, Self::Markers | Self::MarkedLine | Self::Dots | Self::Crosses | Self::Rings)
     }
 }

@@ -82,6 +82,10 @@ pub enum Form {
     MarkedLine,
     /// Small markers, for a cloud of data.
     Dots,
+    /// A cross for each point, whatever the ink.
+    Crosses,
+    /// A ring round each point, to single out markers of other series.
+    Rings,
     /// Touching bars up from zero, centred on evenly spaced points.
     Histogram,
 }

@@ -152,14 +152,22 @@ impl<'a> Frame<'a> {
         scene.add(Primitive::ClipStart { x: left, y: top, width, height, id });
         self.panel.series.iter().for_each(|series| self.draw_strokes(scene, series));
         scene.add(Primitive::ClipEnd);
-        for series in self.panel.series.iter().filter(|series| series.style.form.has_markers()) {
+        let mut marked: Vec<&Series> =
+            self.panel.series.iter().filter(|series| series.style.form.has_markers()).collect();
+        // A cross is a warning, which no other marker may cover.
+        marked.sort_by_key(|series| series.style.form == Form::Crosses);
+        for series in marked {
             for point in series.points.iter().filter(|point| point.is_finite()) {
                 let pixel = self.pixel(point.x, point.y);
                 let inside = self.nearest_inside(pixel);
                 if (inside.0 - pixel.0).hypot(inside.1 - pixel.1) < 0.01 {
                     marks::marker(scene, pixel, series.style);
-                } else {
-                    marks::arrowhead(scene, inside, pixel, series.style.ink);
+                    continue;
+                }
+                marks::arrowhead(scene, inside, pixel, series.style.ink);
+                // These say something of the point, which an arrowhead would not.
+                if matches!(series.style.form, Form::Crosses | Form::Rings) {
+                    marks::marker(scene, inside, series.style);
                 }
             }
         }

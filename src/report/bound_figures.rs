@@ -1,17 +1,16 @@
-//! Each bound against the quantity that it controls. Certified bounds are solid, and estimates hollow and dashed.
+//! Each bound against the quantity that it controls.
+//!
+//! Certified bounds are solid, estimates hollow and dashed, and refuted bounds crosses.
 
 use super::Exhibit;
 use super::curves::{Curves, Row};
-use super::plotting::{Along, heights, in_row, line_form, point, some_of, stem, value_axis, without_dust};
-use super::result_figures::{TEST_ERROR, TEST_LOSS};
-use super::study::{Setting, Study};
-use crate::bounds::{self, BoundResult, Classifier, Controls, Form, Standing};
+use super::plotting::{Along, heights, in_row, line_form, point, some_of_favouring, stem, value_axis, without_dust};
+use super::study::{Setting, Slice, Study};
+use crate::bounds::{self, BoundResult, Classifier, Controls, Form, Holds, Standing};
 use crate::figure::{self, Axis, Dash, Ink, Panel, Point, Series};
-use crate::repeats::{Mean, Pooled, Quantity, subject};
-use crate::summary::Summary;
+use crate::repeats::{Mean, Pooled, Quantity, Range, subject};
 
-const KEY: &str = "Certified bounds are solid; estimates are hollow or dashed. An arrowhead marks a value beyond the \
-    axis, such as a gap below zero on a logarithmic one.";
+const TRIVIAL: &str = "no better than the commonest class";
 /// Up to this many settings, each gets a panel that lists its bounds.
 const MOST_LISTED: usize = 2;
 const MOST_SLICES: usize = 3;
@@ -36,7 +35,7 @@ const SUBJECTS: [Subject; 4] = [
         label: "error",
         controls: Controls::Error,
         form: Form::Risk,
-        measured: TEST_ERROR,
+        measured: Quantity::TEST_ERROR,
         evaluated: |row| row.get("test_error"),
     },
     Subject {
@@ -44,7 +43,7 @@ const SUBJECTS: [Subject; 4] = [
         label: "true error − training error",
         controls: Controls::Error,
         form: Form::Gap,
-        measured: Summary::error_gap,
+        measured: Quantity::ERROR_GAP,
         evaluated: |row| Some(row.get("test_error")? - row.get("train_error")?),
     },
     Subject {
@@ -52,7 +51,7 @@ const SUBJECTS: [Subject; 4] = [
         label: "loss",
         controls: Controls::Loss,
         form: Form::Risk,
-        measured: TEST_LOSS,
+        measured: Quantity::TEST_LOSS,
         evaluated: |row| row.get("test_loss"),
     },
     Subject {
@@ -60,47 +59,86 @@ const SUBJECTS: [Subject; 4] = [
         label: "true loss − training loss",
         controls: Controls::Loss,
         form: Form::Gap,
-        measured: Summary::loss_gap,
+        measured: Quantity::LOSS_GAP,
         evaluated: |row| Some(row.get("test_loss")? - row.get("train_loss")?),
     },
 ];
 
+/// The caption's account of the marks that `settings` are drawn with.
+fn key_to(settings: &[&Setting]) -> String {
+    let mut key = "Certified bounds are solid; estimates are hollow or dashed.".to_owned();
+    if settings.iter().any(|setting| setting.has_refuted_bound()) {
+        key += " A cross is a bound that the test set refutes.";
+    }
+    if settings.iter().any(|setting| setting.repeats.runs.len() > 1) {
+        key += " Over repeats, a bound at level δ shows its largest value, and all else its mean.";
+    }
+    key + " An arrowhead marks a value beyond the axis, such as a gap below zero on a logarithmic one."
+}
+
+/// Draws `series` as rings round the bounds that are trivial.
+fn ringed(mut series: Series) -> Series {
+    series.style.form = figure::Form::Rings;
+    series.points.iter_mut().for_each(|point| point.interval = None);
+    series.ink(Ink::Grey)
+}
+
 /// One bound in one standing, which is drawn as one series.
 struct Line<'a> {
     sample: &'a BoundResult,
+    standing: Standing,
+    /// Whether its values are the largest over repeats.
+    is_largest: bool,
     /// The same for a bound throughout the report.
     ink: usize,
 }
 
 impl Line<'_> {
     fn label(&self) -> String {
-        format!("{}{}", self.sample.id, if self.sample.standing == Standing::Estimate { " (estimate)" } else { "" })
+        let id = &self.sample.id;
+        match (self.standing, self.is_largest) {
+            (Standing::Certified, false) => id.clone(),
+            (Standing::Certified, true) => format!("{id} (largest)"),
+            (standing, false) => format!("{id} ({standing})"),
+            (standing, true) => format!("{id} ({standing}, largest)"),
+        }
     }
 
-    fn styled(&self, series: Series) -> Series {
-        let series = series.colour(self.ink);
-        if self.sample.standing == Standing::Estimate { series.hollow().dash(Dash::Dashed) } else { series }
+    fn styled(&self, mut series: Series) -> Series {
+        match self.standing {
+            Standing::Refuted => series.style.form = figure::Form::Crosses,
+            Standing::Estimate => series = series.hollow().dash(Dash::Dashed),
+            Standing::Certified | Standing::NotApplicable => {}
+        }
+        series.colour(self.ink)
     }
 
     fn pooled<'a>(&self, setting: &Setting<'a>) -> Option<Pooled<'a>> {
-        Pooled::of(&setting.repeats, &self.sample.id).filter(|pooled| pooled.weakest.standing == self.sample.standing)
+        Pooled::of(&setting.repeats, &self.sample.id).filter(|pooled| pooled.standing == self.standing)
     }
 
     /// A value that overflowed is still drawn, as an arrowhead.
     fn value(&self, setting: &Setting) -> Option<Mean> {
         self.pooled(setting)?.value.map(|mean| Mean { value: mean.value.min(f64::MAX), ..mean })
     }
+
+    /// The value, if it gets a ring. A vacuous one is in the shaded region already.
+    fn trivial_value(&self, setting: &Setting) -> Option<Mean> {
+        self.pooled(setting).filter(Pooled::is_only_trivial)?.value
+    }
 }
 
 impl Subject {
     fn lines<'a>(&self, settings: &[&Setting<'a>]) -> Vec<Line<'a>> {
         let ours = bounds::ALL.iter().filter(|bound| (bound.controls, bound.form) == (self.controls, self.form));
+        let repeated = settings.iter().any(|setting| setting.repeats.runs.len() > 1);
         let mut lines = Vec::new();
         for (ink, bound) in ours.enumerate() {
-            for standing in [Standing::Certified, Standing::Estimate] {
+            let is_largest = repeated && bound.holds == Holds::Probability;
+            for standing in [Standing::Certified, Standing::Estimate, Standing::Refuted] {
                 let mut each = settings.iter().filter_map(|setting| Pooled::of(&setting.repeats, bound.id));
-                let found = each.find(|pooled| pooled.weakest.standing == standing && pooled.value.is_some());
-                lines.extend(found.map(|pooled| Line { sample: pooled.weakest, ink }));
+                let found = each.find(|pooled| pooled.standing == standing && pooled.value.is_some());
+                lines.extend(found.map(|pooled| Line { sample: pooled.weakest, standing, is_largest, ink }));
             }
         }
         lines
@@ -143,52 +181,69 @@ fn listed(settings: &[&Setting]) -> Option<Exhibit> {
             Series::markers(label, lines.iter().enumerate().map(|(row, line)| in_row(row as f64, mean(line))))
         };
         let in_standing =
-            |standing| move |line: &Line| line.value(setting).filter(|_| line.sample.standing == standing);
+            |standing| move |line: &Line| if line.standing == standing { line.value(setting) } else { None };
+        let mut refuted = marks("refuted", &in_standing(Standing::Refuted)).colour(1);
+        refuted.style.form = figure::Form::Crosses;
         let series = [
             marks("certified", &in_standing(Standing::Certified)).colour(0),
             marks("estimate", &in_standing(Standing::Estimate)).colour(1).hollow(),
+            refuted,
+            ringed(marks(TRIVIAL, &|line| line.trivial_value(setting))),
             marks("measured", &|line| line.pooled(setting)?.measured),
         ];
         let values = series.iter().flat_map(|series| &series.points).map(|point| point.x);
-        let rows = lines.iter().map(|line| format!("{}: {}", line.sample.id, subject(line.sample))).collect();
+        let row = |line: &Line| {
+            let largest = if line.is_largest { " (largest)" } else { "" };
+            format!("{}{largest}: {}", line.sample.id, subject(line.sample))
+        };
+        let rows = lines.iter().map(row).collect();
         Panel::new(&setting.label, axis(&controls.to_string(), controls, values), Axis::rows(rows))
             .with_all(series.clone())
     };
     let panels = [Controls::Error, Controls::Loss]
         .into_iter()
         .flat_map(|controls| settings.iter().map(move |setting| panel(setting, controls)));
-    Exhibit::new("bounds", "Each bound beside what it limits", KEY, panels.collect())
+    Exhibit::new("bounds", "Each bound beside what it limits", key_to(settings), panels.collect())
 }
 
 fn scattered(settings: &[&Setting]) -> Option<Exhibit> {
-    let (settings, left_out) = some_of(settings.to_vec(), 300, "settings");
+    let (settings, left_out) =
+        some_of_favouring(settings.to_vec(), 300, "settings", |setting| setting.has_refuted_bound());
     let panel = |subject: &Subject| {
-        let cloud = |line: &Line| {
+        let form = if settings.len() > 40 { figure::Form::Dots } else { figure::Form::Markers };
+        let cloud = |label: &str, line: &Line, value: fn(&Line, &Setting) -> Option<Mean>| {
             let at = |setting: &&Setting| {
-                Some(Point {
-                    interval: None,
-                    ..point(without_dust(line.pooled(setting)?.measured?.value), line.value(setting))
-                })
+                let measured = without_dust(line.pooled(setting)?.measured?.value);
+                Some(Point { interval: None, ..point(measured, Some(value(line, setting)?)) })
             };
-            let form = if settings.len() > 40 { figure::Form::Dots } else { figure::Form::Markers };
-            line.styled(Series::new(form, line.label(), settings.iter().filter_map(at)))
+            Series::new(form, label, settings.iter().filter_map(at))
         };
-        let clouds: Vec<Series> = subject.lines(&settings).iter().map(cloud).collect();
+        let mut clouds = Vec::new();
+        let mut trivial = Vec::new();
+        for line in subject.lines(&settings) {
+            clouds.push(line.styled(cloud(&line.label(), &line, |line, setting| line.value(setting))));
+            trivial.extend(cloud("", &line, |line, setting| line.trivial_value(setting)).points);
+        }
         let mut measured: Vec<f64> = clouds.iter().flat_map(|cloud| &cloud.points).map(|point| point.x).collect();
         measured.sort_by(f64::total_cmp);
         let diagonal =
             Series::line("bound = measured", measured.iter().filter(|x| **x > 0.0).map(|&x| (x, x))).ink(Ink::Grey);
         let across = value_axis("measured", measured.iter().copied());
+        if !trivial.is_empty() {
+            clouds.push(ringed(Series::markers(TRIVIAL, trivial)));
+        }
         subject.panel(clouds, diagonal, |axis, series| {
             Panel::new(subject.title, across.clone(), Axis { label: "bound".into(), ..axis }).with_all(series)
         })
     };
-    let caption = format!("A point for each setting and bound. {KEY}{left_out}");
+    let caption = format!("A point for each setting and bound. {}{left_out}", key_to(&settings));
     Exhibit::new("bounds", "Each bound against what it limits", caption, SUBJECTS.iter().filter_map(panel).collect())
 }
 
 fn against(study: &Study, key: &str) -> Option<Exhibit> {
-    let (slices, left_out) = some_of(study.slices(key), MOST_SLICES, "combinations of the other settings");
+    let refuted = |slice: &Slice| slice.settings.iter().any(|setting| setting.has_refuted_bound());
+    let (slices, left_out) =
+        some_of_favouring(study.slices(key), MOST_SLICES, "combinations of the other settings", refuted);
     let (along, mut panels) = (Along::new(key, &slices), Vec::new());
     let mut pairs: Vec<_> =
         (0..slices.len()).flat_map(|slice| (0..SUBJECTS.len()).map(move |subject| (subject, slice))).collect();
@@ -202,6 +257,9 @@ fn against(study: &Study, key: &str) -> Option<Exhibit> {
             .iter()
             .map(|line| line.styled(along.series(&line.label(), slice, |setting| line.value(setting))))
             .collect();
+        for line in &lines {
+            series.push(ringed(along.series(TRIVIAL, slice, |setting| line.trivial_value(setting))));
+        }
         for line in lines.iter().filter(|line| line.sample.classifier == Classifier::Stochastic) {
             let noisy = along.series("measured, noisy weights", slice, |setting| line.pooled(setting)?.measured);
             series.push(noisy.ink(Ink::Grey));
@@ -210,10 +268,11 @@ fn against(study: &Study, key: &str) -> Option<Exhibit> {
         let title = if slices.len() > 1 { &slice.label } else { subject.title };
         panels.extend(subject.panel(series, measured, |axis, series| along.panel(title, axis, series)));
     }
+    let drawn: Vec<&Setting> = slices.iter().flat_map(|slice| slice.settings.iter().copied()).collect();
     Exhibit::new(
         &format!("bounds-by-{}", stem(key)),
         format!("Bounds against {key}"),
-        format!("{KEY}{left_out}"),
+        key_to(&drawn) + &left_out,
         panels,
     )
 }
@@ -222,6 +281,7 @@ fn against(study: &Study, key: &str) -> Option<Exhibit> {
 fn by_step(study: &Study) -> Option<Exhibit> {
     let [setting] = &study.settings[..] else { return None };
     let curves = Curves::of(study, setting);
+    let majority = setting.repeats.mean(Quantity::share(|run| run.majority_error));
     let marked = |mut series: Series| {
         // Before the first step most bounds are zero, which a logarithmic axis cannot show.
         series.points.retain(|point| point.x > 0.0);
@@ -229,13 +289,27 @@ fn by_step(study: &Study) -> Option<Exhibit> {
         series
     };
     let panel = |subject: &Subject| {
-        let series = subject
-            .lines(&[setting])
-            .into_iter()
-            .map(|line| line.styled(marked(curves.line(&line.label(), &line.sample.id))));
-        let panel = |axis, series| Panel::new(subject.title, Axis::linear("step"), axis).with_all(series);
-        subject.panel(series.collect(), marked(curves.series("measured", subject.evaluated)), panel)
+        let lines = subject.lines(&[setting]);
+        let mut series: Vec<Series> =
+            lines.iter().map(|line| line.styled(marked(curves.bound(&line.label(), line.sample)))).collect();
+        if let Some(majority) = majority
+            && subject.controls == Controls::Error
+            && heights(&series).any(f64::is_finite)
+        {
+            let edge = |row: &Row| {
+                Some(majority.value - if subject.form == Form::Gap { row.get("train_error")? } else { 0.0 })
+            };
+            let mut edge = curves.series("no better than the commonest class from here up", Range::ANY, edge);
+            edge.points.retain(|point| point.x > 0.0);
+            edge.points.iter_mut().for_each(|point| point.interval = None);
+            series.push(edge.ink(Ink::Grey).dash(Dash::Dashed));
+        }
+        let measured = marked(curves.series("measured", subject.measured.range, subject.evaluated));
+        subject.panel(series, measured, |axis, series| {
+            Panel::new(subject.title, Axis::linear("step"), axis).with_all(series)
+        })
     };
-    let caption = format!("Each value holds for its own step, had that step been fixed in advance. {KEY}");
+    let caption =
+        format!("Each value holds for its own step, had that step been fixed in advance. {}", key_to(&[setting]));
     Exhibit::new("bounds-by-step", "Bounds during training", caption, SUBJECTS.iter().filter_map(panel).collect())
 }

@@ -7,8 +7,9 @@ use std::rc::Rc;
 use super::Exhibit;
 use super::plotting::{MOST_LINES, heights, nth, point, some_of, value_axis};
 use super::study::{Setting, Study};
+use crate::bounds::BoundResult;
 use crate::figure::{Axis, Dash, Form, Panel, Point, Series};
-use crate::repeats::Mean;
+use crate::repeats::{Mean, Range};
 use crate::summary::Summary;
 
 const MOST_POINTS: usize = 400;
@@ -60,17 +61,34 @@ impl Curves {
         Self { label, steps: some_of(steps.into_iter().collect(), MOST_POINTS, "steps").0 }
     }
 
-    /// The mean over the runs of `quantity`, at each step that has it.
-    pub fn series(&self, label: &str, quantity: impl Fn(&Row) -> Option<f64>) -> Series {
+    /// What `pool` makes of the runs' values of `quantity`, at each step that has it.
+    fn pooled(
+        &self,
+        label: &str,
+        quantity: impl Fn(&Row) -> Option<f64>,
+        pool: impl Fn(&[f64]) -> Option<Mean>,
+    ) -> Series {
         let at = |(step, rows): &(usize, Vec<Row>)| {
-            Mean::of(&rows.iter().filter_map(&quantity).collect::<Vec<_>>()).map(|mean| point(*step as f64, Some(mean)))
+            let values: Vec<f64> = rows.iter().filter_map(&quantity).collect();
+            Some(point(*step as f64, Some(pool(&values)?)))
         };
         let points: Vec<_> = self.steps.iter().filter_map(at).collect();
         Series::new(if points.len() == 1 { Form::Markers } else { Form::Line }, label, points)
     }
 
+    /// The mean over the runs of `quantity`, which lies in `range`.
+    pub fn series(&self, label: &str, range: Range, quantity: impl Fn(&Row) -> Option<f64>) -> Series {
+        self.pooled(label, quantity, |values| Mean::of(values, range))
+    }
+
+    /// The mean of a column of errors, accuracies, losses or distances.
     pub fn line(&self, label: &str, column: &str) -> Series {
-        self.series(label, |row| row.get(column))
+        let is_share = column.ends_with("_error") || column.ends_with("_accuracy");
+        self.series(label, if is_share { Range::SHARE } else { Range::NON_NEGATIVE }, |row| row.get(column))
+    }
+
+    pub fn bound(&self, label: &str, bound: &BoundResult) -> Series {
+        self.pooled(label, |row| row.get(&bound.id), |values| Mean::of_bound(values, bound.holds))
     }
 }
 
@@ -130,7 +148,8 @@ fn twins(study: &Study) -> Option<Exhibit> {
         }
     }
     let gap = |row: &Row| Some(row.get("test_loss")? - row.get("train_loss")?);
-    let gaps = curves.iter().enumerate().map(|(index, curves)| nth(curves.series(&curves.label, gap), index));
+    let gaps =
+        curves.iter().enumerate().map(|(index, curves)| nth(curves.series(&curves.label, Range::ANY, gap), index));
     // A limit may be far above the distances. Without one, a linear axis shows better how they grow.
     let axis = if distances.len() > curves.len() {
         value_axis("‖w − w′‖", heights(&distances))

@@ -9,6 +9,8 @@ mod ranking;
 mod result_figures;
 mod study;
 mod tables;
+#[cfg(test)]
+mod tests;
 mod tidy;
 
 use std::borrow::Cow;

@@ -25,6 +25,7 @@ pub fn render(study: &Study, exhibits: &[Exhibit], absent: &[String]) -> String 
         "absent": absent,
         "notes": notes,
         "most_lines": MOST_LINES,
+        "refuted": tables::refuted(study),
         "results": tables::results(study),
         "figures": exhibits,
         "tables": [tables::bounds(study), tables::ranking(study), tables::reasons(study), tables::shared_settings(study)],

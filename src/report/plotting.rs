@@ -1,5 +1,7 @@
 //! What the report's figures share: points with intervals, axes for swept keys, and how many lines fit in a panel.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
 use super::study::{Setting, Slice, compare, distinct};
@@ -12,7 +14,7 @@ pub const MOST_LINES: usize = 12;
 pub const MOST_ROWS: usize = 40;
 
 pub fn point(x: f64, mean: Option<Mean>) -> Point {
-    let interval = mean.and_then(|mean| Some((mean.value - mean.margin?, mean.value + mean.margin?)));
+    let interval = mean.and_then(|mean| mean.interval());
     Point { x, y: mean.map_or(f64::NAN, |mean| without_dust(mean.value)), interval }
 }
 
@@ -39,13 +41,23 @@ pub fn nth(series: Series, index: usize) -> Series {
 
 /// At most `most` of `items`, evenly spread, and a sentence for the caption if that is not all of them.
 pub fn some_of<T>(items: Vec<T>, most: usize, noun: &str) -> (Vec<T>, String) {
+    some_of_favouring(items, most, noun, |_| false)
+}
+
+/// The same, but no item is kept in place of a `favoured` one.
+pub fn some_of_favouring<T>(items: Vec<T>, most: usize, noun: &str, favoured: impl Fn(&T) -> bool) -> (Vec<T>, String) {
     let count = items.len();
     if count <= most {
         return (items, String::new());
     }
-    let kept = |index: &usize| (0..most).any(|turn| turn * (count - 1) / (most - 1) == *index);
-    let items = items.into_iter().enumerate().filter(|(index, _)| kept(index)).map(|(_, item)| item).collect();
-    (items, format!(" {most} of the {count} {noun} are drawn; the CSV files have them all."))
+    let (first, others): (Vec<usize>, Vec<usize>) = (0..count).partition(|&index| favoured(&items[index]));
+    let mut kept = HashSet::new();
+    for places in [first, others] {
+        let room = places.len().min(most - kept.len());
+        kept.extend((0..room).map(|turn| places[turn * (places.len() - 1) / (room - 1).max(1)]));
+    }
+    let items = items.into_iter().enumerate().filter(|(index, _)| kept.contains(index)).map(|(_, item)| item);
+    (items.collect(), format!(" {most} of the {count} {noun} are drawn; the CSV files have them all."))
 }
 
 /// Whether the positive `values` span more than this `ratio`.

@@ -3,10 +3,10 @@
 use super::Exhibit;
 use super::curves::Curves;
 use super::plotting::{Along, MOST_LINES, nth, some_of};
-use super::result_figures::{TEST_ERROR, paired};
+use super::result_figures::paired;
 use super::study::{Setting, Study};
 use crate::figure::{Axis, Panel};
-use crate::repeats::Mean;
+use crate::repeats::{Mean, Quantity};
 
 const NOISE: &str = "data.label_noise";
 
@@ -50,8 +50,8 @@ pub fn figure(study: &Study) -> Option<Exhibit> {
     let errors = paired(
         &along,
         &slices,
-        ("labels as corrupted", TEST_ERROR),
-        ("true labels", |run| run.test_clean.or(run.test)?.error),
+        ("labels as corrupted", Quantity::TEST_ERROR),
+        ("true labels", Quantity::share(|run| run.test_clean.or(run.test)?.error)),
     );
     let error = along.panel("(c) Test error", Axis::linear("test error").starting_at(0.0).ending_at(1.0), errors);
 

@@ -2,15 +2,9 @@
 
 use super::Exhibit;
 use super::plotting::{Along, MOST_LINES, MOST_ROWS, heights, in_row, nth, some_of, stem, value_axis};
-use super::study::{Setting, Slice, Study};
+use super::study::{LEVEL_KEYS, Setting, Slice, Study};
 use crate::figure::{Axis, Dash, Ink, Panel, Point, Series};
 use crate::repeats::{Mean, Quantity};
-use crate::summary::Summary;
-
-pub const TRAIN_ERROR: Quantity = |run| run.train?.error;
-pub const TEST_ERROR: Quantity = |run| run.test?.error;
-pub const TRAIN_LOSS: Quantity = |run| Some(run.train?.loss);
-pub const TEST_LOSS: Quantity = |run| Some(run.test?.loss);
 
 pub fn all(study: &Study) -> Vec<Exhibit> {
     by_case(study).into_iter().chain(study.keys().into_iter().filter_map(|key| against(study, key))).collect()
@@ -41,22 +35,20 @@ pub fn each_slice(along: &Along, slices: &[Slice], mean: impl Fn(&Setting) -> Op
 
 fn against(study: &Study, key: &str) -> Option<Exhibit> {
     let (slices, left_out) = some_of(study.slices(key), MOST_LINES / 2, "lines");
-    if slices.is_empty() {
+    if slices.is_empty() || LEVEL_KEYS.contains(&key) {
         return None;
     }
     let along = Along::new(key, &slices);
-    let classifies = study.runs().any(|run| TRAIN_ERROR(run).is_some());
-    let gap = if classifies { Summary::error_gap } else { Summary::loss_gap };
-    let losses = paired(&along, &slices, ("test", TEST_LOSS), ("training", TRAIN_LOSS));
+    let classifies = study.runs().any(|run| (Quantity::TRAIN_ERROR.of)(run).is_some());
+    let gap = if classifies { Quantity::ERROR_GAP } else { Quantity::LOSS_GAP };
+    let losses = paired(&along, &slices, ("test", Quantity::TEST_LOSS), ("training", Quantity::TRAIN_LOSS));
     let fits = each_slice(&along, &slices, |setting| setting.repeats.steps_to_fit());
-    let twins = each_slice(&along, &slices, |setting| {
-        setting.repeats.mean(|run| Some(run.twins.as_ref()?.normalised_distance))
-    });
+    let twins = each_slice(&along, &slices, |setting| setting.repeats.mean(Quantity::TWIN_NORMALISED));
     let panels = vec![
         along.panel(
             "Error",
             Axis::linear("error").starting_at(0.0),
-            paired(&along, &slices, ("test", TEST_ERROR), ("training", TRAIN_ERROR)),
+            paired(&along, &slices, ("test", Quantity::TEST_ERROR), ("training", Quantity::TRAIN_ERROR)),
         ),
         along.panel(
             "Gap",
@@ -77,12 +69,11 @@ fn against(study: &Study, key: &str) -> Option<Exhibit> {
 
 /// Our errors for each case, beside the published ones.
 fn by_case(study: &Study) -> Option<Exhibit> {
-    let published: [Quantity; 2] =
-        [|run| run.setting("published.train_error")?.as_f64(), |run| run.setting("published.test_error")?.as_f64()];
+    let published = [Quantity::PUBLISHED_TRAIN, Quantity::PUBLISHED_TEST];
     if study.settings.len() == 1 {
         return None;
     }
-    let has_reference = study.runs().any(|run| published.iter().any(|quantity| quantity(run).is_some()));
+    let has_reference = study.runs().any(|run| published.iter().any(|quantity| (quantity.of)(run).is_some()));
     if !has_reference && study.settings.iter().all(|setting| setting.family == study.settings[0].family) {
         return None;
     }
@@ -94,17 +85,19 @@ fn by_case(study: &Study) -> Option<Exhibit> {
         )
     };
     let rows = || Axis::rows(settings.iter().map(|setting| setting.label.clone()).collect());
-    let panel = if study.runs().any(|run| TRAIN_ERROR(run).is_some()) {
+    let panel = if study.runs().any(|run| (Quantity::TRAIN_ERROR.of)(run).is_some()) {
         Panel::new("Error", Axis::linear("error").starting_at(0.0), rows())
             .with_all(
                 [marks("published: training", published[0]).hollow(), marks("published: test", published[1])]
                     .map(|series| nudged(series.ink(Ink::Nth(1)))),
             )
             .with_all(
-                [marks("training", TRAIN_ERROR).hollow(), marks("test", TEST_ERROR)].map(|series| series.colour(0)),
+                [marks("training", Quantity::TRAIN_ERROR).hollow(), marks("test", Quantity::TEST_ERROR)]
+                    .map(|series| series.colour(0)),
             )
     } else {
-        let losses = [marks("training", TRAIN_LOSS).hollow().colour(0), marks("test", TEST_LOSS).colour(0)];
+        let losses =
+            [marks("training", Quantity::TRAIN_LOSS).hollow().colour(0), marks("test", Quantity::TEST_LOSS).colour(0)];
         let values = losses.iter().flat_map(|series| &series.points).map(|point| point.x);
         Panel::new("Loss", value_axis("loss", values), rows()).with_all(losses.clone())
     };

@@ -9,7 +9,7 @@ use std::path::Path;
 use serde_json::{Map, Value};
 
 use crate::names;
-use crate::repeats::Repeats;
+use crate::repeats::{Pooled, Repeats};
 use crate::summary::{Status, Summary};
 
 pub struct Study<'a> {
@@ -26,7 +26,7 @@ pub struct Setting<'a> {
     pub axes: Map<String, Value>,
     /// No two settings have the same.
     pub label: String,
-    /// The dotted keys of its config that bear on training.
+    /// The dotted keys of its config that bear on its results.
     pub config: Map<String, Value>,
 }
 
@@ -44,10 +44,23 @@ pub fn flattened(config: &Value) -> impl Iterator<Item = (String, &Value)> {
     })
 }
 
-fn bears_on_training(key: &str) -> bool {
-    let section = key.split_once('.').map(|(section, _)| section);
-    section.is_some_and(|section| !["log", "published"].contains(&section))
-        && !["bounds.delta", "bounds.trials"].contains(&key)
+/// The keys that set the bounds' level, and have no effect on training.
+pub const LEVEL_KEYS: [&str; 2] = ["bounds.delta", "bounds.trials"];
+
+/// Whether `key` is part of the setting that `runs` are the repeats of.
+fn describes(runs: &[&Summary], key: &str) -> bool {
+    match key {
+        // A data seed that follows the run's differs between repeats.
+        "data.seed" => runs.iter().any(|run| run.setting(key) != run.setting("seed")),
+        // Unless it is swept, this follows the number of runs in whichever command came last.
+        "bounds.trials" => runs[0].swept.contains_key(key),
+        "bounds.delta" => runs.iter().all(|run| run.setting(key) == runs[0].setting(key)),
+        _ => bears_on_results(key),
+    }
+}
+
+fn bears_on_results(key: &str) -> bool {
+    key.split_once('.').is_some_and(|(section, _)| !["log", "published"].contains(&section))
 }
 
 pub fn seed(run: &Summary) -> u64 {
@@ -95,11 +108,7 @@ impl<'a> Study<'a> {
             let first = repeats.runs[0];
             let family: Vec<&str> =
                 text(first, "name").filter(|_| several).into_iter().chain(first.case.as_deref()).collect();
-            // A data seed that follows the run's is not part of the setting.
-            let own = |key: &str| {
-                key != "data.seed" || repeats.runs.iter().any(|run| run.setting(key) != run.setting("seed"))
-            };
-            let config = flattened(&first.config).filter(|(key, _)| bears_on_training(key) && own(key));
+            let config = flattened(&first.config).filter(|(key, _)| describes(&repeats.runs, key));
             let config = config.map(|(key, value)| (key, value.clone())).collect();
             Setting { family: family.join(": "), axes: Map::new(), label: String::new(), config, repeats }
         };
@@ -207,6 +216,10 @@ impl<'a> Study<'a> {
 }
 
 impl Setting<'_> {
+    pub fn has_refuted_bound(&self) -> bool {
+        Pooled::all(&self.repeats).iter().any(Pooled::is_refuted)
+    }
+
     /// Null if the setting has no use for `key`.
     pub fn value(&self, key: &str) -> &Value {
         self.config.get(key).unwrap_or(&Value::Null)
@@ -217,7 +230,7 @@ impl Setting<'_> {
 fn arrange(family: &mut [Setting]) {
     let runs = family.iter().flat_map(|setting| &setting.repeats.runs);
     let mut keys: Vec<String> = distinct(runs.flat_map(|run| run.swept.keys())).into_iter().cloned().collect();
-    keys.retain(|key| bears_on_training(key));
+    keys.retain(|key| bears_on_results(key));
     let kinds = |keys: &[String]| {
         family
             .iter()

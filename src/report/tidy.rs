@@ -6,7 +6,8 @@ use std::io;
 use serde_json::{Value, json};
 
 use super::study::{Setting, Study, distinct, flattened, seed};
-use crate::bounds::BoundResult;
+use crate::bounds::{BoundResult, Holds};
+use crate::repeats::{Pooled, above_majority};
 use crate::summary::Summary;
 
 type Column<T> = (&'static str, fn(&T) -> Cell);
@@ -39,18 +40,25 @@ const RESULTS: [Column<Summary>; 18] = [
     ("twin_loss_difference", |run| Cell::number(run.twins.as_ref().map(|twins| twins.loss_difference))),
 ];
 
-const BOUND: [Column<BoundResult>; 11] = [
-    ("id", |bound| Cell::text(&bound.id)),
-    ("standing", |bound| Cell::plain(bound.standing)),
-    ("controls", |bound| Cell::plain(bound.controls)),
-    ("form", |bound| Cell::plain(bound.form)),
-    ("holds", |bound| Cell::plain(bound.holds)),
-    ("classifier", |bound| Cell::plain(bound.classifier)),
-    ("value", |bound| Cell::number(bound.value)),
-    ("measured", |bound| Cell::number(bound.measured)),
-    ("vacuous", |bound| Cell::plain(bound.vacuous)),
-    ("reason", |bound| Cell::text(bound.reason.as_deref().unwrap_or_default())),
-    ("terms", |bound| Cell::plain(json!(bound.terms))),
+/// One run's bound, as its setting's repeats leave it.
+struct Judged {
+    bound: BoundResult,
+    beats_majority: Option<bool>,
+}
+
+const BOUND: [Column<Judged>; 12] = [
+    ("id", |row| Cell::text(&row.bound.id)),
+    ("standing", |row| Cell::plain(row.bound.standing)),
+    ("controls", |row| Cell::plain(row.bound.controls)),
+    ("form", |row| Cell::plain(row.bound.form)),
+    ("holds", |row| Cell::plain(row.bound.holds)),
+    ("classifier", |row| Cell::plain(row.bound.classifier)),
+    ("value", |row| Cell::number(row.bound.value)),
+    ("measured", |row| Cell::number(row.bound.measured)),
+    ("vacuous", |row| Cell::plain(row.bound.vacuous)),
+    ("beats_majority", |row| Cell::optional(row.beats_majority)),
+    ("reason", |row| Cell::text(row.bound.reason.as_deref().unwrap_or_default())),
+    ("terms", |row| Cell::plain(json!(row.bound.terms))),
 ];
 
 #[derive(Clone, Default)]
@@ -94,13 +102,13 @@ fn cells<T>(columns: &[Column<T>], item: &T) -> impl Iterator<Item = Cell> {
     columns.iter().map(move |(_, cell)| cell(item))
 }
 
-/// Each run with the cells that start its rows.
+/// The cells that start a run's rows.
+fn start(setting: &Setting, run: &Summary) -> Vec<Cell> {
+    cells(&RUN, run).chain([Cell::text(&setting.label)]).collect()
+}
+
 fn runs<'a>(study: &'a Study) -> impl Iterator<Item = (&'a Summary, Vec<Cell>)> {
-    let start = |setting: &Setting, run: &Summary| cells(&RUN, run).chain([Cell::text(&setting.label)]).collect();
-    study
-        .settings
-        .iter()
-        .flat_map(move |setting| setting.repeats.runs.iter().map(move |&run| (run, start(setting, run))))
+    study.settings.iter().flat_map(|setting| setting.repeats.runs.iter().map(move |&run| (run, start(setting, run))))
 }
 
 fn table<'a>(
@@ -130,9 +138,26 @@ pub fn results(study: &Study, out: impl io::Write) -> io::Result<()> {
 /// A row for each run and bound, with the keys that vary.
 pub fn bounds(study: &Study, out: impl io::Write) -> io::Result<()> {
     let keys = study.keys();
-    let rows = runs(study).flat_map(|(run, mut start)| {
-        start.extend(keys.iter().map(|key| Cell::of_config(run.setting(key))));
-        run.bounds.iter().map(move |bound| start.iter().cloned().chain(cells(&BOUND, bound)).collect())
-    });
+    let rows = study.settings.iter().flat_map(|setting| bound_rows(setting, &keys));
     table(out, keys.iter().copied().chain(names(&BOUND)), rows)
+}
+
+fn bound_rows(setting: &Setting, keys: &[&str]) -> Vec<Vec<Cell>> {
+    // No single run can refute a bound in expectation, so its rows take the verdict of them all.
+    let mut refuted = Pooled::all(&setting.repeats);
+    refuted.retain(|pooled| pooled.is_refuted() && pooled.weakest.holds == Holds::Expectation);
+    let mut rows = Vec::new();
+    for run in &setting.repeats.runs {
+        let mut start = start(setting, run);
+        start.extend(keys.iter().map(|key| Cell::of_config(run.setting(key))));
+        for mut bound in run.bounds.iter().cloned() {
+            if let Some(pooled) = refuted.iter().find(|pooled| pooled.weakest.id == bound.id && bound.value.is_some()) {
+                bound.standing = pooled.standing;
+                bound.reason = pooled.reason.clone();
+            }
+            let beats_majority = above_majority(run, &bound).map(|above| above < 0.0);
+            rows.push(start.iter().cloned().chain(cells(&BOUND, &Judged { bound, beats_majority })).collect());
+        }
+    }
+    rows
 }

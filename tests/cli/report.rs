@@ -50,6 +50,52 @@ fn the_tables_hold_the_summaries_and_report_rebuilds_everything() {
     assert_eq!(text(&sandbox, "out/report.html"), page);
 }
 
+/// The words that follow `id` in its row of the bounds that `run` printed.
+fn printed<'a>(told: &'a str, id: &str) -> Vec<&'a str> {
+    let row = told.lines().find_map(|line| line.strip_prefix(&format!("  {id} ")));
+    row.unwrap_or_else(|| panic!("{told}")).split("  ").map(str::trim).filter(|cell| !cell.is_empty()).collect()
+}
+
+#[test]
+fn repeats_show_their_largest_limit_rounded_up() {
+    let sandbox = Sandbox::with(SMALL);
+    let flags = "--set repeats=4 --set bounds.trials=7";
+    let runs = sandbox.run(flags);
+    let (told, _) = sandbox.exits(0, &format!("run c.toml --out out {flags}"));
+    let page = text(&sandbox, "out/report.html");
+    for id in ["holdout", "sgld-certificate"] {
+        let largest = runs.iter().map(|run| run.bound(id).unwrap().value.unwrap()).fold(0.0, f64::max);
+        let shown = format!("{:.3}", (largest * 1e3).ceil() / 1e3);
+        assert_eq!(printed(&told, id)[1], shown);
+        assert!(page.contains(&format!(r#"<td>{id}</td><td>true error</td><td class="number">{shown}<"#)));
+    }
+    for text in [told.replace('\n', " "), page] {
+        assert!(text.contains("shows its largest value") && text.contains("δ was divided among 7 runs"));
+    }
+    let figure = text(&sandbox, "out/figures/bounds-by-step.svg");
+    assert!(figure.contains(">holdout (largest)<") && figure.contains("no better than the commonest class"));
+}
+
+#[test]
+fn repeats_refute_a_bound_that_rests_on_a_false_constant() {
+    // Twenty coin flips in 100 dimensions are memorized, with gradients far above the limit given.
+    let sandbox = Sandbox::with(
+        "repeats = 8
+        data = { source = 'pure-noise', dimension = 100, train_size = 20, test_size = 200 }
+        model = { kind = 'mlp', hidden = [8], activation = 'tanh', loss = 'sigmoid' }
+        bounds = { lipschitz = 0.01, smoothness = 0.01 }
+        [optimizer]
+        kind = 'sgd'
+        steps = 50
+        batch_size = 1
+        step_size = { schedule = 'inverse', start = 2.0 }",
+    );
+    let (told, _) = sandbox.exits(0, "run c.toml --out out");
+    assert_eq!(printed(&told, "sgd-nonconvex").last(), Some(&"REFUTED"));
+    assert!(text(&sandbox, "out/report.html").contains("Refuted bounds"));
+    assert!(text(&sandbox, "out/figures/bounds-by-step.svg").contains("sgd-nonconvex (refuted)"));
+}
+
 #[test]
 fn a_partial_sweep_says_what_is_absent() {
     let sandbox = Sandbox::with(SMALL);

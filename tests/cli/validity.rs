@@ -1,7 +1,7 @@
 //! A smaller `bounds/validity`, and proof that it would catch a wrong bound.
 
 use gengap::bounds::{self, BoundResult, kl_inverse};
-use gengap::repeats::Repeats;
+use gengap::repeats::{Quantity, Repeats};
 use gengap::validity::Tally;
 use gengap::{Experiment, Options, Summary};
 
@@ -34,7 +34,7 @@ fn every_certified_bound_stands_and_wrong_variants_do_not() {
             assert!(!tally.refutes(), "{label}: {id} {tally:?}");
             tried.extend(setting.runs.iter().all(|run| !run.bound(id).unwrap().vacuous).then_some(id));
         }
-        if let Some(distance) = setting.mean(|run| Some(run.twins.as_ref()?.distance)) {
+        if let Some(distance) = setting.mean(Quantity::TWIN_DISTANCE) {
             assert!(Some(distance.value) < bounds::distance_bound(&setting.runs[0].bounds), "{label}");
         }
     }
