@@ -26,7 +26,7 @@ pub struct Args {
 enum Action {
     /// Show the sets, and which of them are here (the default)
     List,
-    /// Download the files that are missing or damaged
+    /// Download the files that are missing or damaged, going on from where a download broke off
     Fetch {
         #[arg(required = true, value_name = "NAME", value_parser = catalog::SETS.map(|set| set.name))]
         names: Vec<String>,
@@ -53,7 +53,9 @@ impl Args {
         }
         for set in catalog::SETS.iter().filter(chosen) {
             let state = match action {
-                Action::List => Ok(if set.installed().is_some() { "here" } else { "not fetched" }),
+                Action::List if set.installed().is_some() => Ok("here"),
+                Action::List if set.is_started() => Ok("partly fetched"),
+                Action::List => Ok("not fetched"),
                 Action::Fetch { .. } => download::fetch(set).map(|_| "here"),
                 Action::Verify { .. } => {
                     download::verify(set).map(|summed| if summed { "verified" } else { "readable, with no checksum" })

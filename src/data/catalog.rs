@@ -26,7 +26,8 @@ pub(super) enum Content {
     },
 }
 
-const TORONTO: &[&str] = &["https://cave.cs.toronto.edu/kriz", "https://www.cs.toronto.edu/~kriz"];
+/// The published address. It redirects to the one server that has the files.
+const TORONTO: &[&str] = &["https://www.cs.toronto.edu/~kriz"];
 
 pub const SETS: [NamedSet; 5] = [
     NamedSet {
@@ -48,7 +49,11 @@ pub const SETS: [NamedSet; 5] = [
         name: "fashion-mnist",
         description: "70,000 clothes, 28x28 (Xiao, Rasul and Vollgraf)",
         torchvision: "FashionMNIST",
-        mirrors: &["http://fashion-mnist.s3-website.eu-central-1.amazonaws.com"],
+        mirrors: &[
+            "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com",
+            // Keras's copy.
+            "https://storage.googleapis.com/tensorflow/tf-keras-datasets",
+        ],
         content: Content::UnpackedIdx([
             "c59f468a2f672dc815687fe0f83887768d799fd8a3f3276145d20f83aa44d888",
             "bad3541b69d912435c50bb6ba87bec294ff4f6a2e1246121d8633921760443d9",

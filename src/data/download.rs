@@ -1,16 +1,18 @@
 //! Fetches and verifies the named data sets. A file gets its name only once its checksum is right.
 
+mod client;
+mod lock;
+mod partial;
+
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use indicatif::{ProgressBar, ProgressStyle};
 use sha2::{Digest, Sha256};
-use tempfile::NamedTempFile;
-use ureq::Agent;
-use ureq::tls::TlsConfig;
 
+use self::lock::FolderLock;
+use self::partial::{Failure, Partial};
 use super::catalog::{Download, NamedSet};
 use super::files;
 use super::formats::images;
@@ -39,53 +41,36 @@ pub fn fetch(set: &NamedSet) -> Result<PathBuf> {
 }
 
 pub(super) fn fetch_into(folder: &Path, downloads: &[Download], mirrors: &[String], patience: Duration) -> Result<()> {
-    #[allow(deprecated, reason = "it only lacks post-quantum secrecy, and builds far faster than the default")]
-    let crypto = rustls::crypto::ring::default_provider().into();
-    let agent = Agent::config_builder()
-        .tls_config(TlsConfig::builder().unversioned_rustls_crypto_provider(crypto).build())
-        .timeout_resolve(Some(patience))
-        .timeout_connect(Some(patience))
-        .timeout_per_read(Some(patience))
-        .build()
-        .new_agent();
-    fs::create_dir_all(folder).at(folder)?;
+    // A folder that needs no change may well be one that this user cannot write to.
+    if downloads.iter().all(|download| !download.is_archive() && download.is_sound_in(folder)) {
+        return Ok(());
+    }
+    let _lock = FolderLock::take(folder)?;
     for download in downloads {
-        let present = download.find(folder);
-        if present.as_ref().is_none_or(|path| download.matches(path) == Some(false)) {
-            let mut failures = String::new();
-            let fetched = mirrors.iter().find_map(|mirror| {
-                let address = format!("{}/{}", mirror.trim_end_matches('/'), download.file);
-                download
-                    .get(&agent, &address, folder)
-                    .map_err(|cause| failures += &format!("\n  {address}: {cause}"))
-                    .ok()
-            });
-            let Some(fetched) = fetched else {
-                let names: Vec<&str> = downloads.iter().map(|download| &*download.file).collect();
-                bad_input!(
-                    "cannot download {}:{failures}\nTo work offline, put {} in {}; or set GENGAP_MIRROR to another address",
-                    download.file,
-                    names.join(", "),
-                    folder.display()
-                );
-            };
-            // A damaged copy under another spelling would hide the new one.
-            if let Some(damaged) = present {
-                fs::rename(&damaged, folder.join(format!("{}.damaged", download.file))).at(&damaged)?;
-            }
-            let path = folder.join(&download.file);
-            fetched.persist(&path).at(&path)?;
+        let path = folder.join(&download.file);
+        if download.is_sound_in(folder) {
+            // The user may have brought the file after a download broke off.
+            fs::remove_file(part_of(&path)).ok();
+        } else if let Some(failures) = download.get(folder, mirrors, patience)? {
+            let names: Vec<&str> = downloads.iter().map(|download| &*download.file).collect();
+            bad_input!(
+                "cannot download {}:{failures}\nTo work offline, put {} in {}; or set GENGAP_MIRROR to another address",
+                download.file,
+                names.join(", "),
+                folder.display()
+            );
         }
-        if download.file.ends_with(".tar.gz") {
-            unpack(&folder.join(&download.file), folder)?;
+        if download.is_archive() {
+            unpack(&path, folder)?;
         }
     }
     Ok(())
 }
 
-/// A temporary file that others who share the folder will be able to read.
-fn temporary(folder: &Path) -> io::Result<NamedTempFile> {
-    tempfile::Builder::new().make_in(folder, |path| File::create_new(path))
+/// Where `path` is written until it is whole. The name is fixed, so that the next command takes
+/// over what a killed one left.
+fn part_of(path: &Path) -> PathBuf {
+    path.with_added_extension("part")
 }
 
 /// Shows `visit` the name and content of each batch in `archive`.
@@ -102,9 +87,16 @@ fn visit_batches(archive: &Path, mut visit: impl FnMut(&str, &mut dyn Read) -> R
 
 fn unpack(archive: &Path, folder: &Path) -> Result<()> {
     visit_batches(archive, |name, content| {
-        let (mut file, path) = (temporary(folder).at(folder)?, folder.join(name));
-        io::copy(content, &mut file).and_then(|_| file.as_file().sync_all()).at(&path)?;
-        file.persist(&path).map(drop).at(&path)
+        let path = folder.join(name);
+        let part = part_of(&path);
+        let written = File::create(&part).and_then(|mut file| {
+            io::copy(content, &mut file)?;
+            file.sync_all()
+        });
+        if written.is_err() {
+            fs::remove_file(&part).ok();
+        }
+        written.and_then(|()| fs::rename(&part, &path)).at(&path)
     })
 }
 
@@ -119,6 +111,15 @@ fn sha256(content: impl Read) -> Option<String> {
 }
 
 impl Download {
+    fn is_archive(&self) -> bool {
+        self.file.ends_with(".tar.gz")
+    }
+
+    /// Whether `folder` has a copy that is not known to be damaged.
+    fn is_sound_in(&self, folder: &Path) -> bool {
+        self.find(folder).is_some_and(|path| self.matches(&path) != Some(false))
+    }
+
     fn find(&self, folder: &Path) -> Option<PathBuf> {
         let packed = Some(folder.join(&self.file)).filter(|path| !self.unpacked && path.is_file());
         packed.or_else(|| images::find(folder, self.file.strip_suffix(".gz").filter(|name| !name.ends_with(".tar"))?))
@@ -131,27 +132,41 @@ impl Download {
     }
 
     fn has_sum(&self, path: &Path) -> bool {
-        let sum = if self.unpacked {
-            files::open(path).ok().and_then(sha256)
-        } else {
-            File::open(path).ok().and_then(sha256)
-        };
+        File::open(path).is_ok_and(|file| self.is_content(BufReader::new(file)))
+    }
+
+    fn is_content(&self, content: impl BufRead + Send + 'static) -> bool {
+        let sum = if self.unpacked { files::unpacked(content).ok().and_then(sha256) } else { sha256(content) };
         sum.is_some_and(|sum| sum == self.sum)
     }
 
-    fn get(&self, agent: &Agent, address: &str, folder: &Path) -> Result<NamedTempFile, Box<dyn std::error::Error>> {
-        eprintln!("downloading {address}");
-        let body = agent.get(address).call()?.into_body();
-        let style = ProgressStyle::with_template("{wide_bar} {bytes} of {total_bytes}, {eta} left")?;
-        let bar = body.content_length().map_or_else(ProgressBar::no_length, ProgressBar::new).with_style(style);
-        let mut file = temporary(folder)?;
-        let copied = io::copy(&mut bar.wrap_read(body.into_reader().take(MAX_BYTES)), &mut file);
-        bar.finish_and_clear();
-        copied.and_then(|_| file.as_file().sync_all())?;
-        if !self.has_sum(file.path()) {
-            return Err("what came back has the wrong checksum".into());
+    /// Tries each mirror in turn. If none has the file, returns a line for each that says why.
+    fn get(&self, folder: &Path, mirrors: &[String], patience: Duration) -> Result<Option<String>> {
+        let mut partial = Partial::open(self, folder)?;
+        let mut failures = String::new();
+        for mirror in mirrors {
+            let address = format!("{}/{}", mirror.trim_end_matches('/'), self.file);
+            match partial.complete(&address, patience) {
+                Ok(()) => return self.install(&partial.path, folder).map(|()| None),
+                Err(Failure::Mirror(cause)) => failures += &format!("\n  {address}: {cause}"),
+                Err(Failure::Here(error)) => return Err(error),
+            }
         }
-        Ok(file)
+        if partial.len > 0 {
+            let place = partial.path.display();
+            failures += &format!("\nThe same command goes on from the {} bytes in {place}.", partial.len);
+        }
+        Ok(Some(failures))
+    }
+
+    /// Gives the file at `fetched` its name.
+    fn install(&self, fetched: &Path, folder: &Path) -> Result<()> {
+        // A damaged copy under another spelling would hide the new one.
+        if let Some(damaged) = self.find(folder) {
+            fs::rename(&damaged, folder.join(format!("{}.damaged", self.file))).at(&damaged)?;
+        }
+        let path = folder.join(&self.file);
+        fs::rename(fetched, &path).at(&path)
     }
 }
 
@@ -168,7 +183,7 @@ pub fn verify(set: &NamedSet) -> Result<bool> {
         match download.find(&folder).and_then(|path| Some((download.matches(&path)?, path))) {
             None => summed = false,
             Some((false, path)) => damaged(&path)?,
-            Some((true, archive)) if download.file.ends_with(".tar.gz") => visit_batches(&archive, |name, content| {
+            Some((true, archive)) if download.is_archive() => visit_batches(&archive, |name, content| {
                 let path = folder.join(name);
                 if sha256(content) == sha256(files::open(&path)?) { Ok(()) } else { damaged(&path) }
             })?,
