@@ -40,6 +40,7 @@ SlurmdSpoolDir=$folder/spool
 SlurmctldPidFile=$folder/slurmctld.pid
 SlurmdPidFile=$folder/slurmd.pid
 MailProg=/bin/true
+KillWait=10
 ProctrackType=proctrack/linuxproc
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
@@ -47,6 +48,7 @@ SchedulerParameters=batch_sched_delay=0,sched_interval=1
 SlurmdParameters=config_overrides
 NodeName=$host NodeAddr=$(hostname) CPUs=4 RealMemory=4000
 PartitionName=local Nodes=ALL Default=YES State=UP
+PartitionName=other Nodes=ALL State=UP
 CONF
 mkdir "$folder/state" "$folder/spool"
 trap stop EXIT

@@ -54,11 +54,14 @@ pub struct Args {
     /// Any other option for sbatch; in the config, slurm.options
     #[arg(long, value_name = "OPTION", allow_hyphen_values = true)]
     sbatch: Vec<String>,
+    /// The gengap that tasks run [default: this one, or gengap-cuda if it cannot use their GPU]
+    #[arg(long, value_name = "PATH")]
+    program: Option<String>,
 }
 
 impl Args {
     pub fn execute(self, json: bool) -> Result<Exit> {
-        let resources: [(&str, Option<toml::Value>); 9] = [
+        let resources: [(&str, Option<toml::Value>); 10] = [
             ("partition", self.partition.map(Into::into)),
             ("account", self.account.map(Into::into)),
             ("time", self.time.map(Into::into)),
@@ -68,6 +71,7 @@ impl Args {
             ("tasks", self.tasks.map(Into::into)),
             ("at_once", self.at_once.map(Into::into)),
             ("options", (!self.sbatch.is_empty()).then(|| self.sbatch.into())),
+            ("program", self.program.map(Into::into)),
         ];
         let mut settings = resources.into_iter().filter_map(|(key, value)| Some(format!("slurm.{key}={}", value?)));
         let experiment =
@@ -76,7 +80,7 @@ impl Args {
         let out = self.out.unwrap_or_else(|| plan.default_folder());
         let (config, flags) = (&self.experiment.config, self.experiment.flags());
         let submission = Submission::new(&experiment, &plan, config, &flags, &out, self.dry_run)?;
-        let Submission { unfinished, tasks, queued, script, .. } = &submission;
+        let Submission { unfinished, tasks, queued, ending, command_line, script, .. } = &submission;
         let job = (!self.dry_run && !tasks.is_empty()).then(|| submission.submit(&plan, &out)).transpose()?;
         if json {
             print_json(&json!({ "job": job, "out": out, "runs": plan.runs.len(), "submission": submission }))?;
@@ -86,6 +90,10 @@ impl Args {
         if !queued.is_empty() {
             text += &format!("Already in the queue: {}.\n", counted(queued.len(), "task"));
         }
+        if !ending.is_empty() {
+            let count = counted(ending.len(), "task");
+            text += &format!("Of those, Slurm is still ending {count}. Submit again once it has.\n");
+        }
         text += &match job {
             Some(job) => format!(
                 "Submitted job {job}, of {}. Its logs go to {}.\n",
@@ -93,7 +101,7 @@ impl Args {
                 out.join("slurm").display()
             ),
             None if tasks.is_empty() => "There is nothing to submit.\n".into(),
-            None => format!("\n{}\n\n{script}\n", submission.command_line()),
+            None => format!("\n{command_line}\n\n{script}\n"),
         };
         print(text + &format!("`gengap report` on {} shows the results so far.\n", out.display()))?;
         Ok(DONE)

@@ -1,7 +1,8 @@
 //! Sweeps in shards, and through a real Slurm.
 
-use std::fs::File;
+use std::fs::{self, File, Permissions};
 use std::io::{BufRead, BufReader};
+use std::os::unix::fs::PermissionsExt;
 use std::process::{Child, Command, Stdio};
 
 use gengap::store::RunFolder;
@@ -22,7 +23,7 @@ fn shards_counted_from_0_or_1_cover_a_sweep_once() {
             assert_eq!(reported, absent == 0);
             let report: Value = serde_json::from_str(&sandbox.exits(0, "report out --json").0).unwrap();
             assert_eq!(report["absent"].as_array().unwrap().len(), absent);
-            std::fs::remove_file(sandbox.path("out/report.html")).unwrap();
+            fs::remove_file(sandbox.path("out/report.html")).unwrap();
         }
         assert_same_results(&sandbox, "out", "whole");
         assert!(sandbox.exits(0, "run c.toml --out out --shard 8/9").0.trim().is_empty());
@@ -42,6 +43,64 @@ fn a_submission_takes_resources_from_config_and_flags_and_skips_what_is_done() {
     }
     let refused = sandbox.command("submit c.toml --out out").env("PATH", "").output().unwrap();
     assert!(refused.status.code() == Some(2) && String::from_utf8(refused.stderr).unwrap().contains("no `sbatch`"));
+}
+
+/// Saves `body` as a shell script that can be run.
+fn write_program(sandbox: &Sandbox, name: &str, body: &str) {
+    sandbox.write(name, format!("#!/bin/sh\n{body}\n"));
+    fs::set_permissions(sandbox.path(name), Permissions::from_mode(0o755)).unwrap();
+}
+
+/// The words of the command that a task would run, or else why it would not be submitted.
+fn task_command(sandbox: &Sandbox, flags: &str) -> Result<Vec<String>, String> {
+    let mut command = sandbox.command(&format!("submit c.toml --out out --json --dry-run {flags}"));
+    let output = command.env("PATH", sandbox.path("bin")).output().unwrap();
+    if output.status.code() == Some(2) {
+        return Err(String::from_utf8(output.stderr).unwrap());
+    }
+    let printed: Value = serde_json::from_slice(&output.stdout).unwrap();
+    let script = printed["submission"]["script"].as_str().unwrap();
+    Ok(shlex::split(script.lines().find(|line| line.contains("--shard=")).unwrap()).unwrap())
+}
+
+#[test]
+fn tasks_run_this_binary_unless_another_is_named() {
+    let sandbox = Sandbox::with(SMALL);
+    let program = |flags| task_command(&sandbox, flags).map(|words| words[0].clone());
+    assert_eq!(
+        fs::canonicalize(program("").unwrap()).unwrap(),
+        fs::canonicalize(env!("CARGO_BIN_EXE_gengap")).unwrap()
+    );
+    assert_eq!(program("--program on-each-node").unwrap(), "on-each-node");
+    assert!(program("--program builds/other").unwrap_err().contains("there is no file"));
+    write_program(&sandbox, "builds/other", "");
+    let named = program("--program builds/other").unwrap();
+    assert!(named.starts_with('/') && named.ends_with("/builds/other"), "{named}");
+    assert!(program(r#"--set slurm.options=["\u0000"]"#).unwrap_err().contains("nul byte"));
+}
+
+#[cfg(not(feature = "cuda"))]
+#[test]
+fn gpu_runs_never_go_to_a_build_without_gpu_support() {
+    let sandbox = Sandbox::with(SMALL);
+    let flags = "--sweep engine.device=[cpu,cuda]";
+    let refusal = task_command(&sandbox, flags).unwrap_err();
+    assert!(refusal.contains("gengap-cuda") && refusal.contains("--program"), "{refusal}");
+    write_program(&sandbox, "bin/gengap-cuda", "");
+    assert_eq!(task_command(&sandbox, flags).unwrap()[0], sandbox.path("bin/gengap-cuda").to_str().unwrap());
+    assert!(task_command(&sandbox, "").unwrap()[0].ends_with("/gengap"));
+}
+
+#[test]
+fn a_task_in_a_hidden_partition_is_not_sent_again() {
+    let sandbox = Sandbox::with(&format!("repeats = 3\n{SMALL}"));
+    // A real cluster hides nothing from the user who runs it, so these stand in for its commands.
+    write_program(&sandbox, "bin/squeue", r#"case " $* " in *" --all "*) echo 1 PENDING;; esac"#);
+    write_program(&sandbox, "bin/sbatch", "echo 7");
+    let output = sandbox.command("submit c.toml --out out --json").env("PATH", sandbox.path("bin")).output().unwrap();
+    let printed: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_eq!(printed["submission"]["tasks"], json!([0, 2]));
+    assert_eq!(printed["submission"]["queued"], json!([1]));
 }
 
 /// A cluster that lasts until this is dropped.
@@ -77,7 +136,7 @@ impl Slurm {
     }
 
     fn wait_for_an_empty_queue(&self) {
-        wait_until("the queue is empty", || self.call("squeue --noheader").is_empty());
+        wait_until("the queue is empty", || self.call("squeue --all --noheader").is_empty());
     }
 }
 
@@ -134,4 +193,53 @@ fn a_task_that_runs_out_of_time_comes_back() {
     slurm.wait_for_an_empty_queue();
     sandbox.exits(0, "run c.toml --out local");
     assert_same_results(&sandbox, "out", "local");
+}
+
+/// Stands in for a gengap that is slow to stop: it ignores SIGTERM, and ends once `go` exists.
+const STUBBORN: &str = "trap '' TERM; echo >>started; while [ ! -e go ]; do sleep 0.1; done";
+
+#[test]
+#[ignore = "needs Slurm"]
+fn a_task_that_runs_out_of_time_is_requeued_before_it_has_stopped() {
+    let sandbox = Sandbox::with(SMALL);
+    let slurm = Slurm::start();
+    write_program(&sandbox, "stubborn", STUBBORN);
+    slurm.submit(&mut sandbox.command("submit c.toml --out out --time 1 --program ./stubborn"));
+    // Only SIGKILL ends the first try, and that ends the task's script too.
+    wait_until("it starts again", || fs::read(sandbox.path("started")).is_ok_and(|lines| lines.len() == 2));
+    sandbox.write("go", "");
+    slurm.wait_for_an_empty_queue();
+    assert_eq!(sandbox.read("started").len(), 2);
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn of_two_tasks_that_are_ending_only_the_cancelled_one_is_sent_again() {
+    let sandbox = Sandbox::with(&format!("repeats = 2\n{SMALL}"));
+    let slurm = Slurm::start();
+    write_program(&sandbox, "stubborn", STUBBORN);
+    let submit = || sandbox.command("submit c.toml --out out --partition other --program ./stubborn");
+    let (job, _) = slurm.submit(&mut submit());
+    wait_until("both start", || fs::read(sandbox.path("started")).is_ok_and(|lines| lines.len() == 2));
+    assert_eq!(slurm.submit(submit().env("SQUEUE_PARTITION", "local")).1, json!([]));
+
+    slurm.call(&format!("scancel {job}_0"));
+    slurm.call(&format!("scontrol requeue {job}_1"));
+    assert_eq!(slurm.call("squeue --all --noheader --format=%T"), "COMPLETING\nCOMPLETING\n");
+    assert_eq!(slurm.submit(&mut submit()).1, json!([0]));
+    sandbox.write("go", "");
+}
+
+#[cfg(not(feature = "cuda"))]
+#[test]
+#[ignore = "needs Slurm"]
+fn a_default_build_hands_gpu_runs_to_the_gpu_build() {
+    let sandbox = Sandbox::with(SMALL);
+    let slurm = Slurm::start();
+    write_program(&sandbox, "it's a bin/gengap-cuda", r#"printf '%s\n' "$@" >arguments"#);
+    let path = format!("{}:{}", sandbox.path("it's a bin").display(), std::env::var("PATH").unwrap());
+    slurm.submit(sandbox.command("submit c.toml --out out --set engine.device=cuda").env("PATH", path));
+    slurm.wait_for_an_empty_queue();
+    let arguments = String::from_utf8(sandbox.read("arguments")).unwrap();
+    assert!(arguments.starts_with("run\n") && arguments.contains("\n--set=engine.device=cuda\n"), "{arguments}");
 }
