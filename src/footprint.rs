@@ -42,14 +42,16 @@ impl Run {
         let weights = 4.0 * model.parameter_count() as f64 * (chains * (3.0 * state + gradients) + 3.0);
 
         let most_rows = if model.is_dense() { DENSE_ROWS } else { IMAGE_ROWS };
-        let trained = if model.statistics.is_empty() { optimizer.batch_size.min(most_rows) } else { optimizer.batch_size };
+        let trained =
+            if model.statistics.is_empty() { optimizer.batch_size.min(most_rows) } else { optimizer.batch_size };
         let scored = rows_at_once(model).min(most_rows).min(rows as usize);
         // Training keeps a slope beside each value, and autograd every step between.
         let copies = if is_candle { 12.0 } else { 1.0 };
         let passing = copies * 4.0 * model.activations() as f64 * (2 * trained + scored) as f64;
         let passing = if config.engine.device == Device::Cuda { 0.0 } else { chains * passing };
 
-        let evaluations = self.evaluation_count() as f64 * (1e3 + 600.0 * model.parameters.len() as f64 + 40.0 * chains);
+        let evaluations =
+            self.evaluation_count() as f64 * (1e3 + 600.0 * model.parameters.len() as f64 + 40.0 * chains);
         [
             examples,
             ("the weights (the model's size, twin.pairs, bounds.certify_at)", weights),

@@ -1,6 +1,7 @@
 //! Applies a finished run to new examples, from its folder alone.
 
 use std::path::Path;
+use std::sync::atomic::AtomicBool;
 
 use serde::Serialize;
 use serde_json::json;
@@ -9,9 +10,12 @@ use crate::config::{EngineConfig, Experiment, ModelConfig, Reader};
 use crate::data::Preprocessing;
 use crate::engine::{self, Device, EngineKind, Rule, Setup, State};
 use crate::error::{Error, Result, bad_input};
+use crate::memory;
 use crate::model::{Loss, Model, predicted_class};
+use crate::searches::Searches;
 use crate::store::RunFolder;
 use crate::summary::Summary;
+use crate::train::visit_outputs;
 
 /// A run's final weights, feature maps and label names.
 pub struct Predictor {
@@ -37,7 +41,8 @@ pub enum Answer {
 }
 
 impl Predictor {
-    /// `run` is a run's folder, or a folder that holds just one.
+    /// `run` is a run's folder, or a folder that holds just one, or that of a search, whose certified
+    /// run is then used.
     pub fn open(run: &Path) -> Result<Self> {
         let found = if run.is_dir() { RunFolder::all_under(run)? } else { Vec::new() };
         let folder = match &*found {
@@ -45,7 +50,12 @@ impl Predictor {
             [folder] => folder,
             [folder, ..] if folder.path() == run => folder,
             [first, ..] => {
-                bad_input!("{} holds {} runs; name one, such as {}", run.display(), found.len(), first.path().display())
+                let certified = Searches::read(run)?.certified.map(|name| run.join(name));
+                let certified = found.iter().find(|folder| Some(folder.path()) == certified.as_deref());
+                certified.ok_or_else(|| {
+                    let (count, example) = (found.len(), first.path().display());
+                    Error::Input(format!("{} holds {count} runs; name one, such as {example}", run.display()))
+                })?
             }
         };
         let Some(Summary { status, config, .. }) = folder.summary()? else {
@@ -65,6 +75,7 @@ impl Predictor {
         let (shape, task) = (preprocessing.shape()?, preprocessing.task());
         let config = ModelConfig::read(&mut Reader::new(&settings.unwrap_or_default()), shape, task)?;
         let model = Model::new(&config, shape, task)?;
+        memory::require("the run's model", 24.0 * model.parameter_count() as f64)?;
         Ok(Self { state: folder.weights(&record, &model)?, model, preprocessing })
     }
 
@@ -75,11 +86,21 @@ impl Predictor {
         let state = State::start(self.state.weights.clone(), self.state.statistics.clone(), &rule);
         let setup = Setup { model: self.model.clone(), rule, data: examples.clone().into(), state };
         let mut engine = engine::create(&EngineConfig { kind: EngineKind::Auto, device: Device::Cpu }, setup)?;
-        let outputs = engine.outputs(&examples.inputs)?;
-        if let Some(at) = outputs.iter().position(|output| !output.is_finite()) {
-            bad_input!("{source}: the values of example {} overflow the model", at / self.model.outputs() + 1);
+        memory::require(format_args!("predicting {} examples", examples.len()), 100.0 * examples.len() as f64)?;
+        let mut predictions = Vec::with_capacity(examples.len());
+        let mut overflowed = None;
+        visit_outputs(engine.as_mut(), &self.model, &examples, &AtomicBool::new(false), |outputs| {
+            for outputs in outputs.chunks_exact(self.model.outputs()) {
+                if outputs.iter().any(|output| !output.is_finite()) {
+                    overflowed.get_or_insert(predictions.len() + 1);
+                }
+                predictions.push(self.prediction(outputs));
+            }
+        })?;
+        if let Some(example) = overflowed {
+            bad_input!("{source}: the values of example {example} overflow the model");
         }
-        Ok(outputs.chunks_exact(self.model.outputs()).map(|outputs| self.prediction(outputs)).collect())
+        Ok(predictions)
     }
 
     fn prediction(&self, outputs: &[f32]) -> Prediction {

@@ -12,6 +12,7 @@ use crate::store::{Durability, write_atomically};
 const NAME: &str = "searches.json";
 /// The first search's share of δ. Most folders see no other.
 const FIRST_SHARE: f64 = 0.9;
+const LATER_SHARES: f64 = 0.1;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -67,6 +68,6 @@ impl Searches {
             self.searches.push(Entry { runs, place });
             place
         });
-        if place <= 1 { FIRST_SHARE } else { (1.0 - FIRST_SHARE) / (place as f64 * (place - 1) as f64) }
+        if place <= 1 { FIRST_SHARE } else { LATER_SHARES / (place as f64 * (place - 1) as f64) }
     }
 }

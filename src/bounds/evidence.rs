@@ -4,7 +4,7 @@ use serde_json::{Map, Value};
 
 use super::arithmetic::Counted;
 use super::history::{History, Record};
-use super::{Batches, Observed, Training};
+use super::{Batches, Observed, Training, WithRepeats};
 use crate::config::Sampler;
 
 /// A bound's value, or the assumption that fails.
@@ -41,7 +41,9 @@ impl Doubt {
             Self::Supplied => "its constants are supplied, not enforced",
             Self::Foreign => "a log cannot show that the training kept to the assumptions",
             Self::Repeats => "some training rows repeat; if they are independent set data.duplicates = \"chance\"",
-            Self::StartSawCopies => "the start was learnt on rows that counted ones repeat; unset bounds.prior_fraction",
+            Self::StartSawCopies => {
+                "the start was learnt on rows that counted ones repeat; unset bounds.prior_fraction"
+            }
             Self::Groups => "it is stated for single rows, and these are in groups",
             Self::UnforeseenClass => "a class is known only from the training examples; declare data.classes",
         }
@@ -184,6 +186,11 @@ impl<'a> Evidence<'a> {
         Ok(Counted { size, unforeseen_classes })
     }
 
+    /// What was measured with the repeated examples as mistakes, if they are still the same ones.
+    pub fn with_repeats(&self) -> Option<WithRepeats> {
+        self.observed.with_repeats.filter(|shares| shares.repeated_rows == self.training.rows.repeated_rows)
+    }
+
     /// A PAC-Bayes bound, whose value for an error on the counted examples is `risk`.
     ///
     /// `error` is as measured, and `with_repeats` has each repeated example as a mistake.
@@ -211,8 +218,10 @@ impl<'a> Evidence<'a> {
         self.counted()?;
         let on_all = if self.training.prior_size == 0 { self.observed.train.error } else { None };
         let error = self.observed.counted_error.or(on_all).ok_or("it needs the training error; pass --train-error")?;
-        let with_repeats = self.observed.with_repeats.map(|shares| shares.counted);
-        Ok(self.on_counted(error, with_repeats, |counted, error| counted.risk(error, divergence, delta))?.term("delta", delta))
+        let with_repeats = self.with_repeats().map(|shares| shares.counted);
+        Ok(self
+            .on_counted(error, with_repeats, |counted, error| counted.risk(error, divergence, delta))?
+            .term("delta", delta))
     }
 }
 

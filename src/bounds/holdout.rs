@@ -25,7 +25,7 @@ fn evaluate(run: &Evidence) -> Verdict {
     let mut finding = Finding::new(exact, None);
     if repeated > 0 {
         // The classifier may have learnt from these rows' copies, which the binomial limit does not allow.
-        let measured = run.observed.with_repeats.and_then(|shares| shares.test);
+        let measured = run.with_repeats().and_then(|shares| shares.test);
         let mistakes = count(error_with_repeats(error, measured, repeated, size));
         finding = Finding::new(compression_limit(mistakes, size, run.delta()).max(exact), None)
             .term("repeated", repeated)

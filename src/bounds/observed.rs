@@ -28,6 +28,8 @@ pub struct WithRepeats {
     /// Among the training examples that the start was not learnt on.
     pub counted: f64,
     pub test: Option<f64>,
+    /// See [`super::RowFacts::repeated_rows`].
+    pub repeated_rows: u64,
 }
 
 /// Means over some examples.

@@ -19,7 +19,7 @@ fn evaluate(run: &Evidence) -> Verdict {
     let perturbed = run.observed.perturbed.ok_or("it needs draws around the final weights; unset bounds.draws")?;
     let delta = run.delta();
     let risk = |counted, train_error| Perturbed { train_error, ..perturbed }.risk(counted, delta);
-    let finding = run.on_counted(perturbed.train_error, perturbed.with_repeats, risk)?;
+    let finding = run.on_counted(perturbed.train_error, run.with_repeats().and(perturbed.with_repeats), risk)?;
     let vote_bound = (2.0 * finding.value).min(1.0);
     Ok(finding
         .term("std", perturbed.std)

@@ -33,7 +33,7 @@ pub struct BoundResult {
 impl BoundResult {
     /// Whether it is vacuous, or bounds an error so nearly vacuously that it would be shown as 1.000.
     pub fn says_nothing(&self) -> bool {
-        self.vacuous || (self.controls == Controls::Error && self.value.is_some_and(|value| value >= 0.9995))
+        self.vacuous || (self.controls == Controls::Error && self.value.is_some_and(|value| value > 0.999))
     }
 
     pub fn term(&self, name: &str) -> Option<f64> {

@@ -70,6 +70,8 @@ pub struct RowFacts {
     /// How many of those the start was not learnt on.
     pub counted_repeated: usize,
     pub test_repeated: usize,
+    /// A hash of which examples those are, since a measurement made of others must not be used.
+    pub repeated_rows: u64,
     /// Whether a counted example matches one that the start was learnt on.
     pub start_saw_copies: bool,
     /// Whether each example stands for a group of rows.
@@ -88,6 +90,7 @@ impl RowFacts {
             repeated: repeated.len(),
             counted_repeated: counted.len(),
             test_repeated: test_repeated.len(),
+            repeated_rows: data.independence.repeated_rows(),
             start_saw_copies: counted.iter().any(|&&(_, set)| seen.contains(&set)),
             grouped: group.is_some(),
             unforeseen_classes: *unforeseen_classes,

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use gengap::bounds::{self, Batches, BoundResult, Log, LogFormat, Observed, Score, Standing, Training};
 use gengap::config::{Allowed, Sampler};
-use gengap::names::number;
+use gengap::names::{limit, number};
 use gengap::store::RunFolder;
 use gengap::{Error, Result, Status};
 
@@ -159,7 +159,8 @@ fn renaming(text: &str) -> Result<(String, String), &'static str> {
 impl Args {
     pub fn execute(self, json: bool) -> Result<Exit> {
         let own_run = own_run(&self.trace)?;
-        let knows_losses = own_run.is_some() || self.train_loss.is_some();
+        let is_own = own_run.is_some();
+        let knows_losses = is_own || self.train_loss.is_some();
         let steps = own_run.as_ref().map(|(training, _)| training.steps).or(self.steps);
         let (mut training, mut observed) = match (own_run, self.train_size) {
             (Some(own_run), _) => own_run,
@@ -173,6 +174,9 @@ impl Args {
         let (columns, momentum) = (self.column, training.momentum);
         let format = LogFormat { columns, steps, step_size, noise_std, inverse_temperature, momentum };
         let log = Log::read(&self.trace, &format)?;
+        if is_own {
+            folder_of(&self.trace).check_log("trace.csv")?;
+        }
         (training.steps, training.drift_norms) = (log.history.len(), log.has_drift_norms);
         training.logs_drift = log.has_drift_column;
         training.momentum |= log.shows_momentum && !training.scaled;
@@ -237,10 +241,9 @@ impl Args {
 
 /// The settings and results of the run whose folder `trace` lies in, if it is one of gengap's.
 fn own_run(trace: &Path) -> Result<Option<(Training, Observed)>> {
-    let folder = trace.parent().filter(|_| trace.ends_with("trace.csv")).map(RunFolder::new);
-    let Some((folder, training)) = folder.and_then(|folder| Some((folder.clone(), folder.training().ok()??))) else {
-        return Ok(None);
-    };
+    let folder = folder_of(trace);
+    let training = if trace.ends_with("trace.csv") { folder.training()? } else { None };
+    let Some(training) = training else { return Ok(None) };
     let record = folder.record()?.filter(|record| !record.diverged);
     match record.as_ref().and_then(|record| Some(record.observed(record.evaluations.last()?))) {
         Some(observed) => Ok(Some((training, observed))),
@@ -254,6 +257,10 @@ fn own_run(trace: &Path) -> Result<Option<(Training, Observed)>> {
     }
 }
 
+fn folder_of(trace: &Path) -> RunFolder {
+    RunFolder::new(trace.parent().unwrap_or(trace))
+}
+
 fn table(training: &Training, results: &[BoundResult]) -> Table {
     let mut table = Table::new("<<>><");
     let (steps, examples) = (counted(training.steps, "step"), counted(training.train_size, "example"));
@@ -265,12 +272,14 @@ fn table(training: &Training, results: &[BoundResult]) -> Table {
         table.row(["bound", "on the", "at most", "measured", "standing"]);
     }
     for result in valued {
-        let [value, measured] = [result.value, result.measured].map(|value| value.map_or("-".into(), number));
+        let value = result.value.map_or("-".into(), limit);
+        let measured = result.measured.map_or("-".into(), number);
         let standing = format!("{}{}", result.standing, if result.says_nothing() { ", vacuous" } else { "" });
         table.row([result.id.clone(), subject(result), value, measured, standing]);
     }
     table.text(0, "");
-    for result in refused {
+    let refuted = results.iter().filter(|result| result.standing == Standing::Refuted);
+    for result in refuted.chain(refused) {
         table.text(2, &format!("{}: {}", result.id, result.reason.as_deref().unwrap_or_default()));
     }
     table.text(0, "");

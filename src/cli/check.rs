@@ -1,7 +1,7 @@
 //! `gengap check`
 
 use gengap::bounds::BoundResult;
-use gengap::names::number;
+use gengap::names::limit;
 use gengap::{Options, Result, Run, memory};
 use serde_json::{Value, json};
 
@@ -64,7 +64,7 @@ fn cells(bound: &BoundResult) -> [String; 4] {
     [
         format!("  {}", bound.id),
         bound.standing.to_string(),
-        bound.value.map(number).unwrap_or_default(),
+        bound.value.map(limit).unwrap_or_default(),
         remarks.join("; "),
     ]
 }

@@ -130,7 +130,11 @@ impl Table {
             bad_input!("{} is not text in UTF-8, or in UTF-16 with its mark; save it as CSV UTF-8", path.display());
         }
         let opening: Vec<u8> = start.iter().copied().filter(|byte| !byte.is_ascii_whitespace()).take(3).collect();
-        if opening.starts_with(b"{\"") || opening.starts_with(b"[{\"") || opening.starts_with(b"[[") || opens_list(&start) {
+        if opening.starts_with(b"{\"")
+            || opening.starts_with(b"[{\"")
+            || opening.starts_with(b"[[")
+            || opens_list(&start)
+        {
             bad_input!("{file} is JSON or JSON Lines, which gengap does not read; save it as CSV");
         }
         // The last of equals wins: decimal commas make a semicolon table look regular under commas too.

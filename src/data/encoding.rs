@@ -93,7 +93,8 @@ impl TableConfig {
             Some(Declared::Range(_) | Declared::Categories(_)) => false,
             _ => !column.is_id && (column.texts.is_some() || !self.unscaled),
         };
-        !rows.columns.is_empty() && (rows.sparse.is_some() || rows.columns.iter().any(needs) || (regress && needs(&rows.label)))
+        !rows.columns.is_empty()
+            && (rows.sparse.is_some() || rows.columns.iter().any(needs) || (regress && needs(&rows.label)))
     }
 
     fn scale(&self, column: &Column, aside: &[f64], limit: Option<f64>) -> Scale {
@@ -131,7 +132,13 @@ fn commonest(texts: &Texts, cells: &[f64]) -> Vec<String> {
 
 impl Encoding {
     /// Encodes the columns `inputs`. `None` for images, which need no encoding.
-    pub fn fit(rows: &Rows, inputs: &[usize], aside: &[u32], config: &TableConfig, regress: bool) -> Result<Option<Self>> {
+    pub fn fit(
+        rows: &Rows,
+        inputs: &[usize],
+        aside: &[u32],
+        config: &TableConfig,
+        regress: bool,
+    ) -> Result<Option<Self>> {
         if rows.columns.is_empty() {
             return Ok(None);
         }

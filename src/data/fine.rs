@@ -153,7 +153,10 @@ impl Fine {
         let mut surprises = vec![0.0; keys.len()];
         for places in sharing() {
             let share = places.len() as f64 / keys.len() as f64;
-            if share <= COMMON && !value(places[0]).is_nan() {
+            let shared = value(places[0]);
+            // Measurements pile up at zero, and at the ends of their instrument's range.
+            let is_typical = shared.is_nan() || [0.0, values[0], values[values.len() - 1]].contains(&shared);
+            if share <= COMMON && !is_typical {
                 let surprise = (unseen.min(1.0 / share) / share).ln();
                 places.iter().for_each(|&place| surprises[place as usize] = surprise);
             }

@@ -12,9 +12,33 @@ const ID_WORDS: [&str; 12] =
     ["id", "uuid", "guid", "uid", "pid", "eid", "ptid", "patid", "usubjid", "mrn", "ssn", "identifier"];
 /// Those who tend to have several rows each.
 const OWNERS: [&str; 27] = [
-    "account", "animal", "author", "child", "client", "cust", "customer", "device", "donor", "driver", "email",
-    "employee", "individual", "member", "mouse", "name", "participant", "patient", "person", "player", "respondent",
-    "speaker", "student", "subj", "subject", "user", "writer",
+    "account",
+    "animal",
+    "author",
+    "child",
+    "client",
+    "cust",
+    "customer",
+    "device",
+    "donor",
+    "driver",
+    "email",
+    "employee",
+    "individual",
+    "member",
+    "mouse",
+    "name",
+    "participant",
+    "patient",
+    "person",
+    "player",
+    "respondent",
+    "speaker",
+    "student",
+    "subj",
+    "subject",
+    "user",
+    "writer",
 ];
 /// After an owner, these make the name of an ID.
 const ID_ENDINGS: [&str; 10] = ["id", "no", "nr", "nbr", "num", "number", "code", "key", "ref", "name"];
@@ -39,7 +63,8 @@ pub fn names_an_index(name: &str) -> bool {
 /// Whether a header such as `id`, `user_id`, `PassengerId` or `patient no` names an ID.
 pub fn names_an_id(name: &str) -> bool {
     let lower = folded(name);
-    let words: Vec<&str> = lower.split(|letter: char| !letter.is_alphabetic()).filter(|word| !word.is_empty()).collect();
+    let words: Vec<&str> =
+        lower.split(|letter: char| !letter.is_alphabetic()).filter(|word| !word.is_empty()).collect();
     let has_id_word = [words.first(), words.last()].into_iter().flatten().any(|word| ID_WORDS.contains(word));
     let stem = name.strip_suffix("Id").or(name.strip_suffix("ID"));
     let joined = words.concat();
@@ -64,7 +89,8 @@ pub fn judge(rows: &Rows, column: &Column, aside: &[u32], cells: &[f64]) -> Opti
         return Some("its name and its many values are an ID's");
     }
     let Some(texts) = &column.texts else {
-        let steps_with = |place: &dyn Fn(u32) -> f64| in_step(cells, &aside.iter().map(|&row| place(row)).collect::<Vec<_>>());
+        let steps_with =
+            |place: &dyn Fn(u32) -> f64| in_step(cells, &aside.iter().map(|&row| place(row)).collect::<Vec<_>>());
         let counts_up = steps_with(&|row| row.into()) || steps_with(&|row| rows.line(row) as f64);
         // So many different draws would reach near both ends of the numbers from 1 to the last row's.
         let least_span = rows.training_rows() as f64 * (1.0 - 10.0 / known.len() as f64).max(0.5);

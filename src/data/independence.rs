@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
 use super::columns::as_toml;
 use super::groups::Grouping;
 use super::matches::{Duplicates, Matches};
@@ -26,6 +28,15 @@ pub struct Independence {
     pub test_repeated: Arc<[u32]>,
     /// How many classes no row shows but those that are trained on.
     pub unforeseen_classes: usize,
+}
+
+impl Independence {
+    /// A hash of which examples count as mistakes.
+    pub fn repeated_rows(&self) -> u64 {
+        let places: Vec<u32> = self.repeated.iter().map(|&(place, _)| place).collect();
+        let [train, test] = [&places[..], &self.test_repeated].map(bytemuck::cast_slice);
+        xxh3_64_with_seed(train, xxh3_64(test))
+    }
 }
 
 /// The rows of one run, and what was found of their source.
@@ -96,7 +107,8 @@ impl Inspection<'_> {
         let dropped = self.matches.later_rows();
         notes.push(format!("dropped {} duplicate rows ({})", dropped.len(), self.lines(&self.matches.equal)));
         if !self.matches.can_be_dropped() {
-            let skewed = "some rows repeat more than others, so dropping them may skew the sample; unset data.duplicates";
+            let skewed =
+                "some rows repeat more than others, so dropping them may skew the sample; unset data.duplicates";
             found.doubt.get_or_insert_with(|| skewed.into());
         }
         dropped

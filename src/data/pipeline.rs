@@ -133,7 +133,10 @@ impl Pipeline {
     pub fn apply_all(&self, rows: &[u32], read: impl Fn(&[u32], &mut [f32]) -> Result<()> + Sync) -> Result<Vec<f32>> {
         let (from, to) = (self.recipe.shape.len(), self.output.len());
         let piece = PIECE.div_ceil(from);
-        memory::require(format_args!("holding {} examples of {to} values", rows.len()), 4.0 * (rows.len() * to) as f64)?;
+        memory::require(
+            format_args!("holding {} examples of {to} values", rows.len()),
+            4.0 * (rows.len() * to) as f64,
+        )?;
         let mut features = vec![0.0; rows.len() * to];
         #[cfg(target_os = "linux")]
         ask_for_huge_pages(&mut features);

@@ -148,7 +148,9 @@ impl Sample {
             notes.extend_from_slice(&arrangement.notes);
             for at in source.patterns.distinct.iter().filter(|at| inputs.contains(at)) {
                 let name = &source.rows.columns[*at].name;
-                notes.push(format!("`{name}` is used, though its whole numbers never repeat; an ID belongs in data.ignore"));
+                notes.push(format!(
+                    "`{name}` is used, though its whole numbers never repeat; an ID belongs in data.ignore"
+                ));
             }
             notes.extend(self.encoder.iter().flat_map(|it| it.encoding.notes(&source.rows, self.rows.aside.len())));
             let knows_classes =

@@ -68,7 +68,12 @@ impl Selection {
     }
 
     /// Chooses among the rows of `source` that `kept` admits.
-    pub fn stored(config: &DataConfig, source: &Source, grouping: &Grouping, kept: impl Fn(u32) -> bool) -> Result<Self> {
+    pub fn stored(
+        config: &DataConfig,
+        source: &Source,
+        grouping: &Grouping,
+        kept: impl Fn(u32) -> bool,
+    ) -> Result<Self> {
         // For the row that stands for each group, the group's other rows.
         let mut others = BTreeMap::new();
         let mut deck = |rows: Range<usize>, purpose| {

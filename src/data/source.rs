@@ -167,7 +167,9 @@ fn number_classes(name: &str, rows: &mut Rows, task: Option<TaskName>) -> Result
         None if !surely_classes && count > 2 => {
             rows.notes.push(format!("the label `{}` is read as {count} classes; data.task decides", rows.label.name));
         }
-        _ if count > MAX_CLASSES || rows.label.texts.as_ref().is_some_and(|texts| texts.is_full()) => bad_input!("{label} has more than the limit of {MAX_CLASSES} classes"),
+        _ if count > MAX_CLASSES || rows.label.texts.as_ref().is_some_and(|texts| texts.is_full()) => {
+            bad_input!("{label} has more than the limit of {MAX_CLASSES} classes")
+        }
         _ => {}
     }
     let name_of = |value: &f64| match &rows.label.texts {

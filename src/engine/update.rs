@@ -16,7 +16,7 @@ const TILE: usize = 1 << 16;
 const LEAST_ROWS: usize = 64;
 /// The passes over a tile are made this many weights at a time, so that all but the first read the nearest cache.
 const STRIP: usize = 1024;
-/// Weights and velocities that decay below this become zero, since denormal numbers are slow.
+/// Velocities, and weights without noise, that decay below this become zero, since denormal numbers are slow.
 const VANISHED: f32 = 1e-18;
 
 thread_local! {
@@ -207,6 +207,8 @@ impl Strip<'_> {
                 },
             );
         } else {
+            // The bounds count on every bit of the noise staying in the weights.
+            let least = if noise_std > 0.0 || rule.certificates > 0 { 0.0 } else { VANISHED };
             zip(
                 simd,
                 [self.drift, self.noise],
@@ -216,7 +218,7 @@ impl Strip<'_> {
                     squares = drift.mul_add(drift, squares);
                     let velocity = drift.mul_add(factor, *weight * decay);
                     // The two small terms are added first, so that the weight is rounded once.
-                    *weight = flushed(*weight + noise.mul_add(noise_std, velocity * -step.step_size));
+                    *weight = flushed(*weight + noise.mul_add(noise_std, velocity * -step.step_size), least);
                 },
             );
         }
@@ -246,7 +248,7 @@ impl Strip<'_> {
             |[weight], [drift, velocity]| {
                 squares = drift.mul_add(*drift, squares);
                 *drift = velocity.mul_add(rule.momentum, *drift * factor);
-                *velocity = flushed(weight.mul_add(rule.weight_decay, *drift));
+                *velocity = flushed(weight.mul_add(rule.weight_decay, *drift), VANISHED);
             },
         );
         f64::from(squares.reduce_sum())
@@ -273,8 +275,8 @@ impl Strip<'_> {
     }
 }
 
-/// NaN is kept, so that a diverged run stays visible.
+/// Values smaller than `least` become zero. NaN is kept, so that a diverged run stays visible.
 #[inline(always)]
-fn flushed<S: Simd>(values: Floats<S>) -> Floats<S> {
-    masked(!values.abs().simd_lt(VANISHED), values)
+fn flushed<S: Simd>(values: Floats<S>, least: f32) -> Floats<S> {
+    masked(!values.abs().simd_lt(least), values)
 }

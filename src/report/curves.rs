@@ -10,6 +10,7 @@ use super::study::{Setting, Study};
 use crate::bounds::BoundResult;
 use crate::figure::{Axis, Dash, Form, Panel, Point, Series};
 use crate::repeats::{Mean, Range};
+use crate::store::RunFolder;
 use crate::summary::Summary;
 
 const MOST_POINTS: usize = 400;
@@ -35,9 +36,10 @@ pub struct Curves {
     steps: Vec<(usize, Vec<Row>)>,
 }
 
-/// A file that is missing or half written gives the rows that it has.
-fn read_rows(path: &Path) -> Option<Vec<Row>> {
-    let mut reader = csv::Reader::from_path(path).ok()?;
+/// A file that is still being written gives the rows that it has, and a damaged one none.
+fn read_rows(folder: &Path) -> Option<Vec<Row>> {
+    RunFolder::new(folder).check_log("evals.csv").ok()?;
+    let mut reader = csv::Reader::from_path(folder.join("evals.csv")).ok()?;
     let names = Rc::new(reader.headers().ok()?.clone());
     let row = |cells: csv::StringRecord| Row {
         names: Rc::clone(&names),
@@ -55,8 +57,16 @@ impl Curves {
             label += &format!(" ({})", runs[0].status);
         }
         let mut steps: BTreeMap<usize, Vec<Row>> = BTreeMap::new();
-        for row in runs.iter().filter_map(|run| read_rows(&study.folder.join(&run.name).join("evals.csv"))).flatten() {
+        for row in runs.iter().filter_map(|run| read_rows(&study.folder.join(&run.name))).flatten() {
             steps.entry(row.get("step").map_or(0, |step| step as usize)).or_default().push(row);
+        }
+        // Of very many evaluations only some have every bound, and those are the ones to draw.
+        let filled = |rows: &Vec<Row>| rows[0].cells.iter().filter(|cell| !cell.is_nan()).count();
+        if steps.len() > MOST_POINTS
+            && let Some(least) = steps.values().map(filled).min()
+            && steps.values().filter(|rows| filled(rows) > least).count() >= MOST_POINTS / 4
+        {
+            steps.retain(|_, rows| filled(rows) > least);
         }
         Self { label, steps: some_of(steps.into_iter().collect(), MOST_POINTS, "steps").0 }
     }

@@ -78,9 +78,8 @@ impl Cell {
         Self::optional(value.map(|value| format!("{value:?}")))
     }
 
-    /// A spreadsheet takes text that starts like a formula for one, unless an apostrophe comes first.
     fn text(text: &str) -> Self {
-        Self(if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text.to_owned() })
+        Self(super::as_spreadsheet_text(text))
     }
 
     fn of_config(value: Option<&Value>) -> Self {

@@ -69,13 +69,14 @@ impl Plan {
     ///
     /// A run that fails or diverges says so in its summary, and does not stop the others.
     pub fn run(&self, options: &Options) -> Result<Vec<Summary>> {
+        let most_jobs = self.runs_that_fit(options.thread_count())?;
         let store = Store::open(&options.out)?;
         if self.runs.iter().any(|run| run.config.engine.device == Device::Cuda && store.find(run).is_none()) {
             engine::check_gpu()?;
         }
         write_planned(&options.out, &self.runs)?;
         let (runs, threads) = (self.runs_of(options.shard), options.thread_count());
-        let jobs = options.jobs.map_or(threads, NonZero::get).min(runs.len()).max(1);
+        let jobs = options.jobs.map_or(threads, NonZero::get).min(runs.len()).min(most_jobs).max(1);
         let (next, busy, all_threads) = (AtomicUsize::new(0), AtomicUsize::new(jobs), pool(threads)?);
         let own_threads: Vec<_> = (0..jobs).map(|_| pool((threads / jobs).max(1))).collect::<Result<_>>()?;
         let work = |own_threads| {

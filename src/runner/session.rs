@@ -1,11 +1,12 @@
 //! One run's way from its folder as found to its summary: skipped, resumed or trained from the start.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Job;
 use crate::bounds::{Architecture, Extent};
 use crate::engine::{self, Device, State};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::plan::Run;
 use crate::store::{Checksums, Claim, Durability, Log, Progress, Record, Recovery, RunFolder};
 use crate::summary::{Status, Summary};
@@ -136,6 +137,7 @@ fn current_summary(folder: &RunFolder, pending: &Summary) -> Option<Summary> {
         && stored.group == pending.group
         && stored.case == pending.case
         && stored.config == pending.config
+        && stored.notes == pending.notes
         && stored.swept == pending.swept;
     (is_current && folder.is_whole()).then_some(stored)
 }
@@ -158,7 +160,7 @@ impl Session<'_> {
         let linear = matches!(run.training().architecture, Architecture::Linear { .. });
         self.record.extent = linear.then(|| Extent::of(&data.train.examples));
         self.record.preprocessing = data.preprocessing.clone();
-        let mut trainer = Trainer::new(run, data, resume)?;
+        let mut trainer = Trainer::new(run, data, resume)?.stopping_on(Arc::clone(&job.options.stop));
 
         let evaluated = self.record.evaluations.last().map(|evaluation| evaluation.step);
         let mut due = run.evaluation_steps();
@@ -182,7 +184,11 @@ impl Session<'_> {
             if trainer.is_learning_prior() || trainer.step() < evaluation_step {
                 self.take_steps(&mut trainer, evaluation_step)?;
             } else {
-                self.evaluate(&mut trainer)?;
+                match self.evaluate(&mut trainer) {
+                    // The next turn saves a checkpoint, from which this evaluation is made again.
+                    Err(Error::Interrupted) => continue,
+                    evaluated => evaluated?,
+                }
                 due.next();
             }
             if Instant::now() >= next_flush {

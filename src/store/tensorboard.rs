@@ -112,7 +112,8 @@ impl<'a> Board<'a> {
         let number = |value: Option<f64>| value.map(names::number).unwrap_or_default();
         let row = |bound: &BoundResult| {
             let BoundResult { id, standing, controls, form, holds, .. } = bound;
-            let (value, measured) = (number(bound.value), number(bound.measured));
+            let value = bound.value.map(names::limit).unwrap_or_default();
+            let measured = number(bound.measured);
             let vacuous = if bound.vacuous { " (vacuous)" } else { "" };
             let reason = as_markdown_text(bound.reason.as_deref().unwrap_or_default());
             format!("| {id} | {standing} | {controls} {form} | {holds} | {value}{vacuous} | {measured} | {reason} |\n")

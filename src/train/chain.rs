@@ -207,7 +207,9 @@ fn applied(optimizer: &OptimizerConfig, step: usize, train_size: usize) -> Rates
 fn block_steps(run: &Run) -> usize {
     let budget: usize = if run.config.engine.device == Device::Cuda { 1 << 40 } else { 1 << 32 };
     let ledgers = run.config.bounds.certify_at.len() * (16 * run.model.parameter_count() + 20_000);
-    (budget / run.work_per_step().saturating_add(ledgers)).min((1 << 20) / run.config.optimizer.batch_size).clamp(1, 2048)
+    (budget / run.work_per_step().saturating_add(ledgers))
+        .min((1 << 20) / run.config.optimizer.batch_size)
+        .clamp(1, 2048)
 }
 
 impl Run {

@@ -63,7 +63,13 @@ impl<'a> Gaussian<'a> {
     }
 
     /// Picks the noise for `base`, and measures its errors.
-    fn complete(&mut self, base: Perturbed, data: &Dataset, counted: &[u32], repeated: &[(u32, u32)]) -> Result<Perturbed> {
+    fn complete(
+        &mut self,
+        base: Perturbed,
+        data: &Dataset,
+        counted: &[u32],
+        repeated: &[(u32, u32)],
+    ) -> Result<Perturbed> {
         let train = &data.train.examples;
         let std = self.pick_std(base, train, counted)?;
         let first_use = self.uses;
@@ -234,7 +240,8 @@ mod tests {
         let mut weights = vec![0.0; run.model.parameter_count()];
         Normals::new(stream.rng()).fill(&mut weights);
         let data = plan.loader.prepare(&run.config.data).unwrap().train.clone();
-        let start = Start { phase: 0, data, pool: vec![0], groups: None, weights, statistics: vec![], certify_at: vec![] };
+        let start =
+            Start { phase: 0, data, pool: vec![0], groups: None, weights, statistics: vec![], certify_at: vec![] };
         let mut chain = Chain::new(run, start).unwrap();
         let centre = chain.engine().state().unwrap();
         let stop = AtomicBool::new(false);

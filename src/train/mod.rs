@@ -160,7 +160,9 @@ impl<'a> Trainer<'a> {
             train.count_as_wrong(repeated.iter().map(|&(place, _)| place));
             test.iter_mut().for_each(|marks| marks.count_as_wrong(test_repeated.iter().copied()));
             let test = test.and_then(|marks| marks.error(|_| true));
-            evaluation.with_repeats = train.error(is_counted).map(|counted| WithRepeats { counted, test });
+            let repeated_rows = self.run.data.independence.repeated_rows();
+            evaluation.with_repeats =
+                train.error(is_counted).map(|counted| WithRepeats { counted, test, repeated_rows });
         }
         let scores = [Some(&evaluation.train), evaluation.test.as_ref(), evaluation.test_clean.as_ref()];
         let finite =

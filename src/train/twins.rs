@@ -7,8 +7,8 @@ use rand::RngExt;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::chain::{self, Chain, Position, Start, StepRecord};
 use super::MAIN_PHASE;
+use super::chain::{self, Chain, Position, Start, StepRecord};
 use super::evaluation::losses;
 use crate::bounds::{BoundResult, distance_bound};
 use crate::config::Meeting;

@@ -30,7 +30,7 @@ fn certificate(summary: &Summary) -> f64 {
 }
 
 #[test]
-fn a_table_ends_in_a_sentence_that_is_charged_for_every_run_in_the_folder() {
+fn a_table_ends_in_a_sentence_and_the_searches_of_a_folder_share_delta() {
     let sandbox = loans(2000);
     let search = |flags: &str| -> Value {
         let command = format!("certify loans.csv --label defaulted --json {QUICK} {flags}");
@@ -40,15 +40,19 @@ fn a_table_ends_in_a_sentence_that_is_charged_for_every_run_in_the_folder() {
     let (text, _) = sandbox.exits(0, &format!("certify loans.csv --label defaulted {QUICK}"));
     assert_eq!(text.lines().last(), first["sentence"].as_str());
     let claimed = text.split_once("With 95% confidence these weights err on at most ").unwrap().1;
-    let claimed: f64 = claimed.strip_suffix("% of new examples from this distribution.\n").unwrap().parse().unwrap();
+    let rest = "% of new examples from this distribution in predicting `defaulted` among `no`, `yes`, assuming \
+                independent rows.\n";
+    let claimed: f64 = claimed.strip_suffix(rest).unwrap().parse().unwrap();
     let proved = 100.0 * first["error_at_most"].as_f64().unwrap();
     assert!(proved <= claimed && claimed < proved + 0.1 && claimed < 12.0, "{text}");
     let tabled = text.lines().find_map(|line| line.strip_prefix("certificate")).unwrap().trim();
     assert_eq!(tabled, format!("{:.3}", claimed / 100.0));
-    sandbox.exits(0, &format!("predict {} loans.csv", first["folder"].as_str().unwrap()));
+    let predict = |folder: &str| sandbox.exits(0, &format!("predict {folder} loans.csv")).0;
+    assert_eq!(predict("runs/loans"), predict(first["folder"].as_str().unwrap()));
 
-    let (again, declared) = (search("--set seed=1"), search("--set bounds.trials=1000"));
-    for (found, trials) in [(first, 24), (again, 48), (declared, 1000)] {
+    // Each has 24 runs. The shares are 0.9, 0.1/2, 0.1/6 and so on, and a search that is repeated keeps its own.
+    let searches = ["--set seed=1", "--set seed=2", "", "--set bounds.trials=1000"].map(search);
+    for (found, trials) in [first].into_iter().chain(searches).zip([27, 480, 1440, 27, 1000]) {
         let run: Summary = serde_json::from_value(found["run"].clone()).unwrap();
         let log_ratio = run.bound("sgld-certificate").unwrap().term("log_ratio").unwrap();
         let n = run.train_size as f64;
@@ -61,9 +65,6 @@ fn a_table_ends_in_a_sentence_that_is_charged_for_every_run_in_the_folder() {
 #[test]
 fn nothing_is_claimed_without_a_certified_bound() {
     let sandbox = loans(300);
-    let table = String::from_utf8(sandbox.read("loans.csv")).unwrap();
-    sandbox.write("twice.csv", format!("{table}{}", table.split_once('\n').unwrap().1));
-    sandbox.refuses("certify twice.csv --label defaulted", &["nothing can be certified"]);
     sandbox.refuses("certify loans.csv --label income", &["classes", "data.label"]);
     sandbox.refuses("certify loans.csv --label defaulted --set optimizer.kind=sgd", &["nothing can be certified"]);
     sandbox.refuses("certify loans.csv --label defaulted --set optimizer.l1=0.1", &["l1"]);
@@ -87,14 +88,22 @@ fn repeats_count_no_row_that_chose_the_grid() {
 }
 
 #[test]
-fn no_seed_splits_its_way_round_a_copied_row() {
+fn a_class_with_one_row_does_not_stop_it() {
     let sandbox = loans(300);
+    sandbox.write("loans.csv", [sandbox.read("loans.csv"), b"1.5,2.5,north,unsure\n".to_vec()].concat());
+    let found: Value = serde_json::from_str(&sandbox.exits(0, &format!("certify loans.csv --json {QUICK}")).0).unwrap();
+    let run: Summary = serde_json::from_value(found["run"].clone()).unwrap();
+    assert_eq!(run.bound("sgld-certificate").unwrap().term("unforeseen_classes"), Some(1.0));
+    assert!(certificate(&run) < 0.4);
+}
+
+#[test]
+fn a_test_file_that_contradicts_the_certificate_leaves_none() {
+    let sandbox = loans(2000);
     let table = String::from_utf8(sandbox.read("loans.csv")).unwrap();
-    sandbox.write("copy.csv", format!("{table}{}\n", table.lines().nth(100).unwrap()));
-    for seed in 0..20 {
-        let Err(error) = search(&sandbox, "copy.csv", &format!("seed={seed}")) else { panic!("seed {seed} passed") };
-        assert!(error.to_string().contains("nothing can be certified"), "{error}");
-    }
+    sandbox.write("flipped.csv", table.replace(",yes", ",was").replace(",no\n", ",yes\n").replace(",was", ",no"));
+    let (text, message) = sandbox.exits(1, &format!("certify loans.csv --set data.test=flipped.csv {QUICK}"));
+    assert!(text.is_empty() && message.contains("refuted"), "{message}");
 }
 
 #[test]
@@ -105,6 +114,7 @@ fn the_library_searches_images_and_says_when_it_has_learnt_nothing() {
             "data.test_size=500",
             "optimizer.steps=150",
             "model.kind=linear",
+            "bounds.trials=1",
             "data.features=[gabor]",
         ];
         let experiment = changes.into_iter().try_fold(Experiment::of_data("fashion-mini"), Experiment::set).unwrap();

@@ -82,16 +82,6 @@ fn predicting_the_test_set_repeats_the_run_s_test_error() {
 }
 
 #[test]
-fn copied_rows_leave_nothing_certified() {
-    let sandbox = trained_on(&[1, 2, 3, 5], "sgld");
-    sandbox.write("t.csv", csv(&[table(0..300), table(0..100).split_off(1)].concat(), &[1, 2, 3, 5]));
-    let certified =
-        |flags| sandbox.run(flags)[0].bounds.iter().filter(|bound| bound.standing == Standing::Certified).count();
-    assert_eq!(certified("--set optimizer.steps=20"), 0);
-    assert!(certified("--set optimizer.steps=20 --set data.duplicates=drop") > 1);
-}
-
-#[test]
 fn a_named_set_that_cannot_be_fetched_says_what_to_put_where() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let mirror = format!("http://{}/{{name}}", listener.local_addr().unwrap());

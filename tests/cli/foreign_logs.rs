@@ -112,6 +112,20 @@ fn under_momentum_the_gradient_s_norm_does_not_stand_in_for_the_drift_s() {
 }
 
 #[test]
+fn a_certificate_needs_the_drift_and_falls_to_a_test_error_above_it() {
+    let sandbox = Sandbox::new();
+    let flags = "log.csv -n 1000 --noise-std 0.1 --train-error 0";
+    sandbox.write("log.csv", "step,lr,grad_norm,log_ratio\n0,1,1,\n1,1,1,5\n");
+    assert_eq!(find(&bounds(&sandbox, flags), "sgld-certificate").standing, Standing::NotApplicable);
+    sandbox.write("log.csv", "step,lr,drift_norm,log_ratio\n0,1,1,\n1,1,1,5\n");
+    assert_eq!(find(&bounds(&sandbox, flags), "sgld-certificate").standing, Standing::Estimate);
+    for size in ["", "--test-size 1000"] {
+        let (text, _) = sandbox.exits(1, &format!("bounds {flags} --test-error 0.501 {size}"));
+        assert!(text.lines().any(|line| line.starts_with("sgld-certificate") && line.ends_with("refuted")), "{text}");
+    }
+}
+
+#[test]
 #[ignore = "needs Python with torch"]
 fn the_pytorch_example_earns_the_certificate_that_we_do() {
     let examples = concat!(env!("CARGO_MANIFEST_DIR"), "/examples");

@@ -57,7 +57,7 @@ fn kl_inverse_at_its_edges() {
 
 #[test]
 fn the_certificate_of_perez_ortiz_et_al() {
-    assert_digits(arithmetic::pac_bayes_risk(0.0951, 0.1383 * 60_000.0, 60_000, 0.025), 0.315423, 6);
+    assert_digits(Counted { size: 60_000, unforeseen_classes: 0 }.risk(0.0951, 0.1383 * 60_000.0, 0.025), 0.315423, 6);
 }
 
 #[test]
@@ -133,7 +133,7 @@ fn the_certificate_counts_only_unseen_examples_and_shares_delta() {
         (60_000, Some(0.058), Some(3486.0));
     assert_digits(case.value("sgld-certificate"), 0.171739478781115, 13);
 
-    (case.training.prior_size, case.training.trials, case.training.certificates) = (54_000, 4, 3);
+    (case.training.prior_size, case.training.trials, case.training.certificates) = (54_000, 4.0, 3);
     (case.observed.train.error, case.observed.counted_error) = (Some(0.01), Some(0.058));
     case.observed.log_ratio = Some(300.0);
     assert_digits(case.value("sgld-certificate"), 0.163466027542992, 13);
@@ -214,4 +214,44 @@ fn each_bound_is_measured_against_its_own_quantity() {
     for (id, expected) in [("sgd-convex", 0.25), ("sgld-stability", 0.35 - 0.1), ("sgld-certificate", 0.35)] {
         assert_eq!(case.result(id).measured, Some(expected), "{id}");
     }
+}
+
+#[test]
+fn the_compression_limit_matches_its_table() {
+    let table = [
+        (0, 100, 0.05, 0.043_865),
+        (10, 100, 0.05, 0.205_132),
+        (50, 1_000, 0.05, 0.073_232),
+        (300, 30_000, 0.05, 0.011_950),
+        (1_179, 43_200, 0.005, 0.030_554),
+        (7, 7, 0.05, 1.0),
+    ];
+    for (k, n, delta, expected) in table {
+        assert!((compression_limit(k, n, delta) - expected).abs() < 1e-6, "{k} of {n}");
+    }
+}
+
+#[test]
+fn repeated_rows_are_mistakes() {
+    let mut case = Case::default();
+    case.training.test_size = 1_000;
+    case.observed.test = Some(Score { loss: 0.5, error: Some(0.03) });
+    case.training.rows = RowFacts { repeated: 500, counted_repeated: 500, test_repeated: 20, ..RowFacts::default() };
+    // With no measurement of which were wrong anyway, none is taken to be.
+    assert!((case.value("holdout") - 0.073_232).abs() < 1e-6);
+    let budget = (100.0 + (200.0_f64 / 0.05).ln()) / 1e4;
+    assert!((kl(0.15, case.value("sgld-certificate")) - budget).abs() < 1e-12);
+    case.observed.with_repeats = Some(WithRepeats { counted: 0.12, test: Some(0.04), repeated_rows: 0 });
+    let result = case.result("sgld-certificate");
+    assert!((kl(0.12, result.value.unwrap()) - budget).abs() < 1e-12);
+    assert!((kl(0.1, result.term("if_independent").unwrap()) - budget).abs() < 1e-12);
+    case.training.rows.repeated_rows = 1;
+    assert_eq!(case.result("sgld-certificate").term("train_error"), Some(0.1 + 0.05));
+}
+
+#[test]
+fn an_unforeseen_class_costs_one_example_and_its_choice() {
+    let value = Case::default().with(|case| case.training.rows.unforeseen_classes = 2).value("sgld-certificate");
+    let budget = (100.0 + 2.0 * 1e6_f64.ln() + (2.0 * 9998_f64.sqrt() / 0.05).ln()) / 9998.0;
+    assert!((kl(1000.0 / 9998.0, value) - budget).abs() < 1e-12);
 }

@@ -30,6 +30,7 @@ impl Default for Case {
             squared_distance: 4.0,
             draws: 1000,
             train_error: 0.1,
+            with_repeats: None,
             test_error: Some(0.11),
             vote_error: None,
         };

@@ -109,7 +109,7 @@ proptest! {
 
     #[test]
     fn more_trials_raise_every_bound(case in ordinary()) {
-        assert_ordered(&case, &case.clone().with(|case| case.training.trials = 10), |_| true);
+        assert_ordered(&case, &case.clone().with(|case| case.training.trials = 10.0), |_| true);
     }
 
     #[test]

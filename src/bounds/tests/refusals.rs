@@ -59,6 +59,36 @@ fn dependent_examples_and_foreign_logs_are_not_certified() {
 }
 
 #[test]
+fn rows_that_are_not_plainly_independent_leave_no_gap_certified() {
+    let with = |rows| {
+        let mut case = Case::default().with(|case| case.training.rows = rows);
+        case.training.clip = Some(1.0);
+        case.training.parameters = Some(3);
+        certified(case)
+    };
+    let on_the_error = ["sgld-certificate", "pac-bayes-gaussian", "holdout"];
+    assert!(with(RowFacts::default()).contains(&"sgld-stability".into()));
+    assert_eq!(with(RowFacts { repeated: 2, counted_repeated: 2, ..RowFacts::default() }), on_the_error);
+    assert_eq!(with(RowFacts { unforeseen_classes: 1, ..RowFacts::default() }), on_the_error);
+    assert_eq!(
+        with(RowFacts { grouped: true, ..RowFacts::default() }),
+        [&on_the_error[..], &["finite-class"]].concat()
+    );
+    assert_eq!(with(RowFacts { repeated: 2, start_saw_copies: true, ..RowFacts::default() }), ["holdout"]);
+}
+
+#[test]
+fn a_test_error_far_above_a_bound_refutes_it() {
+    let limit = Case::default().value("sgld-certificate");
+    // 10,000 test examples have a standard error of 0.0035 here, and the 0.1% point is 3.1 of those.
+    let standing = |excess: f64| {
+        let test = Some(Score { loss: 0.5, error: Some(limit + excess) });
+        Case::default().with(|case| case.observed.test = test).result("sgld-certificate").standing
+    };
+    assert_eq!([standing(0.009), standing(0.013)], [Standing::Certified, Standing::Refuted]);
+}
+
+#[test]
 fn a_supplied_limit_that_the_run_exceeded_is_not_used() {
     let result = Case::default().with(|case| case.training.supplied.lipschitz = Some(0.1)).result("sgld-stability");
     assert_eq!(result.term("gradient_limit"), Some(1.0));

@@ -258,14 +258,21 @@ impl Filler {
             table.names.splice(index.., names);
         }
         let place = |column: &Column| require(&table, file, &column.name, "the training data has one");
-        let optional = |column: &Column| if column.is_id { Ok(table.column(&column.name)) } else { place(column).map(Some) };
+        let optional =
+            |column: &Column| if column.is_id { Ok(table.column(&column.name)) } else { place(column).map(Some) };
         let places = self.columns.iter().map(optional).collect::<Result<Vec<_>>>()?;
         let label_at = labelled.then(|| place(&self.label)).transpose()?;
         self.append(table, file, &places, label_at)
     }
 
     /// `places` has each column's place in `table`. An ID may have none.
-    fn append(&mut self, mut table: Table, file: &DataFile, places: &[Option<usize>], label_at: Option<usize>) -> Result<()> {
+    fn append(
+        &mut self,
+        mut table: Table,
+        file: &DataFile,
+        places: &[Option<usize>],
+        label_at: Option<usize>,
+    ) -> Result<()> {
         let reading = RowReading { file, places, label_at, decimal: table.decimal };
         let size = BATCH_CELLS.div_ceil(table.names.len());
         let mut ready: Vec<(u64, StringRecord)> = Vec::new();
@@ -294,7 +301,13 @@ impl Filler {
         }
     }
 
-    fn convert(&mut self, reading: &RowReading, line: u64, row: &StringRecord, values: &mut Vec<f64>) -> Result<(), String> {
+    fn convert(
+        &mut self,
+        reading: &RowReading,
+        line: u64,
+        row: &StringRecord,
+        values: &mut Vec<f64>,
+    ) -> Result<(), String> {
         let mut label = f64::NAN;
         if let Some(at) = reading.label_at {
             let written = row[at].trim();

@@ -123,3 +123,24 @@ fn libsvm_files_share_their_width_and_labels() {
     let new = loaded.preprocessing().examples(folder.file("new", "1:7 2:8\n").to_str().unwrap()).unwrap();
     assert_eq!(*new.inputs, [7.0, 8.0, 0.0]);
 }
+
+#[test]
+fn libsvm_files_that_count_from_different_numbers_are_refused() {
+    let folder = Folder::new();
+    for (base, other) in [(0, 1), (1, 0)] {
+        let path = folder.file("train", libsvm(0..40, ["1", "2"], base));
+        let new = folder.file("new", libsvm(40..45, ["1", "2"], other));
+        assert_refused(&path, "test = 'new'", &["new", "indices from"]);
+        let refusal = load(&path, "").preprocessing().examples(new.to_str().unwrap()).unwrap_err();
+        assert!(refusal.to_string().contains("indices from"), "{refusal}");
+    }
+    assert_refused(folder.file("several", "1,3 1:0.5\n2 1:1\n"), "", &["line 1", "several labels"]);
+    let sparse: String = (0..100).map(|row| format!("{} 1:{row} 1999999:1\n", row % 2)).collect();
+    assert_refused(folder.file("sparse", sparse), "", &["too sparse"]);
+}
+
+#[test]
+fn a_true_pixel_is_white() {
+    let loaded = load(fixture("boolean.npz"), "test_fraction = 0");
+    assert_eq!(loaded.train().input(1), [0.0, 1.0, 1.0, 0.0]);
+}

@@ -2,8 +2,8 @@
 
 mod damage;
 mod download;
-mod duplicates;
 mod formats;
+mod independence;
 mod sampling;
 mod tables;
 

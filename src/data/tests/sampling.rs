@@ -25,7 +25,7 @@ fn moments(values: &[f32]) -> (f32, f32) {
 fn the_built_in_set_is_whole_and_independent() {
     let facts = load("fashion-mini", "").facts;
     assert_eq!((facts.train_size, facts.test_size, facts.shape.len()), (12_000, 4_000, 196));
-    assert_eq!((facts.dependence, facts.test_dependence, facts.input_norm), (None, None, None));
+    assert_eq!((facts.independence, facts.input_norm), (Independence::default(), None));
 }
 
 #[test]

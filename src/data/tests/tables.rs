@@ -82,7 +82,7 @@ fn declared_columns_give_known_inputs_and_set_nothing_aside() {
         load(path, "test_fraction = 0\nclasses = ['b', 'a']\ncolumns = { Age = [0, 100], colour = ['red', 'blue'] }");
     assert_eq!(*loaded.train().inputs, [-1.0, 0.0, 1.0, 0.5, 1.0, 0.0, 1.0, 0.0, 0.0, 0.0, 0.0, 1.0]);
     assert_eq!(loaded.train().targets, [1.0, 0.0, 1.0, 0.0]);
-    assert!(loaded.data.test.is_none() && loaded.facts.dependence.is_none());
+    assert!(loaded.data.test.is_none() && loaded.facts.independence == Independence::default());
     loaded.assert_note("`age` has 1 missing");
 }
 
@@ -123,16 +123,17 @@ fn wild_scales_come_out_near_unit_size() {
 }
 
 #[test]
-fn a_class_seen_only_in_counted_rows_is_a_dependence() {
+fn a_class_seen_only_in_counted_rows_is_noticed() {
     let (folder, table) = (Folder::new(), sample_table(0..50) + "1,2,red,axolotl\n");
     let path = folder.file("t.csv", table);
     let facts: Vec<_> = (0..30).map(|seed| load(&path, &format!("seed = {seed}"))).collect();
     for loaded in &facts {
-        assert_eq!(loaded.facts.dependence.is_some(), loaded.train().targets.contains(&0.0));
-        assert_eq!(loaded.facts.test_dependence.is_some(), loaded.test().targets.contains(&0.0));
+        assert_eq!(loaded.facts.independence.unforeseen_classes == 1, loaded.train().targets.contains(&0.0));
+        assert_eq!(loaded.facts.independence.test_doubt.is_some(), loaded.test().targets.contains(&0.0));
     }
-    let seed = facts.iter().position(|loaded| loaded.facts.dependence.is_some()).unwrap();
-    assert_eq!(load(&path, &format!("seed = {seed}\nclasses = ['axolotl', 'cat', 'dog']")).facts.dependence, None);
+    let seed = facts.iter().position(|loaded| loaded.facts.independence.unforeseen_classes == 1).unwrap();
+    let declared = load(&path, &format!("seed = {seed}\nclasses = ['axolotl', 'cat', 'dog']"));
+    assert_eq!(declared.facts.independence.unforeseen_classes, 0);
 }
 
 #[test]
@@ -141,9 +142,9 @@ fn ids_are_never_used_silently() {
     let clean = load(folder.file("clean.csv", &table), "");
     type Cells = fn(usize) -> String;
     let ids: [(&str, Cells); 5] = [
-        ("PassengerId", |row| (row / 2).to_string()),
+        ("PassengerId", |row| (row * 3).to_string()),
         ("user_id", |row| (row * row).to_string()),
-        ("patient", |row| (1000 + row * 37 % 100).to_string()),
+        ("order", |row| (1000 + row * 37 % 100).to_string()),
         ("ticket", |row| (row * 1000).to_string()),
         ("name", |row| format!("pet {row}")),
     ];
@@ -157,9 +158,9 @@ fn ids_are_never_used_silently() {
         let loaded = load(folder.file("t.csv", with_column(&table, "height", drawn)), "");
         assert_eq!(loaded.facts.shape.len(), clean.facts.shape.len() + 1, "independent draws are no ID");
     }
-    let path = folder.file("t.csv", with_column(&table, "account", |row| (row * row * row).to_string()));
-    load(&path, "").assert_note("`account` is used");
-    load(&path, "ignore = ['Account']").assert_same_examples(&clean, "ignored by name");
+    let path = folder.file("t.csv", with_column(&table, "serial", |row| (row * row * row).to_string()));
+    load(&path, "").assert_note("`serial` is used");
+    load(&path, "ignore = ['Serial']").assert_same_examples(&clean, "ignored by name");
     let path = folder.file("t.csv", with_column(&table, "id", |row| row.to_string()));
     assert_eq!(load(path, "columns = { id = 'number' }").facts.shape.len(), clean.facts.shape.len() + 1);
 }
@@ -226,10 +227,94 @@ fn numbers_may_be_spelt_as_spreadsheets_do() {
 #[test]
 fn labels_may_be_signs_and_may_be_missing() {
     let folder = Folder::new();
-    let table = sample_table(0..40).replace("cat", "+").replace("dog", "-") + "1,2,red,\n3,4,red,NA\n";
+    let table = sample_table(0..40).replace("cat", "+").replace("dog", "-") + "1,2,red,\n3,4,red, \n";
     let loaded = load(folder.file("t.csv", table), "");
     assert_eq!(loaded.preprocessing().classes, ["+", "-"]);
-    loaded.assert_note("dropped 2 rows");
+    assert_eq!(loaded.facts.left_out, ["2 rows with no label"]);
+    let numbers = sample_table(0..40).replace("cat", "0").replace("dog", "1") + "3,4,red,NA\n";
+    assert_eq!(load(folder.file("t.csv", numbers), "").facts.left_out, ["1 row with no label"]);
+}
+
+#[test]
+fn a_word_for_missing_among_text_labels_is_asked_about_and_may_be_a_class() {
+    let folder = Folder::new();
+    let path =
+        folder.file("t.csv", sample_table(0..60).replace("cat", "NA").replace("red", "null") + "1,2,green,emu\n");
+    for section in ["", "task = 'classify'", "columns = { species = 'category' }"] {
+        assert_refused(&path, section, &["line ", "`NA`", r#"["dog", "emu", "NA"]"#, r#"["dog", "emu"]"#]);
+    }
+    let called_na = (0..60).filter(|&row| sample_row(row)[3] == "cat").count();
+    for section in ["classes = ['NA', 'dog', 'emu']", "columns = { species = ['NA', 'dog', 'emu'] }"] {
+        let loaded = load(&path, &format!("{section}\ntest_fraction = 0\nset_aside = 10"));
+        assert_eq!(
+            (loaded.preprocessing().classes, loaded.facts.train_size),
+            (["NA", "dog", "emu"].map(String::from).into(), 51)
+        );
+    }
+    assert_eq!(load(&path, "classes = ['dog', 'emu']").facts.left_out, [format!("{called_na} rows with no label")]);
+    let colours = load(&path, "classes = ['NA', 'dog']\ncolumns = { colour = ['null'] }");
+    let new = folder.file("new.csv", "weight,income,colour\n1,2,null\n1,2,\n");
+    let new = colours.preprocessing().examples(new.to_str().unwrap()).unwrap();
+    assert_eq!((new.input(0)[2], new.input(1)[2]), (1.0, 0.0));
+}
+
+#[test]
+fn a_test_file_s_labels_are_the_training_file_s_or_are_refused() {
+    let folder = Folder::new();
+    let path = folder.file("t.csv", sample_table(0..60).replace("cat", ">50K").replace("dog", "<=50K"));
+    folder.file("test.csv", sample_table(60..80).replace("cat", ">50K.").replace("dog", "<=50K."));
+    assert_eq!(load(&path, "test = 'test.csv'").preprocessing().classes, ["<=50K", ">50K"]);
+    folder.file("test.csv", sample_table(60..80));
+    assert_refused(&path, "test = 'test.csv'", &["`>50K`", "`cat`"]);
+}
+
+#[test]
+fn numbers_with_one_unit_are_numbers() {
+    let folder = Folder::new();
+    let table = |cell: fn(usize) -> String| with_column(&sample_table(0..100), "size", cell);
+    let clean = load(folder.file("clean.csv", table(|row| format!("{}.5", row * 7 % 31))), "");
+    type Cells = fn(usize) -> String;
+    let forms: [Cells; 4] = [
+        |row| format!("{}.5 kg", row * 7 % 31),
+        |row| format!("{}.5°C", row * 7 % 31),
+        |row| format!("USD {}.50", row * 7 % 31),
+        |row| format!("{}.5 {}", row * 7 % 31, ["year", "Years"][row % 2]),
+    ];
+    for form in forms {
+        let path = folder.file("t.csv", table(form));
+        let loaded = load(&path, "");
+        loaded.assert_same_examples(&clean, &form(1));
+        let again = |loaded: &Loaded, path: &Path| loaded.preprocessing().examples(path.to_str().unwrap()).unwrap();
+        assert_eq!(again(&loaded, &path).inputs, again(&clean, &folder.path().join("clean.csv")).inputs);
+    }
+    let mixed = table(|row| format!("{row} {}", ["kg", "lb"][row % 2]));
+    assert_refused(folder.file("t.csv", mixed), "", &["`size`", "`kg`", "`lb`"]);
+    load(folder.file("t.csv", table(|row| ["1st", "2nd", "3rd"][row % 3].into())), "").assert_note("3 one-hot");
+}
+
+#[test]
+fn no_counted_row_decides_what_a_column_holds() {
+    let folder = Folder::new();
+    let table = |odd: usize| {
+        let ticket = |row| (if row == odd { 5 } else { 1000 * row }).to_string();
+        let remark = |row| if row == odd { "late".into() } else { String::new() };
+        with_column(&with_column(&sample_table(0..60), "ticket", ticket), "remark", remark)
+    };
+    let original = load(folder.file("t.csv", table(usize::MAX)), "");
+    original.assert_note("ignored `ticket`");
+    let shapes =
+        |odd: &usize| load(folder.file("t.csv", table(*odd)), "").data.preprocessing != original.data.preprocessing;
+    assert_eq!((0..60).filter(shapes).count(), 60 - original.facts.train_size - original.facts.test_size);
+}
+
+#[test]
+fn json_and_endless_rows_are_refused_by_name() {
+    let folder = Folder::new();
+    for json in ["{\"a\": 1, \"y\": \"no\"}\n{\"a\": 2, \"y\": \"yes\"}\n", "[\n  {\"a\": 1}\n]", "[1, 2]\n[3, 4]\n"] {
+        assert_refused(folder.file("t", json), "", &["JSON"]);
+    }
+    let endless = [gzipped(sample_table(0..2000)), gzipped(vec![b','; 1 << 24]).repeat(60)].concat();
+    assert_refused(folder.file("t.gz", endless), "", &["line 2002", "limit"]);
 }
 
 #[test]

@@ -1,0 +1,200 @@
+//! Rows that repeat, and rows that share an ID.
+
+use std::collections::HashSet;
+
+use rand::RngExt;
+use rand_distr::{Distribution, StandardNormal};
+
+use super::*;
+use crate::random::{Rng, Stream};
+
+const WHOLE: &str = "test_fraction = 0\nscale = false\n";
+
+fn rng(seed: u64) -> Rng {
+    Stream::new(seed, "test").rng()
+}
+
+fn normals(rng: &mut Rng, count: usize) -> String {
+    (0..count).map(|_| format!("{:.4},", Distribution::<f64>::sample(&StandardNormal, rng))).collect()
+}
+
+/// Rows of `fixed` columns that stay the same for each of `owners`, and `varying` ones that do not.
+fn snapshots(owners: usize, each: usize, fixed: usize, varying: usize) -> String {
+    let mut rng = rng(0);
+    let mut table = String::new();
+    let owners: Vec<String> = (0..owners).map(|_| normals(&mut rng, fixed)).collect();
+    for _ in 0..each {
+        for (index, owner) in owners.iter().enumerate() {
+            table += &format!("{owner}{}{}\n", normals(&mut rng, varying), index % 2);
+        }
+    }
+    table
+}
+
+/// A table whose first input is its owner's number, with the ID that `id` gives each owner.
+fn visits(name: &str, id: impl Fn(usize) -> String, owners: std::ops::Range<usize>) -> String {
+    let mut rng = rng(1);
+    let mut table = format!("owner,x,{name},label\n");
+    for visit in 0..12 {
+        for owner in owners.clone().filter(|owner| visit < 4 + owner % 9) {
+            table += &format!("{owner}.5,{}{},{}\n", normals(&mut rng, 1), id(owner), owner % 2);
+        }
+    }
+    table
+}
+
+fn repeated(loaded: &Loaded) -> Vec<u32> {
+    loaded.facts.independence.repeated.iter().map(|&(place, _)| place).collect()
+}
+
+#[test]
+fn every_row_that_matches_another_is_marked_and_its_line_is_given() {
+    let folder = Folder::new();
+    // Only the label tells the fourth row from the first, and f32 cannot tell the last from the second.
+    let path = folder.file("t.csv", "a,b,label\n1,2,x\n0.1,3,y\n1,2,x\n1,2,y\n\n5,6,x\n0.10000000001,3,y\n");
+    let loaded = load(&path, WHOLE);
+    assert_eq!((repeated(&loaded), &loaded.facts.independence.doubt), (vec![0, 1, 2, 5], &None));
+    loaded.assert_note("4 rows repeat (line 2 = line 4, line 3 = line 8)");
+    assert!(repeated(&load(&path, &format!("{WHOLE}duplicates = 'chance'"))).is_empty());
+    // A row that is not drawn still makes its copy a repeat.
+    for seed in 0..10 {
+        let one = load(&path, &format!("{WHOLE}train_size = 1\nseed = {seed}"));
+        let is_unique =
+            one.train().input(0)[0] == 5.0 || (one.train().input(0)[0], one.train().targets[0]) == (1.0, 1.0);
+        assert_eq!(repeated(&one).is_empty(), is_unique);
+    }
+}
+
+#[test]
+fn rows_that_agree_in_fine_columns_match_whatever_else_differs() {
+    let folder = Folder::new();
+    // The last is too large to be searched whole.
+    for (owners, each, fixed, varying) in [(100, 24, 20, 1), (100, 24, 3, 3), (30, 80, 4, 10), (20_000, 3, 6, 30)] {
+        let loaded = load(folder.file("t.csv", snapshots(owners, each, fixed, varying)), WHOLE);
+        let share = repeated(&loaded).len() as f64 / (owners * each) as f64;
+        assert!(share > 0.9, "{owners} x {each}, {fixed} of {} columns: {share}", fixed + varying);
+    }
+}
+
+#[test]
+fn independent_measurements_seldom_match() {
+    let folder = Folder::new();
+    let mut rng = rng(2);
+    let mut row =
+        |_| (0..9).map(|_| format!("{},", rng.random_range(0..60))).collect::<String>() + &normals(&mut rng, 3);
+    let table: String = (0..5000).map(|index| format!("{}{}\n", row(index), index % 2)).collect();
+    assert!(repeated(&load(folder.file("t.csv", table), WHOLE)).len() <= 4);
+}
+
+#[test]
+fn a_test_file_s_copies_are_marked_on_both_sides_at_any_precision() {
+    let folder = Folder::new();
+    let mut rng = rng(3);
+    let rows: Vec<[f64; 8]> = (0..120).map(|_| std::array::from_fn(|_| rng.random())).collect();
+    let table = |rows: &[[f64; 8]], cell: fn(f64) -> String| -> String {
+        rows.iter().map(|row| row.map(cell).join(",") + if row[0] < 0.5 { ",0\n" } else { ",1\n" }).collect()
+    };
+    let path = folder.file("t.csv", table(&rows[..100], |cell| cell.to_string()));
+    for cell in [|cell: f64| format!("{cell:.14e}"), |cell: f64| format!("{cell:.6e}")] {
+        folder.file("test.csv", table(&rows[95..], cell));
+        let loaded = load(&path, "test = 'test.csv'\nscale = false");
+        assert_eq!(repeated(&loaded), [95, 96, 97, 98, 99]);
+        assert_eq!(*loaded.facts.independence.test_repeated, [0, 1, 2, 3, 4]);
+    }
+}
+
+#[test]
+fn different_ids_tell_rows_apart_unless_they_only_count_them() {
+    let folder = Folder::new();
+    let count = |name: &str, id: fn(usize) -> String| {
+        let rows = (0..40).map(|row| format!("{},{},{}\n", id(row), row % 2, row / 2 % 2));
+        repeated(&load(folder.file("t.csv", format!("{name},x,label\n") + &rows.collect::<String>()), WHOLE)).len()
+    };
+    assert_eq!(count("account_id", |row| (row * 7919 % 10_007).to_string()), 0);
+    assert_eq!(count("account_id", |row| format!("A{:04}", 1000 + row * 7 % 40)), 40);
+    assert_eq!(count("", |row| (row * 7919 % 10_007).to_string()), 40);
+}
+
+#[test]
+fn dropping_is_certified_only_for_rows_that_repeat_equally_often() {
+    let folder = Folder::new();
+    let dropped = load(folder.file("t.csv", sample_table((0..200).chain(0..30))), "duplicates = 'drop'");
+    dropped.assert_same_examples(&load(folder.file("clean.csv", sample_table(0..200)), ""), "dropped");
+    assert_eq!(dropped.facts.independence, Independence::default());
+    assert_eq!(dropped.facts.left_out, ["30 rows dropped as copies"]);
+    let path = folder.file("t.csv", sample_table((0..200).chain([7; 100])));
+    assert!(load(&path, "duplicates = 'drop'").facts.independence.doubt.is_some());
+    assert_eq!(load(&path, "").facts.independence.doubt, None);
+}
+
+#[test]
+fn a_group_lies_on_one_side_and_one_of_its_rows_is_counted() {
+    let folder = Folder::new();
+    let path = folder.file("t.csv", visits("patient_id", |owner| format!("P{owner}"), 0..100));
+    let owners = |examples: &Examples| Vec::from_iter((0..examples.len()).map(|row| examples.input(row)[0] as usize));
+    let mut counted = HashSet::new();
+    for seed in 0..5 {
+        let loaded = load(&path, &format!("scale = false\nseed = {seed}\ntrain_size = 70"));
+        let [train, test] = [loaded.train(), loaded.test()].map(owners);
+        assert_eq!((train.len(), test.len()), (70, 20));
+        assert_eq!(train.iter().chain(&test).collect::<HashSet<_>>().len(), 90);
+        let groups = loaded.data.groups.as_ref().unwrap();
+        let rows = owners(&groups.rows.examples);
+        for (&owner, members) in train.iter().zip(groups.members.iter()) {
+            assert_eq!(Vec::from_iter(members.iter().map(|&row| rows[row as usize])), vec![owner; 4 + owner % 9]);
+        }
+        counted.extend((0..70).map(|row| loaded.train().input(row)[1].to_bits()));
+    }
+    assert!(counted.len() > 200, "the counted row is drawn afresh: {}", counted.len());
+}
+
+#[test]
+fn an_id_is_known_by_its_name_or_by_its_values() {
+    let folder = Folder::new();
+    type Id = fn(usize) -> String;
+    let number: Id = |owner| (owner * 37 % 101).to_string();
+    let kinds: [(&str, Id, &str); 7] = [
+        ("PatientID", number, ""),
+        ("patient no", number, ""),
+        ("Subject", number, ""),
+        ("patient_id", number, "ignore = ['patient_id']"),
+        ("who", |owner| format!("P{owner:03}"), ""),
+        ("ward", number, "group = 'Ward'"),
+        ("ward", number, "group = 'ward'\nignore = ['ward']"),
+    ];
+    for (name, id, section) in kinds {
+        let facts = load(folder.file("t.csv", visits(name, id, 0..100)), section).facts;
+        assert_eq!((facts.independence.group, facts.test_size, facts.shape.len()), (Some(format!("`{name}`")), 20, 2));
+    }
+    let path = folder.file("t.csv", visits("patient_id", number, 0..100));
+    for section in ["group = false", "columns = { patient_id = 'number' }"] {
+        assert_eq!(load(&path, section).facts.independence.group, None);
+    }
+    assert_refused(&path, "group = 'patient'", &["data.group", "`patient_id`"]);
+    assert_refused(folder.file("t.csv", visits("shop_id", |owner| (owner % 3).to_string(), 0..50)), "", &["3 values"]);
+
+    let mut rng = rng(4);
+    let blocks: String =
+        (0..600).map(|row| format!("{},{}{}\n", 500 + row / 10, normals(&mut rng, 2), row % 2)).collect();
+    assert_eq!(load(folder.file("t.csv", blocks), "").facts.test_size, 12);
+}
+
+#[test]
+fn groups_that_are_in_doubt_leave_nothing_certified() {
+    let folder = Folder::new();
+    let two = visits("patient_id,doctor_id", |owner| format!("{owner},{}", owner % 10), 0..100);
+    let path = folder.file("t.csv", two);
+    assert!(load(&path, "").facts.independence.doubt.unwrap().contains("`patient_id`, `doctor_id`"));
+    assert_eq!(load(&path, "group = 'doctor_id'").facts.independence.doubt, None);
+    let gaps = visits("patient_id", |owner| if owner == 7 { String::new() } else { owner.to_string() }, 0..100);
+    assert!(load(folder.file("t.csv", gaps), "").facts.independence.doubt.unwrap().contains("missing in 11 rows"));
+}
+
+#[test]
+fn a_test_file_s_groups_are_mistakes_if_they_were_trained_on() {
+    let folder = Folder::new();
+    folder.file("test.csv", visits("patient_id", |owner| owner.to_string(), 90..120));
+    let loaded =
+        load(folder.file("t.csv", visits("patient_id", |owner| owner.to_string(), 0..100)), "test = 'test.csv'");
+    assert_eq!((loaded.facts.test_size, loaded.facts.independence.test_repeated.len()), (30, 10));
+}
