@@ -40,8 +40,8 @@ struct Fine {
     values: usize,
 }
 
-/// Sets of rows that agree finely in some of the `inputs`. The sets may overlap.
-pub fn agreeing(rows: &Rows, inputs: &[usize]) -> Result<Vec<Vec<u32>>> {
+/// Sets of rows that agree finely in `least` or more of the `inputs`. The sets may overlap.
+pub fn agreeing(rows: &Rows, inputs: &[usize], least: usize) -> Result<Vec<Vec<u32>>> {
     let count = rows.labels.len();
     if rows.columns.is_empty() {
         return Ok(Vec::new());
@@ -64,8 +64,7 @@ pub fn agreeing(rows: &Rows, inputs: &[usize]) -> Result<Vec<Vec<u32>>> {
         };
         let choice: Vec<usize> = (0..columns.len()).filter(agrees).collect();
         let surprise: f64 = choice.iter().map(|&index| columns[index].surprises[one]).sum();
-        // One column's values may come from a list, however fine they look.
-        if choice.len() > 1 && surprise > needed(choice.len()) {
+        if choice.len() >= least && surprise > needed(choice.len()) {
             sets.push(vec![sample[one], sample[other]]);
             *choices.entry(choice).or_default() += 1;
         }
@@ -150,18 +149,20 @@ impl Fine {
         let mut gaps: Vec<f64> = values.windows(2).map(|pair| pair[1] - pair[0]).collect();
         gaps.sort_by(f64::total_cmp);
         let unseen = gaps[gaps.len() / 2] / gaps[0];
+        let mut counts: Vec<usize> = sharing().map(<[u32]>::len).collect();
+        counts.sort_unstable();
         let mut surprises = vec![0.0; keys.len()];
         for places in sharing() {
             let share = places.len() as f64 / keys.len() as f64;
             let shared = value(places[0]);
             // Measurements pile up at zero, and at the ends of their instrument's range.
-            let is_typical = shared.is_nan() || [0.0, values[0], values[values.len() - 1]].contains(&shared);
-            if share <= COMMON && !is_typical {
+            let is_end = [0.0, values[0], values[values.len() - 1]].contains(&shared);
+            let piles_up = is_end && places.len() > 2 * counts[counts.len() / 2];
+            if share <= COMMON && !piles_up && !shared.is_nan() {
                 let surprise = (unseen.min(1.0 / share) / share).ln();
                 places.iter().for_each(|&place| surprises[place as usize] = surprise);
             }
         }
-        let values = sharing().count();
-        Some(Self { at, keys, surprises, order, values })
+        Some(Self { at, keys, surprises, order, values: counts.len() })
     }
 }

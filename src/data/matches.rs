@@ -51,7 +51,10 @@ impl Matches {
         let equal = sets_of_equal(&hashes, |_| true);
         drop(hashes);
 
-        let mut alike = joined(&fine::agreeing(rows, inputs)?);
+        // One column's values may come from a list, however fine they look. Against the word of an ID
+        // even two are too few, since one is often worked out from the other.
+        let least_columns = if ids.is_empty() { 2 } else { 3 };
+        let mut alike = joined(&fine::agreeing(rows, inputs, least_columns)?);
         // New accounts may all look alike, which makes a few sets. Copies with fresh IDs make many.
         if alike.len() < MANY_SETS {
             alike = alike.into_iter().flat_map(|set| split_by(set, owner)).collect();

@@ -100,7 +100,7 @@ fn a_class_with_one_row_does_not_stop_it() {
 #[test]
 fn a_test_file_that_contradicts_the_certificate_leaves_none() {
     let sandbox = loans(2000);
-    let table = String::from_utf8(sandbox.read("loans.csv")).unwrap();
+    let table = String::from_utf8(sandbox.read("loans.csv")).unwrap().replace(".25,", ".75,");
     sandbox.write("flipped.csv", table.replace(",yes", ",was").replace(",no\n", ",yes\n").replace(",was", ",no"));
     let (text, message) = sandbox.exits(1, &format!("certify loans.csv --set data.test=flipped.csv {QUICK}"));
     assert!(text.is_empty() && message.contains("refuted"), "{message}");

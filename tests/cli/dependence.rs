@@ -12,7 +12,7 @@ use crate::support::{SMALL, Sandbox};
 const MEMORIZING: &str = r#"
 data.source = "t.csv"
 model = { kind = "mlp", hidden = [32] }
-optimizer = { kind = "sgld", steps = 1500, batch_size = 32, prior_scale = 0.5, data_weight = "0.5n" }
+optimizer = { kind = "sgld", steps = 1500, batch_size = 16, prior_scale = 0.5, data_weight = "0.5n" }
 log.evals = 1
 "#;
 
