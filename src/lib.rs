@@ -1,5 +1,6 @@
 //! Trains small models with SGD and SGLD, and puts generalization bounds beside the measured gap.
 
+pub mod analysis;
 pub mod bounds;
 mod certify;
 pub mod cluster;
@@ -15,7 +16,6 @@ pub mod names;
 mod plan;
 mod predict;
 pub mod random;
-pub mod repeats;
 pub mod report;
 mod runner;
 pub mod store;
@@ -24,6 +24,7 @@ pub mod theory;
 pub mod train;
 pub mod validity;
 
+pub use analysis as repeats;
 pub use certify::{Certificate, Search, certify};
 pub use config::Experiment;
 pub use error::{Error, Result};

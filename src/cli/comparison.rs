@@ -1,9 +1,9 @@
 //! The tables that `run` prints: how each setting did, and each bound beside what it controls.
 
 use gengap::Summary;
+use gengap::analysis::{BoundColumn, Pooled, Repeats, bound_notes, limit_cell, result_columns, subject};
 use gengap::bounds::{self, BoundResult, Standing};
 use gengap::names::limit;
-use gengap::repeats::{Pooled, Repeats, bound_notes, cell, limit_cell, result_columns, subject};
 
 use super::text::Table;
 use super::trials;
@@ -23,41 +23,36 @@ pub fn of(summaries: &[Summary]) -> String {
     tables.filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
+/// A setting's case and swept values, or else its experiment's name.
 pub fn label(setting: &Repeats) -> String {
-    Some(setting.runs[0].label()).filter(|label| !label.is_empty()).unwrap_or_else(|| {
-        setting.runs[0].setting("name").and_then(|name| name.as_str()).unwrap_or_default().to_owned()
-    })
+    let label = setting.runs[0].label();
+    match setting.runs[0].setting("name").and_then(|name| name.as_str()) {
+        Some(name) if label.is_empty() => name.to_owned(),
+        _ => label,
+    }
 }
 
 fn results(settings: &[Repeats]) -> Table {
-    let columns = result_columns(settings);
-    let mut table = Table::new(&format!("<{}><", ">".repeat(columns.len())));
-    let fit_title = if settings.iter().any(|setting| setting.steps_to_fit().is_some()) { "steps to fit" } else { "" };
-    table.row(["run"].into_iter().chain(columns.iter().map(|&(title, _)| title)).chain([fit_title]));
+    let mut columns = result_columns(settings);
+    columns.retain(|(_, cells)| cells.iter().any(|cell| !cell.is_empty()));
+    let titles = columns.iter().map(|&(title, _)| title);
+    let mut table = Table::titled(["run"].into_iter().chain(titles).chain([""]));
     for (index, setting) in settings.iter().enumerate() {
         let means = columns.iter().map(|(_, cells)| cells[index].clone());
-        let fit = setting.steps_to_fit().map(|mean| format!("{:.0}", mean.value)).unwrap_or_default();
-        table.row([label(setting)].into_iter().chain(means).chain([fit, setting.unfinished()]));
+        table.row([label(setting)].into_iter().chain(means).chain([setting.unfinished()]));
     }
     table
 }
 
 fn listed(settings: &[Repeats]) -> Table {
-    let mut table = Table::new("<<>><");
-    for (index, setting) in settings.iter().filter(|setting| setting.finished().next().is_some()).enumerate() {
-        if index == 0 {
-            table.row(["bound", "on the", "at most", "measured", "standing"]);
-        }
+    let mut table = Table::titled(BoundColumn::BRIEF.iter().map(BoundColumn::title));
+    for setting in settings.iter().filter(|setting| setting.finished().next().is_some()) {
         table.text(0, &label(setting));
         let pooled = Pooled::all(setting);
         for bound in pooled.iter().filter(|bound| bound.says_something()) {
-            table.row([
-                format!("  {}", bound.weakest.id),
-                subject(bound.weakest),
-                limit_cell(bound.value),
-                cell(bound.measured),
-                bound.verdict(),
-            ]);
+            let mut cells: Vec<String> = BoundColumn::BRIEF.iter().map(|column| column.cell(bound)).collect();
+            cells[0].insert_str(0, "  ");
+            table.row(cells);
         }
         let vacuous = pooled.iter().filter(|bound| !bound.says_something());
         let vacuous: Vec<_> =

@@ -1,21 +1,17 @@
 //! The tables that `run` adds for twin runs, and for many trials on a problem whose true error is known.
 
+use gengap::analysis::{Quantity, Range, Repeats, Tally, cell, limit_cell};
 use gengap::bounds::{self, Holds};
-use gengap::repeats::{Quantity, Range, Repeats, cell, limit_cell};
-use gengap::validity::Tally;
 
 use super::comparison::label;
 use super::text::Table;
 
 /// How far the twins ended from their runs.
 pub fn twins(settings: &[Repeats]) -> Table {
-    let mut table = Table::new("<>>>>");
+    let mut table = Table::titled(["twins", ">distance", ">mean at most", ">normalised", ">loss difference"]);
     let twinned =
         settings.iter().filter(|setting| setting.runs[0].setting("twin.pairs").is_some_and(|pairs| pairs != 0));
-    for (index, setting) in twinned.enumerate() {
-        if index == 0 {
-            table.row(["twins", "distance", "mean at most", "normalised", "loss difference"]);
-        }
+    for setting in twinned {
         let at_random = setting.runs[0].setting("twin.meet").is_some_and(|meet| meet == "random");
         let limit = setting.mean_in(Range::NON_NEGATIVE, |run| bounds::distance_bound(&run.bounds));
         let means = [
@@ -34,14 +30,11 @@ pub fn twins(settings: &[Repeats]) -> Table {
 
 /// Each certified bound that is not vacuous, against the truth.
 pub fn validity(settings: &[Repeats]) -> Table {
-    let (mut table, mut any) = (Table::new("<>>>><"), false);
+    let mut table = Table::titled(["against the truth", ">bound", ">truth", ">failed", ">nearest", ""]);
     for setting in settings {
         let telling = |id: &&str| setting.runs.iter().any(|run| run.bound(id).is_some_and(|bound| !bound.vacuous));
         let ids = bounds::ALL.iter().map(|bound| bound.id).filter(telling);
         for (index, (id, tally)) in ids.filter_map(|id| Some((id, Tally::of(setting, id)?))).enumerate() {
-            if !std::mem::replace(&mut any, true) {
-                table.row(["against the truth", "bound", "truth", "failed", "nearest"]);
-            }
             if index == 0 {
                 table.text(0, &format!("{}, {} trials", label(setting), tally.trials.len()));
             }
@@ -57,7 +50,7 @@ pub fn validity(settings: &[Repeats]) -> Table {
             table.row([format!("  {id}"), limit_cell(bound), cell(truth), failed, nearness, verdict.into()]);
         }
     }
-    if any {
+    if !table.is_empty() {
         table.text(0, "");
         table.text(
             0,

@@ -87,11 +87,14 @@ impl Range {
 /// The axis's ends after `transform`, which leaves the values that cannot be shown not finite.
 fn ends(axis: &Axis, values: &[f64], transform: fn(f64) -> f64) -> (f64, f64) {
     let fixed = |end: Option<f64>| end.map(transform).filter(|end| end.is_finite());
-    let (start, end) = (fixed(axis.start), fixed(axis.end));
+    let start = fixed(axis.start);
+    let end = fixed(axis.end);
     let shown = values.iter().filter(|value| value.is_finite()).map(|&value| transform(value));
     let shown = shown.filter(|value| value.is_finite()).chain(start).chain(end);
     let (low, high) = shown.fold((f64::MAX, f64::MIN), |(low, high), value| (low.min(value), high.max(value)));
-    let (low, high) = if low > high { (0.0, 1.0) } else { (start.unwrap_or(low), end.unwrap_or(high)) };
+    let is_empty = low > high;
+    let low = if is_empty { 0.0 } else { start.unwrap_or(low) };
+    let high = if is_empty { 1.0 } else { end.unwrap_or(high) };
     let size = low.abs().max(high.abs());
     if high - low <= 1e-4 * size + 1e-200 {
         let room = if size > 1e-200 { size / 4.0 } else { 1.0 };

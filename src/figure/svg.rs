@@ -36,7 +36,8 @@ pub(super) fn render(figure: &Figure) -> String {
     let panel_width = left + plot_width + RIGHT;
     let mut scene = Scene::new(panel_width * columns as f64, 0.0);
     let shared = shared_legend(&figure.panels);
-    let (mut top, room) = (0.0, scene.width - LEFT);
+    let mut top = 0.0;
+    let room = scene.width - LEFT;
     for (row, panels) in figure.panels.chunks(columns).enumerate() {
         let height = TOP + panels.iter().map(plot_height).fold(0.0, f64::max) + BOTTOM;
         let row_legend = shared.as_ref().map_or_else(|| shared_legend(panels), |_| Some(Vec::new()));
@@ -97,7 +98,8 @@ impl<'a> Frame<'a> {
         let reach = 2.0 * along.iter().fold(0.0, |reach, value| value.abs().max(reach));
         let ends = points().filter_map(|point| point.interval).flat_map(<[f64; 2]>::from);
         along.extend(ends.map(|end| end.clamp(-reach, reach)));
-        let (x, y) = (Range::new(&panel.x, &xs), Range::new(&panel.y, &ys));
+        let x = Range::new(&panel.x, &xs);
+        let y = Range::new(&panel.y, &ys);
         let mut layout = Layout::new((1.0, 2.0), (1.0, 2.0))
             .with_width(width)
             .with_height(height)
@@ -113,13 +115,16 @@ impl<'a> Frame<'a> {
             .with_x_axis_max(x.end)
             .with_y_axis_min(y.start)
             .with_y_axis_max(y.end);
-        (layout.log_x, layout.log_y) = (x.mapping == Mapping::Log, y.mapping == Mapping::Log);
-        (layout.x_tick_step, layout.y_tick_step) = (x.tick_step(), y.tick_step());
+        layout.log_x = x.mapping == Mapping::Log;
+        layout.log_y = y.mapping == Mapping::Log;
+        layout.x_tick_step = x.tick_step();
+        layout.y_tick_step = y.tick_step();
         if let Scale::Rows(names) = &panel.y.scale {
             layout.y_categories = Some(names.iter().rev().map(|name| plain(name)).collect());
         }
         let mut computed = ComputedLayout::from_layout(&layout);
-        (computed.x_ticks, computed.y_ticks) = (TICKS, TICKS);
+        computed.x_ticks = TICKS;
+        computed.y_ticks = TICKS;
         Self { panel, x, y, layout, computed }
     }
 
@@ -146,7 +151,8 @@ impl<'a> Frame<'a> {
         scene.add(text(&self.panel.x.label, (middle, bottom + 35.0), TextAnchor::Middle, Voice::Plain));
         scene.add(text(&self.panel.y.label, (left - 46.0, (top + bottom) / 2.0), TextAnchor::Middle, Voice::Upright));
 
-        let (width, height) = (right - left, bottom - top);
+        let width = right - left;
+        let height = bottom - top;
         let rectangle = format!(r#"<rect x="{left}" y="{top}" width="{width}" height="{height}"/>"#);
         scene.defs.push(format!(r#"<clipPath id="{id}">{rectangle}</clipPath>"#));
         scene.add(Primitive::ClipStart { x: left, y: top, width, height, id });
@@ -218,7 +224,8 @@ impl<'a> Frame<'a> {
                 marks::line(scene, &pixels, style);
             }
             if let (Form::Histogram, [first, second, ..]) = (style.form, &pixels[..]) {
-                let (half, ground) = ((second.0 - first.0) / 2.0, self.pixel(1.0, 0.0).1);
+                let half = (second.0 - first.0) / 2.0;
+                let ground = self.pixel(1.0, 0.0).1;
                 let bar = |&(x, y): &Pixel| [(x - half, ground), (x - half, y), (x + half, y), (x + half, ground)];
                 marks::area(scene, &pixels.iter().flat_map(bar).collect::<Vec<_>>(), style.ink, 0.4);
             }
@@ -258,11 +265,13 @@ fn shared_legend(panels: &[Panel]) -> Option<Vec<&Series>> {
 
 /// Sets `entries` in lines of at most `room` pixels, and returns their height.
 fn legend(scene: &mut Scene, entries: &[&Series], (left, top): Pixel, room: f64) -> f64 {
-    let (mut x, mut lines) = (f64::INFINITY, 0.0);
+    let mut x = f64::INFINITY;
+    let mut lines = 0.0;
     for entry in entries {
         let width = 29.0 + text_width(&entry.label);
         if x + width > left + room {
-            (x, lines) = (left, lines + 1.0);
+            x = left;
+            lines += 1.0;
         }
         let y = top + LINE * (lines - 0.5);
         marks::sample(scene, (x, y), entry.style);

@@ -5,10 +5,10 @@
 use super::Exhibit;
 use super::curves::{Curves, Row};
 use super::plotting::{Along, heights, in_row, line_form, point, some_of_favouring, stem, value_axis, without_dust};
-use super::study::{Setting, Slice, Study};
+use super::study::{NamedSetting, Slice, Study};
+use crate::analysis::{Mean, Pooled, Quantity, Range, subject};
 use crate::bounds::{self, BoundResult, Classifier, Controls, Form, Holds, Standing};
 use crate::figure::{self, Axis, Dash, Ink, Panel, Point, Series};
-use crate::repeats::{Mean, Pooled, Quantity, Range, subject};
 
 const TRIVIAL: &str = "no better than the commonest class";
 /// Up to this many settings, each gets a panel that lists its bounds.
@@ -65,7 +65,7 @@ const SUBJECTS: [Subject; 4] = [
 ];
 
 /// The caption's account of the marks that `settings` are drawn with.
-fn key_to(settings: &[&Setting]) -> String {
+fn key_to(settings: &[&NamedSetting]) -> String {
     let mut key = "Certified bounds are solid; estimates are hollow or dashed.".to_owned();
     if settings.iter().any(|setting| setting.has_refuted_bound()) {
         key += " A cross is a bound that the test set refutes.";
@@ -113,23 +113,23 @@ impl Line<'_> {
         series.colour(self.ink)
     }
 
-    fn pooled<'a>(&self, setting: &Setting<'a>) -> Option<Pooled<'a>> {
+    fn pooled<'a>(&self, setting: &NamedSetting<'a>) -> Option<Pooled<'a>> {
         Pooled::of(&setting.repeats, &self.sample.id).filter(|pooled| pooled.standing == self.standing)
     }
 
     /// A value that overflowed is still drawn, as an arrowhead.
-    fn value(&self, setting: &Setting) -> Option<Mean> {
+    fn value(&self, setting: &NamedSetting) -> Option<Mean> {
         self.pooled(setting)?.value.map(|mean| Mean { value: mean.value.min(f64::MAX), ..mean })
     }
 
     /// The value, if it gets a ring. A vacuous one is in the shaded region already.
-    fn trivial_value(&self, setting: &Setting) -> Option<Mean> {
+    fn trivial_value(&self, setting: &NamedSetting) -> Option<Mean> {
         self.pooled(setting).filter(Pooled::is_only_trivial)?.value
     }
 }
 
 impl Subject {
-    fn lines<'a>(&self, settings: &[&Setting<'a>]) -> Vec<Line<'a>> {
+    fn lines<'a>(&self, settings: &[&NamedSetting<'a>]) -> Vec<Line<'a>> {
         let ours = bounds::ALL.iter().filter(|bound| (bound.controls, bound.form) == (self.controls, self.form));
         let repeated = settings.iter().any(|setting| setting.repeats.runs.len() > 1);
         let mut lines = Vec::new();
@@ -161,20 +161,21 @@ impl Subject {
 
 fn axis(label: &str, controls: Controls, values: impl Iterator<Item = f64> + Clone) -> Axis {
     let least = values.clone().filter(|value| *value > 0.0).fold(f64::MAX, f64::min);
-    let (axis, end) = (value_axis(label, values.clone()), FARTHEST * least.max(1.0));
+    let axis = value_axis(label, values.clone());
+    let end = FARTHEST * least.max(1.0);
     let axis = if controls == Controls::Error { axis.vacuous_from(1.0) } else { axis };
     if values.into_iter().any(|value| value > end) { axis.ending_at(end) } else { axis }
 }
 
 pub fn all(study: &Study) -> Vec<Exhibit> {
-    let settings: Vec<&Setting> = study.settings.iter().collect();
+    let settings: Vec<&NamedSetting> = study.settings.iter().collect();
     let by_key = study.keys().into_iter().filter_map(|key| against(study, key));
     let overview = if settings.len() <= MOST_LISTED { listed(&settings) } else { scattered(&settings) };
     by_key.chain(overview).chain(by_step(study)).collect()
 }
 
-fn listed(settings: &[&Setting]) -> Option<Exhibit> {
-    let panel = |setting: &Setting, controls: Controls| {
+fn listed(settings: &[&NamedSetting]) -> Option<Exhibit> {
+    let panel = |setting: &NamedSetting, controls: Controls| {
         let subjects = SUBJECTS.iter().filter(|subject| subject.controls == controls);
         let lines: Vec<Line> = subjects.flat_map(|subject| subject.lines(&[setting])).collect();
         let marks = |label: &str, mean: &dyn Fn(&Line) -> Option<Mean>| {
@@ -206,13 +207,13 @@ fn listed(settings: &[&Setting]) -> Option<Exhibit> {
     Exhibit::new("bounds", "Each bound beside what it limits", key_to(settings), panels.collect())
 }
 
-fn scattered(settings: &[&Setting]) -> Option<Exhibit> {
+fn scattered(settings: &[&NamedSetting]) -> Option<Exhibit> {
     let (settings, left_out) =
         some_of_favouring(settings.to_vec(), 300, "settings", |setting| setting.has_refuted_bound());
     let panel = |subject: &Subject| {
         let form = if settings.len() > 40 { figure::Form::Dots } else { figure::Form::Markers };
-        let cloud = |label: &str, line: &Line, value: fn(&Line, &Setting) -> Option<Mean>| {
-            let at = |setting: &&Setting| {
+        let cloud = |label: &str, line: &Line, value: fn(&Line, &NamedSetting) -> Option<Mean>| {
+            let at = |setting: &&NamedSetting| {
                 let measured = without_dust(line.pooled(setting)?.measured?.value);
                 Some(Point { interval: None, ..point(measured, Some(value(line, setting)?)) })
             };
@@ -244,7 +245,8 @@ fn against(study: &Study, key: &str) -> Option<Exhibit> {
     let refuted = |slice: &Slice| slice.settings.iter().any(|setting| setting.has_refuted_bound());
     let (slices, left_out) =
         some_of_favouring(study.slices(key), MOST_SLICES, "combinations of the other settings", refuted);
-    let (along, mut panels) = (Along::new(key, &slices), Vec::new());
+    let along = Along::new(key, &slices);
+    let mut panels = Vec::new();
     let mut pairs: Vec<_> =
         (0..slices.len()).flat_map(|slice| (0..SUBJECTS.len()).map(move |subject| (subject, slice))).collect();
     // A figure has three panels to a row, which should have one thing in common.
@@ -268,7 +270,7 @@ fn against(study: &Study, key: &str) -> Option<Exhibit> {
         let title = if slices.len() > 1 { &slice.label } else { subject.title };
         panels.extend(subject.panel(series, measured, |axis, series| along.panel(title, axis, series)));
     }
-    let drawn: Vec<&Setting> = slices.iter().flat_map(|slice| slice.settings.iter().copied()).collect();
+    let drawn: Vec<&NamedSetting> = slices.iter().flat_map(|slice| slice.settings.iter().copied()).collect();
     Exhibit::new(
         &format!("bounds-by-{}", stem(key)),
         format!("Bounds against {key}"),

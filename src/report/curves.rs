@@ -6,10 +6,10 @@ use std::rc::Rc;
 
 use super::Exhibit;
 use super::plotting::{MOST_LINES, heights, nth, point, some_of, value_axis};
-use super::study::{Setting, Study};
+use super::study::{NamedSetting, Study};
+use crate::analysis::{Mean, Range};
 use crate::bounds::BoundResult;
 use crate::figure::{Axis, Dash, Form, Panel, Point, Series};
-use crate::repeats::{Mean, Range};
 use crate::summary::Summary;
 
 const MOST_POINTS: usize = 400;
@@ -48,8 +48,9 @@ fn read_rows(path: &Path) -> Option<Vec<Row>> {
 
 impl Curves {
     /// Of the finished runs. If there are none, of the first run, as far as it got.
-    pub fn of(study: &Study, setting: &Setting) -> Self {
-        let (mut runs, mut label): (Vec<&Summary>, _) = (setting.repeats.finished().collect(), setting.label.clone());
+    pub fn of(study: &Study, setting: &NamedSetting) -> Self {
+        let mut runs: Vec<&Summary> = setting.repeats.finished().collect();
+        let mut label = setting.label.clone();
         if runs.is_empty() {
             runs.push(setting.repeats.runs[0]);
             label += &format!(" ({})", runs[0].status);

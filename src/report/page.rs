@@ -1,4 +1,5 @@
-//! `report.html`. The template escapes everything but the figures, which have escaped their own text.
+//! `report.html`. The template escapes everything but the tables and the figures, which have
+//! escaped their own text.
 
 use minijinja::Environment;
 use minijinja::value::Serde;

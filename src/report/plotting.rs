@@ -4,10 +4,10 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::study::{Setting, Slice, compare, distinct};
+use super::study::{NamedSetting, Slice, compare, distinct};
+use crate::analysis::Mean;
 use crate::figure::{Axis, Dash, Form, Panel, Point, Series};
 use crate::names;
-use crate::repeats::Mean;
 
 /// Six colours, each solid and dotted.
 pub const MOST_LINES: usize = 12;
@@ -69,10 +69,12 @@ fn spans(ratio: f64, values: impl Iterator<Item = f64>) -> bool {
 
 /// An axis for `values`: logarithmic if a linear one would flatten the small ones, and otherwise from zero.
 pub fn value_axis(label: &str, values: impl Iterator<Item = f64> + Clone) -> Axis {
-    match spans(30.0, values.clone()) {
-        true => Axis::log(label),
-        false if values.clone().any(|value| value < 0.0) => Axis::linear(label),
-        false => Axis::linear(label).starting_at(0.0),
+    if spans(30.0, values.clone()) {
+        Axis::log(label)
+    } else if values.clone().any(|value| value < 0.0) {
+        Axis::linear(label)
+    } else {
+        Axis::linear(label).starting_at(0.0)
     }
 }
 
@@ -96,8 +98,8 @@ impl<'a> Along<'a> {
         Self { key, values, numeric }
     }
 
-    pub fn series(&self, label: &str, slice: &Slice, mean: impl Fn(&Setting) -> Option<Mean>) -> Series {
-        let place = |setting: &&Setting| {
+    pub fn series(&self, label: &str, slice: &Slice, mean: impl Fn(&NamedSetting) -> Option<Mean>) -> Series {
+        let place = |setting: &&NamedSetting| {
             let value = setting.value(self.key);
             let row = || self.values.iter().position(|other| *other == value).map(|row| row as f64);
             point(if self.numeric { number(value) } else { row() }.unwrap_or(f64::NAN), mean(setting))
@@ -109,15 +111,16 @@ impl<'a> Along<'a> {
     /// A panel of lines from [`Self::series`], whose heights `values` is the axis for.
     pub fn panel(&self, title: &str, values: Axis, mut series: Vec<Series>) -> Panel {
         if !self.numeric {
-            series
-                .iter_mut()
-                .flat_map(|series| &mut series.points)
-                .for_each(|point| (point.x, point.y) = (point.y, point.x));
+            for point in series.iter_mut().flat_map(|series| &mut series.points) {
+                std::mem::swap(&mut point.x, &mut point.y);
+            }
             let rows = Axis::rows(self.values.iter().map(|value| names::short(value)).collect());
             return Panel::new(title, values, rows).with_all(series);
         }
         let numbers: Vec<f64> = self.values.iter().filter_map(|value| number(value)).collect();
-        let (least, middle, most) = (numbers[0], numbers[(numbers.len() - 1) / 2], numbers[numbers.len() - 1]);
+        let least = numbers[0];
+        let middle = numbers[(numbers.len() - 1) / 2];
+        let most = numbers[numbers.len() - 1];
         let geometric = least > 0.0 && most >= 8.0 * least && middle < 0.35 * most;
         Panel::new(title, if geometric { Axis::log(self.key) } else { Axis::linear(self.key) }, values).with_all(series)
     }

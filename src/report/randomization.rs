@@ -4,17 +4,18 @@ use super::Exhibit;
 use super::curves::Curves;
 use super::plotting::{Along, MOST_LINES, nth, some_of};
 use super::result_figures::paired;
-use super::study::{Setting, Study};
+use super::study::{NamedSetting, Study};
+use crate::analysis::{Mean, Quantity};
 use crate::figure::{Axis, Panel};
-use crate::repeats::{Mean, Quantity};
 
 const NOISE: &str = "data.label_noise";
 
 pub fn figure(study: &Study) -> Option<Exhibit> {
-    let noise = |setting: &Setting| setting.value(NOISE).as_f64().unwrap_or(0.0);
+    let noise = |setting: &NamedSetting| setting.value(NOISE).as_f64().unwrap_or(0.0);
     let (slices, left_out) = some_of(study.slices(NOISE), MOST_LINES / 2, "lines");
-    let fitted = |setting: &&Setting| setting.repeats.steps_to_fit().is_some();
-    let randomized = |setting: &Setting| setting.value("data.inputs").as_str().is_some_and(|inputs| inputs != "true");
+    let fitted = |setting: &&NamedSetting| setting.repeats.steps_to_fit().is_some();
+    let randomized =
+        |setting: &NamedSetting| setting.value("data.inputs").as_str().is_some_and(|inputs| inputs != "true");
     let memorized =
         slices.iter().flat_map(|slice| &slice.settings).any(|setting| fitted(setting) && noise(setting) > 0.0);
     // Otherwise the other figures say it all.
@@ -23,7 +24,8 @@ pub fn figure(study: &Study) -> Option<Exhibit> {
     }
     let along = Along::new(NOISE, &slices);
 
-    let mut extremes: Vec<&Setting> = study.settings.iter().filter(|setting| noise(setting).fract() == 0.0).collect();
+    let mut extremes: Vec<&NamedSetting> =
+        study.settings.iter().filter(|setting| noise(setting).fract() == 0.0).collect();
     extremes.sort_by_key(|setting| (randomized(setting), noise(setting) > 0.0));
     let curves = some_of(extremes, MOST_LINES, "settings").0.into_iter().map(|setting| Curves::of(study, setting));
     let losses = curves.enumerate().map(|(index, curves)| nth(curves.line(&curves.label, "train_loss"), index));
@@ -32,11 +34,11 @@ pub fn figure(study: &Study) -> Option<Exhibit> {
             .with_all(losses);
 
     let slowdowns = slices.iter().enumerate().map(|(index, slice)| {
-        let clean = Some(slice.settings[0])
-            .filter(|setting| noise(setting) == 0.0)
-            .and_then(|setting| setting.repeats.steps_to_fit());
-        let relative = |setting: &Setting| {
-            let (steps, unit) = (setting.repeats.steps_to_fit()?, clean?.value);
+        let first = slice.settings[0];
+        let clean = if noise(first) == 0.0 { first.repeats.steps_to_fit() } else { None };
+        let relative = |setting: &NamedSetting| {
+            let steps = setting.repeats.steps_to_fit()?;
+            let unit = clean?.value;
             Some(Mean { value: steps.value / unit, margin: steps.margin.map(|margin| margin / unit), ..steps })
         };
         nth(along.series(if slices.len() > 1 { &slice.label } else { "" }, slice, relative), index)

@@ -8,7 +8,8 @@ pub fn kendall_tau(pairs: &[(f64, f64)]) -> Option<f64> {
     let (xs, mut ys): (Vec<f32>, Vec<f32>) = pairs.iter().copied().unzip();
     let discordant = sort_counting_swaps(&mut ys) as f64;
     let all = (pairs.len() * pairs.len().saturating_sub(1) / 2) as f64;
-    let (untied_x, untied_y) = (all - tied(&xs), all - tied(&ys));
+    let untied_x = all - tied(&xs);
+    let untied_y = all - tied(&ys);
     let concordant = untied_x + untied_y - (all - tied(&pairs)) - discordant;
     (untied_x * untied_y > 0.0).then(|| (concordant - discordant) / (untied_x * untied_y).sqrt())
 }

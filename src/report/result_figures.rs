@@ -2,9 +2,9 @@
 
 use super::Exhibit;
 use super::plotting::{Along, MOST_LINES, MOST_ROWS, heights, in_row, nth, some_of, stem, value_axis};
-use super::study::{LEVEL_KEYS, Setting, Slice, Study};
+use super::study::{LEVEL_KEYS, NamedSetting, Slice, Study};
+use crate::analysis::{Mean, Quantity};
 use crate::figure::{Axis, Dash, Ink, Panel, Point, Series};
-use crate::repeats::{Mean, Quantity};
 
 pub fn all(study: &Study) -> Vec<Exhibit> {
     by_case(study).into_iter().chain(study.keys().into_iter().filter_map(|key| against(study, key))).collect()
@@ -26,7 +26,7 @@ pub fn paired(along: &Along, slices: &[Slice], main: (&str, Quantity), other: (&
     series.into_iter().chain([key(main.0), secondary(key(other.0))]).collect()
 }
 
-pub fn each_slice(along: &Along, slices: &[Slice], mean: impl Fn(&Setting) -> Option<Mean>) -> Vec<Series> {
+pub fn each_slice(along: &Along, slices: &[Slice], mean: impl Fn(&NamedSetting) -> Option<Mean>) -> Vec<Series> {
     let line = |(index, slice): (usize, &Slice)| {
         nth(along.series(if slices.len() > 1 { &slice.label } else { "" }, slice, &mean), index)
     };

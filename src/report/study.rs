@@ -8,17 +8,18 @@ use std::path::Path;
 
 use serde_json::{Map, Value};
 
+use crate::analysis::{Pooled, Repeats};
 use crate::names;
-use crate::repeats::{Pooled, Repeats};
 use crate::summary::{Status, Summary};
 
 pub struct Study<'a> {
     pub folder: &'a Path,
     /// By case, then by the values of their axes.
-    pub settings: Vec<Setting<'a>>,
+    pub settings: Vec<NamedSetting<'a>>,
 }
 
-pub struct Setting<'a> {
+/// A setting, with the name and the place that it has among the others.
+pub struct NamedSetting<'a> {
     pub repeats: Repeats<'a>,
     /// Its case, after its experiment's name if the folder has several.
     pub family: String,
@@ -33,7 +34,7 @@ pub struct Setting<'a> {
 /// Settings that differ only in one key, in the order of its values.
 pub struct Slice<'a> {
     pub label: String,
-    pub settings: Vec<&'a Setting<'a>>,
+    pub settings: Vec<&'a NamedSetting<'a>>,
 }
 
 /// `config` by dotted keys. A schedule stays one value.
@@ -90,7 +91,8 @@ fn compare_in_turn<'a>(
     one: impl IntoIterator<Item = &'a Value>,
     other: impl IntoIterator<Item = &'a Value>,
 ) -> Ordering {
-    let (mut one, mut other) = (one.into_iter(), other.into_iter());
+    let mut one = one.into_iter();
+    let mut other = other.into_iter();
     loop {
         match (one.next(), other.next()) {
             (Some(a), Some(b)) if compare(a, b).is_eq() => {}
@@ -106,13 +108,13 @@ impl<'a> Study<'a> {
         let setting = |mut repeats: Repeats<'a>| {
             repeats.runs.sort_by_key(|run| seed(run));
             let first = repeats.runs[0];
-            let family: Vec<&str> =
-                text(first, "name").filter(|_| several).into_iter().chain(first.case.as_deref()).collect();
+            let experiment = if several { text(first, "name") } else { None };
+            let family: Vec<&str> = experiment.into_iter().chain(first.case.as_deref()).collect();
             let config = flattened(&first.config).filter(|(key, _)| describes(&repeats.runs, key));
             let config = config.map(|(key, value)| (key, value.clone())).collect();
-            Setting { family: family.join(": "), axes: Map::new(), label: String::new(), config, repeats }
+            NamedSetting { family: family.join(": "), axes: Map::new(), label: String::new(), config, repeats }
         };
-        let mut settings: Vec<Setting> = Repeats::of(runs.iter().copied()).into_iter().map(setting).collect();
+        let mut settings: Vec<NamedSetting> = Repeats::of(runs.iter().copied()).into_iter().map(setting).collect();
         settings.sort_by(|a, b| a.family.cmp(&b.family));
         settings.chunk_by_mut(|a, b| a.family == b.family).for_each(arrange);
         Self { folder, settings }
@@ -133,14 +135,16 @@ impl<'a> Study<'a> {
             values.iter().filter(|(other, _)| *other != key).map(|(key, value)| (key.clone(), value.clone())).collect()
         };
         let mut slices: Vec<Slice> = Vec::new();
-        let (mut by_axes, mut by_config) = (HashMap::new(), HashMap::new());
+        let mut by_axes = HashMap::new();
+        let mut by_config = HashMap::new();
         // Defaults may move with the key, so a sweep's points go by their axes. A point that the sweep shares with
         // another case was run only there, and joins by its config.
         let (swept, others): (Vec<_>, Vec<_>) =
             self.settings.iter().partition(|setting| setting.axes.contains_key(key));
         for setting in swept.into_iter().chain(others).filter(|setting| !setting.value(key).is_null()) {
-            let (axes, config) = (without(&setting.axes), without(&setting.config));
-            let label = names::label(Some(setting.family.as_str()).filter(|family| !family.is_empty()), &axes);
+            let axes = without(&setting.axes);
+            let config = without(&setting.config);
+            let label = setting.label_for(&axes);
             let place = if setting.axes.contains_key(key) {
                 let place = *by_axes.entry((&setting.family, axes)).or_insert(slices.len());
                 by_config.entry(config).or_insert(place);
@@ -171,7 +175,7 @@ impl<'a> Study<'a> {
     }
 
     /// The combinations of a family's swept values and seeds that have no run.
-    fn holes(&self, family: &[Setting]) -> Vec<String> {
+    fn holes(&self, family: &[NamedSetting]) -> Vec<String> {
         const MOST: usize = 10_000;
         let runs = || family.iter().flat_map(|setting| &setting.repeats.runs);
         let seeds: BTreeSet<u64> = runs().map(|run| seed(run)).collect();
@@ -205,17 +209,22 @@ impl<'a> Study<'a> {
     }
 
     /// Whether this point of `family` came out identical to a run with another name, and so was run only as that.
-    fn ran_otherwise(&self, family: &[Setting], point: &Map<String, Value>) -> bool {
-        let agrees = |setting: &Setting| {
+    fn ran_otherwise(&self, family: &[NamedSetting], point: &Map<String, Value>) -> bool {
+        let agrees = |setting: &NamedSetting| {
             let expected = family[0].config.iter().map(|(key, value)| (key, point.get(key).unwrap_or(value)));
             expected.into_iter().all(|(key, value)| compare(setting.value(key), value).is_eq())
         };
-        let renamed = |setting: &&Setting| setting.family != family[0].family;
+        let renamed = |setting: &&NamedSetting| setting.family != family[0].family;
         self.settings.iter().filter(renamed).any(agrees)
     }
 }
 
-impl Setting<'_> {
+impl NamedSetting<'_> {
+    /// Its family, if it has one, and the values of `axes`.
+    fn label_for(&self, axes: &Map<String, Value>) -> String {
+        names::label(if self.family.is_empty() { None } else { Some(&self.family) }, axes)
+    }
+
     pub fn has_refuted_bound(&self) -> bool {
         Pooled::all(&self.repeats).iter().any(Pooled::is_refuted)
     }
@@ -227,7 +236,7 @@ impl Setting<'_> {
 }
 
 /// Gives the settings of one family their axes, their labels and their order.
-fn arrange(family: &mut [Setting]) {
+fn arrange(family: &mut [NamedSetting]) {
     let runs = family.iter().flat_map(|setting| &setting.repeats.runs);
     let mut keys: Vec<String> = distinct(runs.flat_map(|run| run.swept.keys())).into_iter().cloned().collect();
     keys.retain(|key| bears_on_results(key));
@@ -253,7 +262,7 @@ fn arrange(family: &mut [Setting]) {
     let mut uses = HashMap::new();
     for setting in family.iter_mut() {
         setting.axes = keys.iter().filter_map(|key| Some((key.clone(), setting.config.get(key)?.clone()))).collect();
-        setting.label = names::label(Some(setting.family.as_str()).filter(|family| !family.is_empty()), &setting.axes);
+        setting.label = setting.label_for(&setting.axes);
         if setting.label.is_empty() {
             setting.label = text(setting.repeats.runs[0], "name").unwrap_or_default().to_owned();
         }

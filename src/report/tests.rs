@@ -6,8 +6,8 @@ use serde_json::json;
 
 use super::study::Study;
 use super::{bound_figures, page, result_figures, tidy};
+use crate::analysis::repeats_with;
 use crate::bounds::Standing::{self, Certified, Refuted};
-use crate::repeats::tests::repeats_with;
 use crate::summary::Summary;
 
 /// A sweep of `key` over 1, 2, …, with one run at each value. See [`repeats_with`].

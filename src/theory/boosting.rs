@@ -96,7 +96,9 @@ fn boost(method: Method, mut sample: Vec<Example>, mut test: Vec<Example>, round
         order
     };
     let orders: Vec<_> = (0..FEATURES).map(order).collect();
-    let (mut weight_sum, mut product, mut history) = (0.0, 1.0, Vec::new());
+    let mut weight_sum = 0.0;
+    let mut product = 1.0;
+    let mut history = Vec::new();
     for _ in 0..rounds {
         let lowest = sample.iter().map(|example| example.margin).fold(f64::MAX, f64::min);
         let slope = |example: &Example| match method {
@@ -115,7 +117,8 @@ fn boost(method: Method, mut sample: Vec<Example>, mut test: Vec<Example>, round
         product *= (1.0 - edge * edge).sqrt();
         let error = |examples: &[Example]| share(examples, |example| example.margin <= 0.0);
         let ramp = |examples: &[Example]| mean(examples, |example| (1.0 - example.margin).clamp(0.0, 1.0));
-        let (training_error, test_error) = (error(&sample), error(&test));
+        let training_error = error(&sample);
+        let test_error = error(&test);
         history.push(Round { weight_sum, training_error, test_error, ramp_gap: ramp(&test) - ramp(&sample), product });
     }
     history
@@ -169,7 +172,8 @@ impl Boosting {
                 "the largest such gap under either method",
             );
         for (key, name, history) in [("adaboost", "AdaBoost", &ada), ("gradient", "gradient boosting", &gradient)] {
-            let (best, last) = (history[least(history.iter().map(|round| round.test_error))], history[rounds - 1]);
+            let best = history[least(history.iter().map(|round| round.test_error))];
+            let last = history[rounds - 1];
             lesson = lesson
                 .with(
                     format!("{key}.best.test_error"),

@@ -139,21 +139,33 @@ impl FiniteClass {
             .with_limit("bound", gap, "bound on every hypothesis's deviation")
             .with(
                 "observed",
-                high(&whole, |o| o.largest_deviation),
+                high(&whole, |outcome| outcome.largest_deviation),
                 format!("the largest deviation, 1 - δ quantile of {trials} samples"),
             )
-            .with("failure_rate", share(&whole, |o| o.largest_deviation > gap), "share of samples above the bound")
+            .with(
+                "failure_rate",
+                share(&whole, |outcome| outcome.largest_deviation > gap),
+                "share of samples above the bound",
+            )
             .with_limit("signed_loss_bound", 2.0 * gap, "the bound for losses in [-1, 1]")
             .with_limit("excess_risk.bound", 2.0 * gap, "bound on ERM's excess over the best hypothesis")
-            .with("excess_risk.observed", high(&whole, |o| o.picked_risk - o.least_risk), "that excess, 1 - δ quantile")
+            .with(
+                "excess_risk.observed",
+                high(&whole, |outcome| outcome.picked_risk - outcome.least_risk),
+                "that excess, 1 - δ quantile",
+            )
             .with(
                 "mean_gap.erm",
-                mean(&whole, |o| o.picked_risk - o.least_training_error),
+                mean(&whole, |outcome| outcome.picked_risk - outcome.least_training_error),
                 "mean gap of the hypothesis that ERM picks",
             )
-            .with("mean_gap.fixed", mean(&whole, |o| o.fixed_gap), "mean gap of a fixed hypothesis")
+            .with("mean_gap.fixed", mean(&whole, |outcome| outcome.fixed_gap), "mean gap of a fixed hypothesis")
             .with_limit("consistent.bound", consistent(ln, n, delta), "bound on the error of a hypothesis that fits")
-            .with("consistent.observed", high(&whole, |o| o.worst_consistent), "the worst that fits, 1 - δ quantile")
+            .with(
+                "consistent.observed",
+                high(&whole, |outcome| outcome.worst_consistent),
+                "the worst that fits, 1 - δ quantile",
+            )
             .noting(gap >= 1.0, "A bound of 1 or more is vacuous.")
             .noting(
                 ln > (MOST_SIMULATED as f64 + 0.5).ln(),
@@ -164,7 +176,8 @@ impl FiniteClass {
     /// Hypotheses err independently, which strains the union bound most. ERM picks among true errors from 0.4 to 0.5.
     /// Those that may fit every example are a second class, with true errors from 0 to twice the bound.
     fn sample(&self, stops: &[usize], rng: &mut Rng) -> Vec<Outcome> {
-        let (n, size) = (self.n as f64, stops[stops.len() - 1]);
+        let n = self.n as f64;
+        let size = stops[stops.len() - 1];
         let hardest = (2.0 * consistent((size as f64).ln(), self.n, self.delta)).min(1.0);
         let mut outcomes = Vec::new();
         let mut so_far = Outcome {
@@ -184,7 +197,8 @@ impl FiniteClass {
                 so_far.fixed_gap = risk - training_error;
             }
             if training_error < so_far.least_training_error {
-                (so_far.least_training_error, so_far.picked_risk) = (training_error, risk);
+                so_far.least_training_error = training_error;
+                so_far.picked_risk = risk;
             }
             let small_risk = hardest * spread(hypothesis);
             if small_risk > so_far.worst_consistent && rng.random_bool((n * (-small_risk).ln_1p()).exp()) {

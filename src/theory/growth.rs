@@ -33,7 +33,8 @@ pub struct Growth {
 
 /// The natural logarithm of `Σ_{i ≤ d} C(n, i)`.
 pub fn ln_sauer(n: usize, d: usize) -> f64 {
-    let (mut ln_term, mut ln_sum) = (0f64, 0f64);
+    let mut ln_term = 0f64;
+    let mut ln_sum = 0f64;
     for i in 1..=d.min(n) {
         ln_term += ((n - i + 1) as f64 / i as f64).ln();
         ln_sum = ln_sum.max(ln_term) + (-(ln_sum - ln_term).abs()).exp().ln_1p();
@@ -76,7 +77,8 @@ fn rectangles(rng: &mut Rng) -> Vec<Labeling> {
 /// For points in general position, every labeling comes from a plane through `dimension` of them, tilted slightly.
 fn halfspaces(dimension: usize, rng: &mut Rng) -> Vec<Labeling> {
     let mut random = || (0..dimension).map(|_| rng.random()).chain([1.0]).collect::<Vec<f64>>();
-    let (points, spare): (Vec<_>, _) = ((0..POINTS).map(|_| random()).collect(), random());
+    let points: Vec<_> = (0..POINTS).map(|_| random()).collect();
+    let spare = random();
     let mut found = Vec::new();
     for touched in (0..1 << POINTS).filter(|set: &Labeling| set.count_ones() as usize == dimension) {
         let mut basis = Vec::new();

@@ -108,7 +108,10 @@ impl Langevin {
         let density = |label, masses: &[f64]| {
             Series::line(label, centres.iter().zip(masses).map(|(&w, mass)| (w, mass / width)).step_by(4))
         };
-        let (mut panels, mut farthest, mut from_limit, mut done) = (Vec::new(), 0f64, 0.0, 0);
+        let mut panels = Vec::new();
+        let mut farthest = 0f64;
+        let mut from_limit = 0.0;
+        let mut done = 0;
         for (look, weights) in looks.into_iter().zip(&snapshots) {
             fokker_planck(&mut masses, &energies, width, inverse_temperature, (look - done) as f64 * step_size);
             done = look;
@@ -119,7 +122,8 @@ impl Langevin {
                     .map(|(cells, bar)| cells.iter().sum::<f64>().min(bar.y * width * cells.len() as f64))
                     .sum::<f64>()
             };
-            (farthest, from_limit) = (farthest.max(distance(&masses)), distance(&limit));
+            farthest = farthest.max(distance(&masses));
+            from_limit = distance(&limit);
             panels.push(
                 Panel::new(
                     format!("After {look} steps"),
@@ -147,12 +151,14 @@ impl Langevin {
     /// The chains after each of `looks` steps. They are the weights of one model, moved by the update that trains every run.
     fn run_chains(&self, looks: [usize; LOOKS.len()], seed: u64) -> Result<Vec<Vec<f64>>> {
         let config = ModelConfig { loss: Loss::Squared, bias: false, ..ModelConfig::of_kind(ModelKind::Linear) };
-        let (model, rule) = (Model::new(&config, Shape::flat(self.chains), Task::Regress)?, Rule::plain(seed));
+        let model = Model::new(&config, Shape::flat(self.chains), Task::Regress)?;
+        let rule = Rule::plain(seed);
         let spread = model.initial_weights(START_SPREAD * (self.chains as f64).sqrt(), Stream::new(seed, "start"));
         let mut state = State::start(spread.iter().map(|w| w + START as f32).collect(), Vec::new(), &rule);
-        let (mut updater, mut gradient) = (Updater::new(&model, &rule), vec![0.0; self.chains]);
-        let (step_size, noise_std) =
-            (self.step_size as f32, (2.0 * self.step_size / self.inverse_temperature).sqrt() as f32);
+        let mut updater = Updater::new(&model, &rule);
+        let mut gradient = vec![0.0; self.chains];
+        let step_size = self.step_size as f32;
+        let noise_std = (2.0 * self.step_size / self.inverse_temperature).sqrt() as f32;
         let mut snapshots = Vec::new();
         for index in 0..self.steps {
             gradient.iter_mut().zip(&state.weights).for_each(|(slope, &w)| *slope = well_slope(w));

@@ -40,7 +40,8 @@ pub struct Means {
 
 /// The Berry-Esseen bound for a mean of `n` uniform numbers, with Shevtsova's constant.
 pub fn berry_esseen(n: usize) -> f64 {
-    let (third_moment, variance) = (1.0 / 32.0, 1.0 / 12f64);
+    let third_moment = 1.0 / 32.0;
+    let variance = 1.0 / 12f64;
     0.4748 * third_moment / variance.powf(1.5) / (n as f64).sqrt()
 }
 
@@ -54,7 +55,8 @@ impl Means {
 
         let stops = sizes(1, tosses, 200);
         let paths = repeat(Stream::new(seed, "coins"), COINS, |rng| {
-            let (mut heads, mut tossed) = (0, 0);
+            let mut heads = 0;
+            let mut tossed = 0;
             let mean_at = |&stop: &usize| {
                 heads += (tossed..stop).filter(|_| rng.random_bool(p)).count();
                 tossed = stop;
@@ -75,7 +77,8 @@ impl Means {
         .with_all(paths.iter().take(12).map(|path| Series::line("one coin", path.clone()).ink(Ink::Grey)))
         .with_all([edge(1.0), edge(-1.0)]);
 
-        let (pairs, many) = (standard_means(2, seed), standard_means(n, seed));
+        let pairs = standard_means(2, seed);
+        let many = standard_means(n, seed);
         let gaussian = Normal::standard();
         let shape = |n: usize, means: &[f64]| {
             Panel::new(

@@ -37,7 +37,8 @@ pub struct Overfitting {
 pub fn polynomial_fits(xs: &[f64], ys: &[f64], highest: usize, at: &[f64]) -> Vec<Vec<f64>> {
     // Polynomials that are orthonormal on `xs` keep this accurate where powers of x would not.
     let everywhere = [xs, at].concat();
-    let (mut basis, mut fit) = (Vec::<Vec<f64>>::new(), vec![0.0; at.len()]);
+    let mut basis = Vec::<Vec<f64>>::new();
+    let mut fit = vec![0.0; at.len()];
     let add_degree = |_| {
         let raised = |last: &Vec<f64>| last.iter().zip(&everywhere).map(|(value, x)| value * x).collect();
         let next = orthonormal(basis.last().map_or(vec![1.0; everywhere.len()], raised), &basis, xs.len());
@@ -67,7 +68,8 @@ impl Overfitting {
         check_range("noise", noise, 0.0..=1000.0)?;
 
         let highest = (n - 1).min(11);
-        let (loads, grid): (Vec<_>, Vec<_>) = (evenly(0.0, 1.0, n).collect(), evenly(0.0, 1.0, GRID).collect());
+        let loads: Vec<_> = evenly(0.0, 1.0, n).collect();
+        let grid: Vec<_> = evenly(0.0, 1.0, GRID).collect();
         let measure = |rng: &mut Rng| -> Vec<f64> {
             loads.iter().map(|load| load + noise * Distribution::<f64>::sample(&StandardNormal, rng)).collect()
         };
@@ -101,7 +103,8 @@ impl Overfitting {
         .with(Series::marked_line("training", by_degree(0)).hollow().dash(Dash::Dashed))
         .with(Series::marked_line("new loads", by_degree(1)));
 
-        let (distances, periods) = (&DISTANCES[..KNOWN_TO_KEPLER], &PERIODS[..KNOWN_TO_KEPLER]);
+        let distances = &DISTANCES[..KNOWN_TO_KEPLER];
+        let periods = &PERIODS[..KNOWN_TO_KEPLER];
         let (factor, exponent) = power_law(distances, periods);
         let orbits: Vec<f64> = geometrically(DISTANCES[0], DISTANCES[7], 300).collect();
         let through_all = polynomial_fits(distances, periods, KNOWN_TO_KEPLER - 1, &orbits).pop().unwrap_or_default();

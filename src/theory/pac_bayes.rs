@@ -90,7 +90,8 @@ impl PacBayes {
         let samples = repeat(Stream::new(seed, "samples"), trials, |rng| self.training_errors(rng));
         let assess = |&beta: &f64| samples.iter().map(|errors| self.assess(&prior, errors, beta)).collect();
         let assessed: Vec<Vec<Assessed>> = betas.iter().map(assess).collect();
-        let (swept, at_bayes) = (&assessed[..betas.len() - 1], &assessed[betas.len() - 1]);
+        let swept = &assessed[..betas.len() - 1];
+        let at_bayes = &assessed[betas.len() - 1];
 
         let curve = |label, value: fn(&Assessed) -> f64| {
             Series::line(label, betas.iter().zip(swept).map(|(&beta, samples)| (beta, mean(samples, value))))
@@ -100,11 +101,11 @@ impl PacBayes {
             Axis::log("inverse temperature β"),
             Axis::linear("error").starting_at(0.0).vacuous_from(1.0),
         )
-        .with(curve("square-root bound", |q| q.square_root_bound).colour(1).dash(Dash::Dashed))
-        .with(curve("kl bound", |q| q.kl_bound).colour(0))
-        .with(curve("true error", |q| q.risk))
-        .with(curve("training error", |q| q.training_error).dash(Dash::Dotted))
-        .with(curve("the vote's true error", |q| q.vote_risk).colour(2).dash(Dash::Dashed));
+        .with(curve("square-root bound", |posterior| posterior.square_root_bound).colour(1).dash(Dash::Dashed))
+        .with(curve("kl bound", |posterior| posterior.kl_bound).colour(0))
+        .with(curve("true error", |posterior| posterior.risk))
+        .with(curve("training error", |posterior| posterior.training_error).dash(Dash::Dotted))
+        .with(curve("the vote's true error", |posterior| posterior.vote_risk).colour(2).dash(Dash::Dashed));
 
         let most_likely = |errors: &[f64]| least(errors.iter().copied());
         let most_probable = |errors: &[f64]| least(gibbs(&prior, errors, bayes).0.iter().map(|weight| -weight));
@@ -127,21 +128,25 @@ impl PacBayes {
         Ok(Lesson::new("pac-bayes", STATEMENT, self, vec![one, bounds])
             .with(
                 "train_error",
-                mean(at_bayes, |q| q.training_error),
+                mean(at_bayes, |posterior| posterior.training_error),
                 format!("the Bayes posterior's training error, mean of {trials} samples"),
             )
-            .with("kl", mean(at_bayes, |q| q.divergence), "its KL divergence from the prior")
-            .with_limit("bound", mean(at_bayes, |q| q.square_root_bound), "the square-root bound")
-            .with_limit("kl_bound", mean(at_bayes, |q| q.kl_bound), "the kl bound")
-            .with("observed", mean(at_bayes, |q| q.risk), "its true error")
+            .with("kl", mean(at_bayes, |posterior| posterior.divergence), "its KL divergence from the prior")
+            .with_limit("bound", mean(at_bayes, |posterior| posterior.square_root_bound), "the square-root bound")
+            .with_limit("kl_bound", mean(at_bayes, |posterior| posterior.kl_bound), "the kl bound")
+            .with("observed", mean(at_bayes, |posterior| posterior.risk), "its true error")
             .with(
                 "failure_rate",
-                fails(|q| q.square_root_bound),
+                fails(|posterior| posterior.square_root_bound),
                 "share of samples where the square-root bound fails at any β",
             )
-            .with("kl_failure_rate", fails(|q| q.kl_bound), "and where the kl bound does")
-            .with_limit("vote.bound", 2.0 * mean(at_bayes, |q| q.risk), "twice the true error, which bounds the vote's")
-            .with("vote.observed", mean(at_bayes, |q| q.vote_risk), "the vote's true error")
+            .with("kl_failure_rate", fails(|posterior| posterior.kl_bound), "and where the kl bound does")
+            .with_limit(
+                "vote.bound",
+                2.0 * mean(at_bayes, |posterior| posterior.risk),
+                "twice the true error, which bounds the vote's",
+            )
+            .with("vote.observed", mean(at_bayes, |posterior| posterior.vote_risk), "the vote's true error")
             .with("maximum_likelihood", risk_of(&most_likely), "true error of the maximum-likelihood threshold")
             .with("map", risk_of(&most_probable), "true error of the MAP threshold"))
     }

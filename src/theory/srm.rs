@@ -96,7 +96,8 @@ impl Srm {
             },
             || self.path(&sample, geometrically(0.3, 3e-4, 14), |l1| Rule { l1, ..Rule::plain(seed) }),
         );
-        let (ridge, lasso) = (ridge?, lasso?);
+        let ridge = ridge?;
+        let lasso = lasso?;
 
         let panel = |title, x, path: &[(f64, Errors)]| {
             Panel::new(title, x, Axis::linear("error").starting_at(0.0).ending_at(0.7))
@@ -153,7 +154,8 @@ impl Srm {
     /// Exact ERM in each class: every bin takes its majority's label.
     fn fit_each_class(&self, sample: &Sample) -> Vec<Errors> {
         let fit = |level: usize| {
-            let (mut votes, bin) = (vec![0; 1 << level], |cell: usize| cell >> (LEVELS - level));
+            let mut votes = vec![0; 1 << level];
+            let bin = |cell: usize| cell >> (LEVELS - level);
             sample.iter().for_each(|&(cell, positive)| votes[bin(cell)] += if positive { 1 } else { -1 });
             self.errors(sample, |cell| votes[bin(cell)] > 0)
         };
@@ -180,7 +182,8 @@ impl Srm {
 
         let mut weights = vec![0.0; model.parameter_count()];
         let train = |penalty: f64| {
-            let (rule, mut block) = (rule(penalty as f32), Block::default());
+            let rule = rule(penalty as f32);
+            let mut block = Block::default();
             let step_size = 1.0 / (curvature + rule.weight_decay);
             (0..STEPS)
                 .for_each(|index| block.push(Step { index, step_size, noise_std: 0.0, rows: &rows, payments: &[] }));

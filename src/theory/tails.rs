@@ -86,7 +86,8 @@ pub fn hoeffding(n: usize, squared_widths: f64, epsilon: f64) -> f64 {
 
 /// The chance that the mean is at least `p + epsilon`.
 pub fn exact(n: usize, p: f64, epsilon: f64) -> f64 {
-    let (fewest, coins) = (heads_needed(n, p, epsilon).ceil(), n as f64);
+    let fewest = heads_needed(n, p, epsilon).ceil();
+    let coins = n as f64;
     if fewest > coins || p == 1.0 {
         return 0.0;
     }
@@ -130,7 +131,8 @@ impl Tails {
             groups().map(|(count, width)| width * (toss(count, rng) - count as f64 * p)).sum::<f64>() / n as f64
         });
 
-        let (one_side, ranged) = (hoeffding(n, n as f64, epsilon), hoeffding(n, squared_widths, epsilon));
+        let one_side = hoeffding(n, n as f64, epsilon);
+        let ranged = hoeffding(n, squared_widths, epsilon);
         let tightest = chernoff(n, p, epsilon).min(chebyshev(n, p, epsilon));
         let reaches = |stray: f64| stray >= epsilon * (1.0 - 1e-12);
         Ok(Lesson::new("tails", STATEMENT, self, self.panels(above))
@@ -162,9 +164,9 @@ impl Tails {
 
     fn panels(&self, simulated: impl Fn(f64) -> f64) -> Vec<Panel> {
         let &Self { n, p, epsilon, .. } = self;
-        let panel = |title: String, label: &str, settings: Vec<(f64, usize, f64)>| {
+        let panel = |title: String, label: &str, points: Vec<(f64, usize, f64)>| {
             let curve = |label: &str, tail: &dyn Fn(usize, f64) -> f64| {
-                Series::line(label, settings.iter().map(|&(x, n, epsilon)| (x, tail(n, epsilon))))
+                Series::line(label, points.iter().map(|&(x, n, epsilon)| (x, tail(n, epsilon))))
             };
             let chance = Axis::log("chance of a mean of p + ε or more").ending_at(4.0).vacuous_from(1.0);
             Panel::new(title, Axis::linear(label).starting_at(0.0), chance)

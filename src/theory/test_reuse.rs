@@ -67,7 +67,8 @@ impl TestReuse {
         check_delta(delta)?;
         check_range("shift", shift, -100.0..=100.0)?;
         check_range("trials", trials, TRIALS)?;
-        let (naive, union) = (one_sided_deviation(1, n, delta), one_sided_deviation(models, n, delta));
+        let naive = one_sided_deviation(1, n, delta);
+        let union = one_sided_deviation(models, n, delta);
         let measure =
             |risk, rng: &mut Rng| Binomial::new(n as u64, risk).map_or(0, |law| law.sample(rng)) as f64 / n as f64;
         let error = |label: &str| Axis::linear(label).starting_at(0.0);
@@ -87,7 +88,8 @@ impl TestReuse {
 
         let stops = sizes(1, models, 10);
         let gaps = repeat(Stream::new(seed, "models"), affordable(trials, 5.0 * models as f64), |rng| {
-            let (mut best, mut tried) = (1.0, 0);
+            let mut best = 1.0;
+            let mut tried = 0;
             let gap_after = |&stop: &usize| {
                 best = (tried..stop).map(|_| measure(RISK, rng)).fold(best, f64::min);
                 tried = stop;
@@ -95,7 +97,8 @@ impl TestReuse {
             };
             stops.iter().map(gap_after).collect::<Vec<_>>()
         });
-        let (high_gap, last) = (|stop: usize| quantile(&gaps, 1.0 - delta, |gaps| gaps[stop]), stops.len() - 1);
+        let high_gap = |stop: usize| quantile(&gaps, 1.0 - delta, |gaps| gaps[stop]);
+        let last = stops.len() - 1;
         let picking = Panel::new("The best of many", Axis::log("models compared"), error("true error − test error"))
             .with(promise(vec![(1.0, naive), (models as f64, naive)]))
             .with(
@@ -105,7 +108,8 @@ impl TestReuse {
             .with(Series::marked_line("1 − δ quantile", (0..=last).map(|stop| (stops[stop] as f64, high_gap(stop)))));
 
         let tested = repeat(Stream::new(seed, "shift"), trials, |rng| measure(shifted_risk(0.0), rng));
-        let (promised, farthest) = (mean(&tested, |error| error + naive), 2.0 * shift.abs().max(0.5));
+        let promised = mean(&tested, |error| error + naive);
+        let farthest = 2.0 * shift.abs().max(0.5);
         let shifting = Panel::new("A shifted distribution", Axis::linear("shift"), error("error"))
             .with(promise(vec![(0.0, promised), (farthest, promised)]))
             .with(Series::line("true error", evenly(0.0, farthest, 60).map(|shift| (shift, shifted_risk(shift)))));

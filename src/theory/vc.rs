@@ -60,10 +60,15 @@ pub struct Vc {
 
 /// The least `n` at which the bound is at most `epsilon`, for an `epsilon` up to 1.
 pub fn sample_size(dimension: f64, epsilon: f64, delta: f64) -> f64 {
-    let (mut too_few, mut enough) = (dimension, 1e300f64);
+    let mut too_few = dimension;
+    let mut enough = 1e300f64;
     for _ in 0..200 {
         let middle = too_few.sqrt() * enough.sqrt();
-        *(if vc_gap(dimension, middle, delta) <= epsilon { &mut enough } else { &mut too_few }) = middle;
+        if vc_gap(dimension, middle, delta) <= epsilon {
+            enough = middle;
+        } else {
+            too_few = middle;
+        }
     }
     enough.ceil()
 }
@@ -72,7 +77,8 @@ pub fn sample_size(dimension: f64, epsilon: f64, delta: f64) -> f64 {
 /// `depth` layers have at most this `width` and spectral `norm` (Bartlett, Foster and Telgarsky, 2017, Theorem 3.3).
 pub fn ln_covering_number(depth: usize, width: usize, norm: f64) -> f64 {
     // A layer's rows have norms that add up to at most `width` times its spectral norm.
-    let (depth, squared_width) = (depth as f64, (width as f64).powi(2));
+    let depth = depth as f64;
+    let squared_width = (width as f64).powi(2);
     (2.0 * squared_width).ln() * norm.powf(2.0 * depth) * depth.powi(3) * squared_width
 }
 
@@ -174,24 +180,29 @@ impl Vc {
                     .colour(0),
             );
 
-        let (outcomes, gap) = (simulate(n), vc_gap(d as f64, n as f64, delta));
+        let outcomes = simulate(n);
+        let gap = vc_gap(d as f64, n as f64, delta);
         let mut lesson = Lesson::new("vc", STATEMENT, self, vec![thresholds, nets, deep])
             .with_limit("bound", gap, "bound on the gap")
             .with(
                 "observed",
-                high(&outcomes, |o| o.largest_gap),
+                high(&outcomes, |outcome| outcome.largest_gap),
                 format!("largest gap of any threshold, 1 - δ quantile of {} samples", outcomes.len()),
             )
-            .with("failure_rate", share(&outcomes, |o| o.largest_gap > gap), "share of samples above the bound")
+            .with(
+                "failure_rate",
+                share(&outcomes, |outcome| outcome.largest_gap > gap),
+                "share of samples above the bound",
+            )
             .with_limit(
                 "excess_risk.bound",
                 2.0 * vc_gap(d as f64, n as f64, delta / 2.0),
                 "bound on ERM's excess over the best",
             )
-            .with("excess_risk.observed", high(&outcomes, |o| o.excess), "that excess, 1 - δ quantile")
+            .with("excess_risk.observed", high(&outcomes, |outcome| outcome.excess), "that excess, 1 - δ quantile")
             .with(
                 "excess_risk.finite_class",
-                high(&outcomes, |o| o.grid_excess),
+                high(&outcomes, |outcome| outcome.grid_excess),
                 format!("the same among {GRID} thresholds fixed in advance"),
             )
             .with_limit("sample_size", sample_size(d as f64, epsilon, delta), "examples that bring the bound to ε")
