@@ -106,7 +106,11 @@ pub fn bound_notes(settings: &[Repeats]) -> Vec<String> {
         notes.push("A trivial bound is no better than always naming the commonest class.".into());
     }
     if settings.iter().any(|setting| setting.runs.len() > 1) {
-        notes.push("Over repeats, a bound at level δ shows its largest value, and one in expectation its mean.".into());
+        notes.push(
+            "Over repeats, a bound at level δ shows its largest value, \
+             and one in expectation its mean."
+                .into(),
+        );
     }
     let runs = || settings.iter().flat_map(Repeats::finished);
     let trials = || runs().filter_map(|run| run.setting("bounds.trials").and_then(Value::as_f64));
@@ -118,7 +122,11 @@ pub fn bound_notes(settings: &[Repeats]) -> Vec<String> {
     } else if most > 1.0 {
         notes.push(format!("δ was divided among {} runs (bounds.trials).", count(most)));
     } else if runs().nth(1).is_some() {
-        notes.push("δ was not divided, so a bound holds for each run but not for the best of several.".into());
+        notes.push(
+            "δ was not divided, so a bound holds for each run \
+             but not for the best of several."
+                .into(),
+        );
     }
     notes
 }

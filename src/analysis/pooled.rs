@@ -58,8 +58,10 @@ impl<'a> Pooled<'a> {
             if mean_is_above_zero(&excesses) && setting.are_independent() {
                 let count = excesses.len();
                 pooled.standing = Standing::Refuted;
-                pooled.reason =
-                    Some(format!("the mean measured on {count} independent samples exceeds it at the 0.1% level"));
+                pooled.reason = Some(format!(
+                    "the mean measured on {count} independent samples exceeds it \
+                     at the 0.1% level"
+                ));
             }
         }
         Some(pooled)

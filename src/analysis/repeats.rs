@@ -59,7 +59,7 @@ impl<'a> Repeats<'a> {
         each.collect::<Vec<_>>().join(", ")
     }
 
-    /// Whether the repeats train on one sample, so that their mean is over runs but not over samples.
+    /// Whether the repeats train on one sample, so that their mean is over runs, not samples.
     pub fn share_one_sample(&self) -> bool {
         self.runs.len() > 1 && self.runs.iter().all(|run| run.sample == self.runs[0].sample)
     }

@@ -23,7 +23,8 @@ pub struct Tally {
 }
 
 impl Tally {
-    /// `None` unless there are enough independent trials, each with the bound certified and its truth known.
+    /// `None` unless there are enough independent trials, each with the bound certified and its
+    /// truth known.
     pub fn of(setting: &Repeats, id: &str) -> Option<Self> {
         let first = setting.runs[0].bound(id)?;
         let trial = |run: &&Summary| {
@@ -49,7 +50,8 @@ impl Tally {
         self.trials.iter().filter(|(bound, truth)| truth > bound).count()
     }
 
-    /// The truth as a share of the bound: in the worst trial, or for a bound in expectation on average.
+    /// The truth as a share of the bound: in the worst trial, or for a bound in expectation on
+    /// average.
     pub fn nearness(&self) -> f64 {
         match self.holds {
             Holds::Probability => self.trials.iter().map(|(bound, truth)| truth / bound).fold(f64::MIN, f64::max),
@@ -79,7 +81,7 @@ impl Tally {
 fn truth(run: &Summary, bound: &BoundResult) -> Option<f64> {
     let true_error = run.true_error?;
     match (bound.controls, bound.classifier, bound.form) {
-        // These bounds are on a mean over trials, for which each trial's fresh test set is unbiased.
+        // These bounds are on a mean over trials, for which each fresh test set is unbiased.
         (Controls::Loss, ..) => bound.measured,
         (_, Classifier::Weights, Form::Risk) => Some(true_error.value),
         (_, Classifier::Weights, Form::Gap) => Some(true_error.value - run.train?.error?),

@@ -123,7 +123,10 @@ fn legend(settings: &[Repeats]) -> Table {
     let notes = bound_notes(settings);
     sentences.extend(notes.iter().map(String::as_str));
     if settings.iter().any(|setting| setting.runs.len() > 1) {
-        sentences.push("Measured figures are means over the repeats, with a 95% confidence interval.");
+        sentences.push(
+            "Measured figures are means over the repeats, \
+             with a 95% confidence interval.",
+        );
     }
     if settings.iter().any(Repeats::share_one_sample) {
         sentences.push(

@@ -73,7 +73,8 @@ fn key_to(settings: &[&NamedSetting]) -> String {
     if settings.iter().any(|setting| setting.repeats.runs.len() > 1) {
         key += " Over repeats, a bound at level δ shows its largest value, and all else its mean.";
     }
-    key + " An arrowhead marks a value beyond the axis, such as a gap below zero on a logarithmic one."
+    key + " An arrowhead marks a value beyond the axis, \
+           such as a gap below zero on a logarithmic one."
 }
 
 /// Draws `series` as rings round the bounds that are trivial.
