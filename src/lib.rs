@@ -1,5 +1,6 @@
 //! Trains small models with SGD and SGLD, and puts generalization bounds beside the measured gap.
 
+pub mod analysis;
 pub mod bounds;
 mod certify;
 pub mod cluster;
@@ -17,7 +18,6 @@ pub mod names;
 mod plan;
 mod predict;
 pub mod random;
-pub mod repeats;
 pub mod report;
 mod runner;
 mod searches;
@@ -27,6 +27,7 @@ pub mod theory;
 pub mod train;
 pub mod validity;
 
+pub use analysis as repeats;
 pub use certify::{Certificate, Search, certify};
 pub use config::Experiment;
 pub use error::{Error, Result};
