@@ -7,11 +7,11 @@ use gengap::config::ModelConfig;
 use gengap::data::{Shape, Task};
 use gengap::engine::update::Updater;
 use gengap::engine::{Measured, Rule, State, Step};
-use gengap::kernel::matrix::{Matrix, MatrixMut, Product, Write, multiply};
-use gengap::kernel::noise::Normals;
-use gengap::kernel::sparse::multiply_sparse;
 use gengap::model::{Model, ModelKind};
 use gengap::random::Stream;
+use gengap_kernel::matrix::{Matrix, MatrixMut, Product, Write, multiply};
+use gengap_kernel::noise::Normals;
+use gengap_kernel::sparse::multiply_sparse;
 use rand_distr::{Distribution, StandardNormal};
 
 fn main() {

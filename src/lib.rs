@@ -9,7 +9,6 @@ pub mod engine;
 mod error;
 pub mod figure;
 pub mod interpolation;
-pub mod kernel;
 pub mod model;
 pub mod names;
 mod plan;
@@ -23,6 +22,8 @@ mod summary;
 pub mod theory;
 pub mod train;
 pub mod validity;
+
+use gengap_kernel as kernel;
 
 pub use certify::{Certificate, Search, certify};
 pub use config::Experiment;

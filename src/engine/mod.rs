@@ -2,6 +2,7 @@
 
 mod candle;
 #[cfg(feature = "cuda")]
+#[allow(unsafe_code, reason = "it calls CUDA's libraries")]
 mod cuda;
 mod native;
 mod step;

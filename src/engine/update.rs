@@ -4,9 +4,10 @@ use std::cell::RefCell;
 use std::ops::Range;
 
 use super::{CertificateSums, Measured, Rule, State, Step, StepSums};
+use crate::kernel::bands::Bands;
 use crate::kernel::buffer::Buffer;
+use crate::kernel::matrix::MatrixMut;
 use crate::kernel::noise::Normals;
-use crate::kernel::pieces::{Divided, for_each_piece};
 use crate::kernel::simd::*;
 use crate::model::{Model, Role};
 
@@ -35,21 +36,30 @@ pub struct Tile {
     is_bias: bool,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 struct TileSums {
     gradient_squared: f64,
     drift_squared: f64,
     weights_squared: f64,
+    certificates: Vec<CertificateSums>,
+}
+
+impl TileSums {
+    fn clear(&mut self) {
+        self.gradient_squared = 0.0;
+        self.drift_squared = 0.0;
+        self.weights_squared = 0.0;
+        self.certificates.fill(CertificateSums::default());
+    }
 }
 
 pub struct Updater {
     rule: Rule,
     tiles: Vec<Tile>,
-    /// The tiles by their place within their parameter. Each thread then updates the rows that it multiplied with.
-    order: Vec<usize>,
+    /// The tiles' ranges. They are shared out by their place within their parameter, so that each
+    /// thread updates the rows that it multiplied with.
+    bands: Bands,
     sums: Vec<TileSums>,
-    /// For each tile, an entry per certificate.
-    certificates: Vec<CertificateSums>,
 }
 
 impl Updater {
@@ -68,18 +78,23 @@ impl Updater {
                 is_bias: parameter.role == Role::Bias,
             }));
         }
-        let mut order: Vec<usize> = (0..tiles.len()).collect();
-        order.sort_by_key(|&index| {
-            let (tile, all) = (&tiles[index].range, &model.parameters[tiles[index].parameter].range);
+        let bands = Bands::new(tiles.iter().map(|tile| tile.range.clone()).collect(), |index| {
+            let tile = &tiles[index].range;
+            let all = &model.parameters[tiles[index].parameter].range;
             1024 * (tile.start + tile.end - 2 * all.start) as u64 / all.len() as u64
         });
-        let sums = vec![TileSums::default(); tiles.len()];
-        let certificates = vec![CertificateSums::default(); tiles.len() * rule.certificates];
-        Self { rule: rule.clone(), tiles, order, sums, certificates }
+        let certificates = vec![CertificateSums::default(); rule.certificates];
+        let sums = vec![TileSums { certificates, ..TileSums::default() }; tiles.len()];
+        Self { rule: rule.clone(), tiles, bands, sums }
     }
 
-    pub fn tiles(&self) -> &[Tile] {
-        &self.tiles
+    /// Calls `each` with every tile and its part of `gradient`, for `work` multiplications in all.
+    pub fn for_each_tile(&self, gradient: &mut [f32], work: usize, each: impl Fn(&Tile, &mut [f32]) + Sync) {
+        let count = gradient.len();
+        let gradient = MatrixMut::new(gradient, count);
+        let no_records = &mut vec![(); self.tiles.len()];
+        self.bands
+            .for_each([gradient], no_records, work, |index, [mut part], ()| each(&self.tiles[index], part.row(0)));
     }
 
     /// Takes `step` along `gradient`, and appends its sums to `measured` with no loss and no per-example norms.
@@ -96,42 +111,41 @@ impl Updater {
         work: usize,
         gradient: impl Fn(&Tile, &mut [f32]) + Sync,
     ) {
-        let (rule, count, each) = (&self.rule, state.weights.len(), self.rule.certificates);
+        let rule = &self.rule;
+        let count = state.weights.len();
         let is_noisy = step.noise_std > 0.0;
-        let [weights, velocity, debts] =
-            [&mut state.weights[..], &mut state.velocity, &mut state.debts].map(Divided::new);
-        let (sums, certificates) = (Divided::new(&mut self.sums), Divided::new(&mut self.certificates));
-        let update_tile = |index: usize, [scratch, noise]: &mut [Buffer; 2]| {
-            let tile = &self.tiles[index];
-            let (drift, noise) = (scratch.sized(tile.range.len()), noise.sized(STRIP));
-            gradient(tile, drift);
-            // SAFETY: each tile is visited once, and takes only its own entries.
-            let (sums, certificates) =
-                unsafe { (&mut sums.part(index..index + 1)[0], certificates.part(index * each..(index + 1) * each)) };
-            *sums = TileSums::default();
-            certificates.fill(CertificateSums::default());
-            let mut normals = is_noisy.then(|| Normals::new(rule.noise.at(step.index as u64, index as u64)));
-            for (start, drift) in tile.range.clone().step_by(STRIP).zip(drift.chunks_mut(STRIP)) {
-                let range = start..start + drift.len();
-                normals.iter_mut().for_each(|normals| normals.fill(&mut noise[..range.len()]));
-                let noise = &if is_noisy { &*noise } else { &[0.0; STRIP] }[..range.len()];
-                let moving = if rule.momentum == 0.0 { 0..0 } else { range.clone() };
-                // SAFETY: the strip lies within this tile, and tiles do not overlap.
-                let (weights, velocity) = unsafe { (weights.part(range.clone()), velocity.part(moving)) };
-                let mut strip = Strip { weights, velocity, drift, drift_factor: tile.scale.powi(2), noise };
-                vectorized!(simd => {
-                    // SAFETY: this is the strip's place in a certificate's vector, and one is used at a time.
-                    let debt = |index: usize| unsafe { debts.part(index * count + range.start..index * count + range.end) };
-                    strip.advance(simd, rule, step, tile, (rule.pull > 0.0).then(|| &*debt(each - 1)), sums);
-                    for (certificate, (sums, &payment)) in certificates.iter_mut().zip(step.payments).enumerate() {
-                        strip.charge(simd, debt(certificate), payment / tile.scale, sums);
-                    }
-                });
-            }
-        };
+        // With a column for each weight, there is a row of velocities only under momentum, and a
+        // row of `debts` for each certificate.
+        let vectors = [&mut state.weights, &mut state.velocity, &mut state.debts];
+        let matrices = vectors.map(|values| MatrixMut::new(values, count.max(1)));
         let work = work + count * if is_noisy { 32 } else { 8 };
-        for_each_piece(self.tiles.len(), work, |place| {
-            SCRATCH.with_borrow_mut(|scratch| update_tile(self.order[place], scratch))
+        self.bands.for_each(matrices, &mut self.sums, work, |index, [mut weights, mut velocity, mut debts], sums| {
+            SCRATCH.with_borrow_mut(|[scratch, noise]| {
+                let tile = &self.tiles[index];
+                let drift = scratch.sized(tile.range.len());
+                let noise = noise.sized(STRIP);
+                gradient(tile, drift);
+                sums.clear();
+                let mut normals = is_noisy.then(|| Normals::new(rule.noise.at(step.index as u64, index as u64)));
+                for (start, drift) in (0..).step_by(STRIP).zip(drift.chunks_mut(STRIP)) {
+                    let range = start..start + drift.len();
+                    normals.iter_mut().for_each(|normals| normals.fill(&mut noise[..range.len()]));
+                    let noise = &if is_noisy { &*noise } else { &[0.0; STRIP] }[..range.len()];
+                    let weights = &mut weights.row(0)[range.clone()];
+                    let velocity = if rule.momentum == 0.0 { &mut [] } else { &mut velocity.row(0)[range.clone()] };
+                    let mut strip = Strip { weights, velocity, drift, drift_factor: tile.scale.powi(2), noise };
+                    vectorized!(simd => {
+                        let mut pulled = None;
+                        if rule.pull > 0.0 {
+                            pulled = Some(&debts.row(rule.certificates - 1)[range.clone()]);
+                        }
+                        strip.advance(simd, rule, step, tile, pulled, sums);
+                        for (row, (sums, &payment)) in sums.certificates.iter_mut().zip(step.payments).enumerate() {
+                            strip.charge(simd, &mut debts.row(row)[range.clone()], payment / tile.scale, sums);
+                        }
+                    });
+                }
+            })
         });
         self.report(measured);
         if let Some(radius) = self.rule.max_norm {
@@ -146,7 +160,7 @@ impl Updater {
             ..StepSums::default()
         });
         measured.certificates.extend((0..self.rule.certificates).map(|certificate| {
-            let tiles = || self.certificates[certificate..].iter().step_by(self.rule.certificates);
+            let tiles = || self.sums.iter().map(|sums| sums.certificates[certificate]);
             CertificateSums {
                 squared: tiles().map(|sums| sums.squared).sum(),
                 along_noise: tiles().map(|sums| sums.along_noise).sum(),

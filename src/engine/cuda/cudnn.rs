@@ -95,11 +95,12 @@ pub struct Convolver {
 // SAFETY: a cuDNN handle may move between threads, and everything that shares this one moves with it.
 unsafe impl Send for Convolver {}
 
-// SAFETY, for each launch: as for a kernel.
 impl Convolver {
     pub fn forward(&mut self, gpu: &Gpu, problem: Problem, [input, filters]: [Pointer; 2], to: Target) -> Result<()> {
         let (plan, mut room) = self.prepare(gpu, problem)?;
         let [input, filters, mut output] = [input, filters, to.start].map(|start| Lent { gpu, start, len: 0 });
+        // SAFETY: the caller reserved the three tensors at the sizes in `problem`, which are those
+        // that the plan describes to cuDNN. `room` is as large as the plan asked for.
         Ok(unsafe { plan.forward().launch(ALGORITHM, Some(&mut room), blend(to), &input, &filters, &mut output) }?)
     }
 
@@ -107,6 +108,8 @@ impl Convolver {
         let (plan, mut room) = self.prepare(gpu, problem)?;
         let [slopes, filters, mut result] = [from[0], from[1], to.start].map(|start| Lent { gpu, start, len: 0 });
         let call = plan.input_slopes();
+        // SAFETY: the caller reserved the three tensors at the sizes in `problem`, which are those
+        // that the plan describes to cuDNN. `room` is as large as the plan asked for.
         Ok(unsafe { call.launch(INPUT_ALGORITHM, Some(&mut room), blend(to), &mut result, &filters, &slopes) }?)
     }
 
@@ -114,6 +117,8 @@ impl Convolver {
         let (plan, mut room) = self.prepare(gpu, problem)?;
         let [slopes, input, mut result] = [from[0], from[1], to.start].map(|start| Lent { gpu, start, len: 0 });
         let call = plan.filter_gradient();
+        // SAFETY: the caller reserved the three tensors at the sizes in `problem`, which are those
+        // that the plan describes to cuDNN. `room` is as large as the plan asked for.
         Ok(unsafe { call.launch(FILTER_ALGORITHM, Some(&mut room), blend(to), &input, &mut result, &slopes) }?)
     }
 

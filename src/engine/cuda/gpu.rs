@@ -84,7 +84,8 @@ impl Gpu {
 
     pub fn copy<T>(&self, from: Pointer<T>, to: Pointer<T>, len: usize) -> Result<()> {
         if len > 0 {
-            // SAFETY: as for a kernel.
+            // SAFETY: the caller reserved `len` numbers at both addresses on the card. Buffers are
+            // freed through this same queue, so only after the copy.
             unsafe { result::memcpy_dtod_async(to.0, from.0, len * size_of::<T>(), self.stream.cu_stream()) }?;
         }
         Ok(())
@@ -94,7 +95,8 @@ impl Gpu {
     pub fn download<T: Copy + Default>(&self, from: Pointer<T>, len: usize) -> Result<Vec<T>> {
         let mut values = vec![T::default(); len];
         if len > 0 {
-            // SAFETY: as for a kernel, and `values` outlives the copy.
+            // SAFETY: the caller reserved `len` numbers at `from`. `values` has room for them, and
+            // is not touched until we have waited for the queue.
             unsafe { result::memcpy_dtoh_async(&mut values, from.0, self.stream.cu_stream()) }?;
         }
         self.stream.synchronize()?;

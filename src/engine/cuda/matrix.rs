@@ -47,7 +47,8 @@ impl Gpu {
     pub fn multiply(&self, left: Matrix, right: Matrix, target: Target, precision: Precision) -> Result<()> {
         let (one, kept) = (1f32, f32::from(target.add));
         let compute = if precision == Precision::Tf32 { CUBLAS_COMPUTE_32F_FAST_TF32 } else { CUBLAS_COMPUTE_32F };
-        // SAFETY: as for a kernel.
+        // SAFETY: the caller reserved each factor at its rows times its columns, and the target at
+        // the product's size. cuBLAS reads `one` and `kept` before it returns.
         Ok(unsafe {
             gemm_ex(
                 *self.blas.handle(), right.reading, left.reading, right.columns, left.rows, left.columns,
@@ -64,7 +65,8 @@ impl Gpu {
     /// `count` products in full precision, whose factors and results each lie one after another.
     pub fn multiply_each(&self, count: usize, left: Matrix, right: Matrix, results: Pointer) -> Result<()> {
         let (one, kept) = (1f32, 0f32);
-        // SAFETY: as for a kernel.
+        // SAFETY: the caller reserved `count` of each factor and of the result, one after another.
+        // cuBLAS reads `one` and `kept` before it returns.
         Ok(unsafe {
             gemm_strided_batched_ex(
                 *self.blas.handle(), right.reading, left.reading, right.columns, left.rows, left.columns,

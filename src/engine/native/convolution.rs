@@ -1,4 +1,5 @@
-//! A convolution as products with its patches. A max-pool that follows it is applied while its output is in cache.
+//! A convolution as products with its patches. A max-pool that follows it is applied while its
+//! output is in cache.
 
 use std::cell::RefCell;
 use std::ops::Range;
@@ -14,7 +15,8 @@ use crate::kernel::sparse::multiply_sparse;
 use crate::kernel::transpose::transpose;
 use crate::model::Affine;
 
-/// Small images are taken together until they have this many patches, which makes a product worth its set-up.
+/// Small images are taken together until they have this many patches, which makes a product worth
+/// its set-up.
 const LEAST_PATCHES: usize = 128;
 /// The batch's gradient is summed in this many parts, side by side.
 const PARTS: usize = 8;
@@ -22,8 +24,9 @@ const PARTS: usize = 8;
 #[derive(Default)]
 struct Scratch {
     padded: Vec<f32>,
-    patches: Buffer,
-    /// The output or its gradient on the near side of the pool.
+    /// A matrix with a row for each patch.
+    gathered: Buffer,
+    /// The output before it is pooled, or the gradient in that.
     unpooled: Buffer,
     gradient: Buffer,
 }
@@ -48,8 +51,8 @@ impl Convolution {
     }
 
     pub fn forward(&mut self, weights: &[f32], rows: usize, input: &[f32], output: &mut [f32]) {
-        let (filters, matrix) =
-            (self.filters(), Matrix::new(&weights[self.affine.weight.clone()], self.patches.width()));
+        let filters = self.filters();
+        let matrix = Matrix::new(&weights[self.affine.weight.clone()], self.patches.width());
         self.transposed.resize(self.affine.weight.len(), 0.0);
         for_each_rows(
             [&mut self.transposed],
@@ -60,16 +63,16 @@ impl Convolution {
         );
         let mut sources = std::mem::take(&mut self.sources);
         sources.resize(if self.pool.is_some() { output.len() } else { 0 }, 0.0);
-        for_each_rows([output, &mut sources], rows, self.group(), self.work(rows), |group, [output, sources]| {
-            SCRATCH.with_borrow_mut(|Scratch { padded, patches, unpooled, .. }| {
+        for_each_rows([output, &mut sources], rows, self.group_size(), self.work(rows), |group, [output, sources]| {
+            SCRATCH.with_borrow_mut(|Scratch { padded, gathered, unpooled, .. }| {
                 let len = self.patches.output.len();
                 let product = if self.pool.is_some() { unpooled.sized(group.len() * len) } else { &mut *output };
-                let patches = self.gather(input, group, patches, padded);
+                let gathered = self.gather(input, group, gathered, padded);
                 multiply(
                     &mut MatrixMut::new(product, filters),
                     Write::Replace,
                     1.0,
-                    patches,
+                    gathered,
                     Matrix::new(&self.transposed, filters),
                 );
                 if let Some(pool) = self.pool {
@@ -89,14 +92,14 @@ impl Convolution {
     /// Adds the gradient in the input to `input_delta`.
     pub fn backward(&self, weights: &[f32], rows: usize, delta: &[f32], input_delta: &mut [f32]) {
         let matrix = Matrix::new(&weights[self.affine.weight.clone()], self.patches.width());
-        for_each_rows([input_delta], rows, self.group(), self.work(rows), |group, [input_delta]| {
-            SCRATCH.with_borrow_mut(|Scratch { padded, patches, unpooled, .. }| {
-                let patches = patches.sized(group.len() * self.patches.len());
+        for_each_rows([input_delta], rows, self.group_size(), self.work(rows), |group, [input_delta]| {
+            SCRATCH.with_borrow_mut(|Scratch { padded, gathered, unpooled, .. }| {
+                let gathered = gathered.sized(group.len() * self.patches.len());
                 let delta = self.unpooled(delta, group, unpooled);
-                multiply_sparse(&mut MatrixMut::new(patches, matrix.columns), Write::Replace, 1.0, delta, matrix);
+                multiply_sparse(&mut MatrixMut::new(gathered, matrix.columns), Write::Replace, 1.0, delta, matrix);
                 let images = input_delta.chunks_exact_mut(self.patches.input.len());
-                for (patches, image) in patches.chunks_exact(self.patches.len()).zip(images) {
-                    self.patches.scatter(patches, image, padded);
+                for (gathered, image) in gathered.chunks_exact(self.patches.len()).zip(images) {
+                    self.patches.scatter(gathered, image, padded);
                 }
             });
         });
@@ -117,22 +120,17 @@ impl Convolution {
 
     /// Works out the examples' summed gradient, for [`Self::gradient_parts`].
     pub fn sum_gradients(&mut self, rows: usize, input: &[f32], delta: &[f32]) {
-        let (mut parts, per_part) = (std::mem::take(&mut self.parts), rows.div_ceil(PARTS));
+        let mut parts = std::mem::take(&mut self.parts);
+        let per_part = rows.div_ceil(PARTS);
         let count = rows.div_ceil(per_part);
         parts.resize(count * self.gradient_len(), 0.0);
         for_each_rows([&mut parts], count, 1, self.work(rows), |part, [gradient]| {
             let examples = piece(part.start, per_part, rows);
             SCRATCH.with_borrow_mut(|scratch| {
-                for first in examples.clone().step_by(self.group()) {
+                for first in examples.clone().step_by(self.group_size()) {
                     let write = if first == examples.start { Write::Replace } else { Write::Add };
-                    self.write_gradient(
-                        input,
-                        delta,
-                        first..examples.end.min(first + self.group()),
-                        write,
-                        gradient,
-                        scratch,
-                    );
+                    let group = first..examples.end.min(first + self.group_size());
+                    self.write_gradient(input, delta, group, write, gradient, scratch);
                 }
             });
         });
@@ -155,9 +153,9 @@ impl Convolution {
     ) {
         let (weight, bias) = out.split_at_mut(self.affine.weight.len());
         sum_rows(bias, write, 1.0, Matrix::new(of_rows(delta, &examples, self.output_len()), self.filters()), 0);
-        let patches = self.gather(input, examples.clone(), &mut scratch.patches, &mut scratch.padded);
+        let gathered = self.gather(input, examples.clone(), &mut scratch.gathered, &mut scratch.padded);
         let delta = self.unpooled(delta, examples, &mut scratch.unpooled).transposed();
-        multiply_sparse(&mut MatrixMut::new(weight, patches.columns), write, 1.0, delta, patches);
+        multiply_sparse(&mut MatrixMut::new(weight, gathered.columns), write, 1.0, delta, gathered);
     }
 
     fn gather<'a>(
@@ -167,7 +165,8 @@ impl Convolution {
         out: &'a mut Buffer,
         padded: &mut Vec<f32>,
     ) -> Matrix<'a> {
-        let (image_len, len) = (self.patches.input.len(), examples.len() * self.patches.len());
+        let image_len = self.patches.input.len();
+        let len = examples.len() * self.patches.len();
         let out = out.sized(len + LANES);
         for (index, image) in of_rows(input, &examples, image_len).chunks_exact(image_len).enumerate() {
             self.patches.gather(image, &mut out[index * self.patches.len()..], padded);
@@ -177,7 +176,8 @@ impl Convolution {
 
     /// The gradient in the convolution's own output, with a row per patch.
     fn unpooled<'a>(&self, delta: &'a [f32], examples: Range<usize>, scratch: &'a mut Buffer) -> Matrix<'a> {
-        let (pooled_len, len) = (self.output_len(), self.patches.output.len());
+        let pooled_len = self.output_len();
+        let len = self.patches.output.len();
         if self.pool.is_none() {
             return Matrix::new(of_rows(delta, &examples, len), self.filters());
         }
@@ -202,7 +202,8 @@ impl Convolution {
         self.affine.weight.len() + self.affine.bias.len()
     }
 
-    fn group(&self) -> usize {
+    /// How many images are taken together.
+    fn group_size(&self) -> usize {
         LEAST_PATCHES.div_ceil(self.patches.output.pixels())
     }
 

@@ -13,10 +13,12 @@ use crate::model::{Activation, Affine, Layer, Operation};
 /// The examples in a piece of a product. One that copies its weights needs more to repay that.
 const SHORT: usize = 32;
 const TALL: usize = 256;
-/// The outputs in a piece. Each piece copies or marks its examples, so narrow ones are only for lack of others.
+/// The outputs in a piece. Each piece copies or marks its examples, so narrow ones are only for
+/// lack of others.
 const NARROW: usize = 64;
 const WIDE: usize = 256;
-/// A layer with no more weights is cut by examples alone. Threads that write parts of one row slow each other down.
+/// A layer with no more weights is cut by examples alone. Threads that write parts of one row slow
+/// each other down.
 const FEW_WEIGHTS: usize = 1 << 16;
 
 struct Dense {
@@ -24,8 +26,9 @@ struct Dense {
     inputs: usize,
     outputs: usize,
     activation: Option<Activation>,
-    /// A row per example: what the layer read, and the loss's gradient in its outputs before the activation.
+    /// What the layer read, with a row per example.
     input: Buffer,
+    /// The loss's gradient in its outputs before the activation, with a row per example.
     delta: Buffer,
 }
 
@@ -64,21 +67,20 @@ impl Head {
         &mut self.layers[0].input
     }
 
-    /// Returns the outputs, which the caller overwrites with the loss's gradient before [`Self::backward`].
+    /// Returns the outputs, which the caller overwrites with the loss's gradient before
+    /// [`Self::backward`].
     pub fn forward(&mut self, weights: &[f32]) -> &mut [f32] {
         for index in 0..self.layers.len() {
             let (layer, later) = self.layers[index..].split_first_mut().expect("the index is in range");
             let output = later.first_mut().map_or(&mut layer.delta, |next| &mut next.input);
-            let (input, matrix) = (
-                Matrix::new(&layer.input, layer.inputs),
-                Matrix::new(&weights[layer.affine.weight.clone()], layer.inputs),
-            );
+            let input = Matrix::new(&layer.input, layer.inputs);
+            let matrix = Matrix::new(&weights[layer.affine.weight.clone()], layer.inputs);
             let bias = &weights[layer.affine.bias.clone()];
             let work = self.rows.max(8) * layer.inputs * layer.outputs.max(16);
             let (block, product) = plan_product(input, matrix.transposed());
             MatrixMut::new(output, layer.outputs).for_each_block(block, work, |rows, columns, output| {
                 product(output, Write::Replace, 1.0, input.rows(rows), matrix.rows(columns.clone()).transposed());
-                vectorized!(simd => for row in 0..output.rows {
+                vectorized!(simd => for row in 0..output.height() {
                     if let Some(bias) = bias.get(columns.clone()) {
                         add_scaled(simd, output.row(row), 1.0, bias);
                     }
@@ -91,7 +93,8 @@ impl Head {
         &mut self.layers.last_mut().expect("a model has a layer").delta
     }
 
-    /// Carries the gradient back through the layers, and on to `input_delta` if something lies before them.
+    /// Carries the gradient back through the layers, and on to `input_delta` if something lies
+    /// before them.
     pub fn backward(&mut self, weights: &[f32], mut input_delta: Option<&mut [f32]>) {
         for index in (0..self.layers.len()).rev() {
             let (layer, earlier) = self.layers[..=index].split_last_mut().expect("the index is in range");
@@ -102,13 +105,13 @@ impl Head {
             };
             let matrix = Matrix::new(&weights[layer.affine.weight.clone()], layer.inputs);
             let work = self.rows * layer.inputs * layer.outputs.max(16);
-            let later = Matrix::new(&layer.delta, layer.outputs);
-            let (block, product) = plan_product(later, matrix);
+            let output_delta = Matrix::new(&layer.delta, layer.outputs);
+            let (block, product) = plan_product(output_delta, matrix);
             MatrixMut::new(delta, layer.inputs).for_each_block(block, work, |rows, columns, delta| {
-                product(delta, Write::Replace, 1.0, later.rows(rows.clone()), matrix.columns(columns.clone()));
+                product(delta, Write::Replace, 1.0, output_delta.rows(rows.clone()), matrix.columns(columns.clone()));
                 if let Some(activation) = activation {
                     let outputs = Matrix::new(&layer.input, layer.inputs).rows(rows).columns(columns);
-                    vectorized!(simd => for row in 0..delta.rows {
+                    vectorized!(simd => for row in 0..delta.height() {
                         pass_back_with(simd, activation, outputs.row(row), delta.row(row));
                     });
                 }
@@ -116,15 +119,18 @@ impl Head {
         }
     }
 
-    /// Adds each example's squared gradient norm. A dense layer's gradient is an outer product, so needs no forming.
+    /// Adds each example's squared gradient norm. A dense layer's gradient is an outer product, so
+    /// its norm is the product of its two factors' norms.
     pub fn add_example_norms(&self, squared: &mut [f32]) {
         let work = self.layers.iter().map(|layer| 8 * (layer.input.len() + layer.delta.len())).sum();
         for_each_rows([squared], self.rows, SHORT, work, |rows, [squared]| {
             vectorized!(simd => for layer in &self.layers {
                 let bias = if layer.affine.bias.is_empty() { 0.0 } else { 1.0 };
-                let (inputs, deltas) = (Matrix::new(&layer.input, layer.inputs), Matrix::new(&layer.delta, layer.outputs));
+                let inputs = Matrix::new(&layer.input, layer.inputs);
+                let deltas = Matrix::new(&layer.delta, layer.outputs);
                 for (squared, row) in squared.iter_mut().zip(rows.clone()) {
-                    let (input, delta) = (inputs.row(row), deltas.row(row));
+                    let input = inputs.row(row);
+                    let delta = deltas.row(row);
                     *squared += (dot(simd, input, input) + bias) * dot(simd, delta, delta);
                 }
             });
@@ -136,16 +142,17 @@ impl Head {
         self.layers.iter_mut().map(|layer| &mut layer.delta[..])
     }
 
-    /// Writes `factor` times the examples' summed gradient in `tile`, if that is part of these layers.
+    /// Writes `factor` times the examples' summed gradient in `tile`, if that is part of these
+    /// layers.
     pub fn write_gradient(&self, tile: &Tile, write: Write, factor: f32, gradient: &mut [f32]) {
         let start = tile.range.start;
         let holds = |layer: &&Dense| (layer.affine.weight.start..layer.affine.bias.end).contains(&start);
         let Some(layer) = self.layers.iter().find(holds) else { return };
         let delta = Matrix::new(&layer.delta, layer.outputs);
         if start < layer.affine.weight.end {
-            let (first, mut out) =
-                ((start - layer.affine.weight.start) / layer.inputs, MatrixMut::new(gradient, layer.inputs));
-            let delta = delta.transposed().rows(first..first + out.rows);
+            let first = (start - layer.affine.weight.start) / layer.inputs;
+            let mut out = MatrixMut::new(gradient, layer.inputs);
+            let delta = delta.transposed().rows(first..first + out.height());
             multiply_sparse(&mut out, write, factor, delta, Matrix::new(&layer.input, layer.inputs));
         } else {
             sum_rows(gradient, write, factor, delta, start - layer.affine.bias.start);
@@ -153,9 +160,11 @@ impl Head {
     }
 }
 
-/// The sides of the pieces in which `examples` are multiplied by `weights`, and the product for a piece.
+/// The sides of the pieces in which `examples` are multiplied by `weights`, and the product for a
+/// piece.
 fn plan_product(examples: Matrix, weights: Matrix) -> ((usize, usize), Product) {
-    let (outputs, is_sparse) = (weights.columns, looks_sparse(examples, weights.columns));
+    let outputs = weights.columns;
+    let is_sparse = looks_sparse(examples, weights.columns);
     let product: Product = if is_sparse { multiply_sparse } else { multiply };
     if examples.columns * outputs <= FEW_WEIGHTS {
         return ((SHORT, outputs), product);

@@ -24,26 +24,28 @@ pub struct Network {
 impl Network {
     pub fn new(model: &Model) -> Self {
         let (trunk, head) = model.trunk_and_head();
-        let trunk = (!trunk.is_empty()).then(|| Trunk::new(trunk));
+        let trunk = if trunk.is_empty() { None } else { Some(Trunk::new(trunk)) };
         Self { shape: model.input, trunk, images: Vec::new(), head: Head::new(head), rows: 0 }
     }
 
-    /// Passes `rows` examples forward, each of which `write` supplies as the data lays it out. Returns the outputs,
-    /// which the caller overwrites with the loss's gradient before [`Self::backward`].
+    /// Passes `rows` examples forward, each of which `supply` writes as the data lays it out.
+    /// Returns the outputs, which the caller overwrites with the loss's gradient before
+    /// [`Self::backward`].
     pub fn forward(
         &mut self,
         weights: &[f32],
         statistics: &mut [f32],
         training: bool,
         rows: usize,
-        write: impl Fn(usize, &mut [f32]) + Sync,
+        supply: impl Fn(usize, &mut [f32]) + Sync,
     ) -> &mut [f32] {
-        let (shape, head_input) = (self.shape, self.head.input(rows));
+        let shape = self.shape;
+        let head_input = self.head.input(rows);
         let work = 16 * rows * shape.len();
         self.rows = rows;
         let Some(trunk) = &mut self.trunk else {
-            for_each_rows([head_input], rows, 32, work, |rows, [inputs]| {
-                rows.zip(inputs.chunks_exact_mut(shape.len())).for_each(|(row, input)| write(row, input));
+            for_each_rows([head_input], rows, 32, work, |examples, [inputs]| {
+                examples.zip(inputs.chunks_exact_mut(shape.len())).for_each(|(row, input)| supply(row, input));
             });
             return self.head.forward(weights);
         };
@@ -51,7 +53,7 @@ impl Network {
         for_each_rows([&mut self.images], rows, 1, work, |row, [image]| {
             IMAGE.with_borrow_mut(|planes| {
                 planes.resize(shape.len(), 0.0);
-                write(row.start, planes);
+                supply(row.start, planes);
                 for (channel, plane) in planes.chunks_exact(shape.pixels()).enumerate() {
                     image[channel..].iter_mut().step_by(shape.channels).zip(plane).for_each(|(to, from)| *to = *from);
                 }
@@ -64,7 +66,9 @@ impl Network {
 
     pub fn backward(&mut self, weights: &[f32]) {
         self.head.backward(weights, self.trunk.as_mut().map(Trunk::delta));
-        self.trunk.iter_mut().for_each(|trunk| trunk.backward(weights, self.rows, &self.images, None));
+        if let Some(trunk) = &mut self.trunk {
+            trunk.backward(weights, self.rows, &self.images, None);
+        }
     }
 
     /// Sets `squared` to each example's squared gradient norm.
@@ -82,7 +86,8 @@ impl Network {
     /// Multiplies each example's gradient by its entry of `factors`.
     pub fn scale_examples(&mut self, factors: &[f32]) {
         let scale = |delta: &mut [f32]| {
-            let (len, work) = (delta.len() / factors.len(), 8 * delta.len());
+            let len = delta.len() / factors.len();
+            let work = 8 * delta.len();
             for_each_rows([delta], factors.len(), 16, work, |rows, [delta]| {
                 for (delta, factor) in delta.chunks_exact_mut(len).zip(&factors[rows]) {
                     delta.iter_mut().for_each(|delta| *delta *= factor);
@@ -107,6 +112,8 @@ impl Network {
     /// Writes `factor` times the examples' summed gradient in `tile`.
     pub fn write_gradient(&self, tile: &Tile, write: Write, factor: f32, gradient: &mut [f32]) {
         self.head.write_gradient(tile, write, factor, gradient);
-        self.trunk.iter().for_each(|trunk| trunk.write_gradient(tile, write, factor, gradient));
+        if let Some(trunk) = &self.trunk {
+            trunk.write_gradient(tile, write, factor, gradient);
+        }
     }
 }

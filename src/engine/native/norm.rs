@@ -27,7 +27,7 @@ fn sum_nearby(channels: usize, terms: impl Iterator<Item = f32>, sums: &mut [f32
     }
 }
 
-/// `(1 + α sum)^-0.75`
+/// What a value is multiplied by: `(1 + α sum)^-0.75`.
 #[inline(always)]
 fn damping(sum_of_squares: f32) -> f32 {
     let root = (1.0 + RESPONSE_ALPHA * sum_of_squares).sqrt();
@@ -80,11 +80,15 @@ impl BatchNorm {
         Self { shift, statistics, mean, inverse_std, sums: Vec::new(), mean_delta, mean_product }
     }
 
-    /// Normalises by the batch's statistics in training, and updates the running ones; otherwise by those.
+    /// In training, normalises by the batch's statistics and updates the running ones. Otherwise it
+    /// normalises by the running ones.
     pub fn forward(&mut self, pass: &mut Pass, input: &[f32], output: &mut [f32]) {
-        let (weights, rows, channels) = (pass.weights, pass.rows, self.shift.len());
+        let weights = pass.weights;
+        let rows = pass.rows;
+        let channels = self.shift.len();
         let (running_mean, running_variance) = pass.statistics[self.statistics.clone()].split_at_mut(channels);
-        let (len, variance) = (input.len() / rows, &mut self.inverse_std);
+        let len = input.len() / rows;
+        let variance = &mut self.inverse_std;
         if pass.training {
             channel_means(rows, [input; 2], running_mean, &mut self.sums, &mut self.mean, |x, _, _| x);
             channel_means(rows, [input; 2], &self.mean, &mut self.sums, variance, |x, _, mean| (x - mean) * (x - mean));
@@ -99,8 +103,9 @@ impl BatchNorm {
             variance.copy_from_slice(running_variance);
         }
         variance.iter_mut().for_each(|value| *value = (*value + BATCH_NORM_EPSILON).sqrt().recip());
-        let (mean, inverse_std, shift) =
-            (&self.mean[..channels], &self.inverse_std[..channels], &weights[self.shift.clone()][..channels]);
+        let mean = &self.mean[..channels];
+        let inverse_std = &self.inverse_std[..channels];
+        let shift = &weights[self.shift.clone()][..channels];
         for_each_rows([output], rows, 1, 8 * input.len(), |example, [output]| {
             let pixels = output.chunks_exact_mut(channels).zip(of_rows(input, &example, len).chunks_exact(channels));
             vectorized!(_ => for (output, x) in pixels {
@@ -113,10 +118,12 @@ impl BatchNorm {
 
     /// Adds the gradient in the input to `input_delta`.
     pub fn backward(&mut self, rows: usize, input: &[f32], delta: &[f32], input_delta: &mut [f32]) {
-        let (channels, len) = (self.shift.len(), input.len() / rows);
-        let (mean, sums) = (&self.mean[..channels], &mut self.sums);
+        let channels = self.shift.len();
+        let len = input.len() / rows;
+        let mean = &self.mean[..channels];
+        let sums = &mut self.sums;
         channel_means(rows, [input, delta], mean, sums, &mut self.mean_product, |x, delta, mean| (x - mean) * delta);
-        // Last, so that the sums are left holding the gradient of the shift.
+        // This comes last, so that the sums are left holding the gradient of the shift.
         channel_means(rows, [input, delta], mean, sums, &mut self.mean_delta, |_, delta, _| delta);
         let [inverse_std, mean_delta, mean_product] =
             [&self.inverse_std, &self.mean_delta, &self.mean_product].map(|each| &each[..channels]);
@@ -137,7 +144,8 @@ impl BatchNorm {
     }
 }
 
-/// Sets `means` to each channel's mean of `term` over the batch, and `sums` to each example's part of the sum.
+/// Sets `means` to each channel's mean of `term` over the batch, and `sums` to each example's part
+/// of the sum.
 fn channel_means(
     rows: usize,
     values: [&[f32]; 2],
@@ -146,7 +154,8 @@ fn channel_means(
     means: &mut [f32],
     term: impl Fn(f32, f32, f32) -> f32 + Sync,
 ) {
-    let (channels, len) = (means.len(), values[0].len() / rows);
+    let channels = means.len();
+    let len = values[0].len() / rows;
     sums.clear();
     sums.resize(rows * channels, 0.0);
     for_each_rows([sums], rows, 1, 8 * rows * len, |example, [sums]| {

@@ -23,7 +23,8 @@ impl Patches {
         self.output.pixels() * self.width()
     }
 
-    /// Writes the patches of `image` to the start of `out`, and up to [`LANES`] values of rubbish after them.
+    /// Writes the patches of `image` to the start of `out`, and up to [`LANES`] values of rubbish
+    /// after them.
     pub fn gather(&self, image: &[f32], out: &mut [f32], padded: &mut Vec<f32>) {
         self.clear(padded);
         for (row, start) in image.chunks_exact(self.input.width * self.input.channels).zip(self.row_starts()) {
@@ -55,12 +56,13 @@ impl Patches {
         });
     }
 
-    /// One row of a patch, which is contiguous in the padded image.
+    /// The values in a run: one row of a patch, which is contiguous in the padded image.
     fn run(&self) -> usize {
         self.window.size * self.input.channels
     }
 
-    /// The values in a row of the padded image. It is wide enough for any padding that a window allows.
+    /// The values in a row of the padded image. It is wide enough for any padding that a window
+    /// allows.
     fn padded_row(&self) -> usize {
         (self.input.width + self.window.size) * self.input.channels
     }
@@ -76,10 +78,13 @@ impl Patches {
             .step_by(self.padded_row())
     }
 
-    /// Calls `each` with every run's start among the patches and in the padded image, in the order of the former.
+    /// Calls `each` with every run's start among the patches and in the padded image, in the order
+    /// of the former.
     #[inline(always)]
     fn for_each_run(&self, mut each: impl FnMut(usize, usize)) {
-        let (Window { size, stride, .. }, padded_row, run) = (self.window, self.padded_row(), self.run());
+        let Window { size, stride, .. } = self.window;
+        let padded_row = self.padded_row();
+        let run = self.run();
         let mut start = 0;
         for row in 0..self.output.height {
             for column in 0..self.output.width {

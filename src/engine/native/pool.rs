@@ -14,17 +14,18 @@ pub struct MaxPool {
 impl MaxPool {
     /// Writes each window's largest value, and to `sources` the bits of its index in `input`.
     pub fn forward(&self, input: &[f32], output: &mut [f32], sources: &mut [f32]) {
-        let (channels, sources) = (self.input.channels, bytemuck::cast_slice_mut(sources));
+        let channels = self.input.channels;
+        let sources = bytemuck::cast_slice_mut(sources);
         vectorized!(_ => {
             let whole = channels - channels % 8;
-            (0..whole).step_by(8).for_each(#[inline(always)] |first| self.channels::<8>(first, input, output, sources));
-            (whole..channels).for_each(#[inline(always)] |first| self.channels::<1>(first, input, output, sources));
+            (0..whole).step_by(8).for_each(#[inline(always)] |first| self.pool::<8>(first, input, output, sources));
+            (whole..channels).for_each(#[inline(always)] |first| self.pool::<1>(first, input, output, sources));
         });
     }
 
     /// Pools `N` channels from `first` on, few enough for their maxima to stay in registers.
     #[inline(always)]
-    fn channels<const N: usize>(&self, first: usize, input: &[f32], output: &mut [f32], sources: &mut [u32]) {
+    fn pool<const N: usize>(&self, first: usize, input: &[f32], output: &mut [f32], sources: &mut [u32]) {
         let Window { size, stride, pad_top, pad_left } = self.window;
         let Shape { channels, height, width } = self.input;
         let covered = |index: usize, pad, side: usize| {
@@ -32,9 +33,11 @@ impl MaxPool {
         };
         for row in 0..self.output.height {
             for column in 0..self.output.width {
-                let (rows, columns) = (covered(row, pad_top, height), covered(column, pad_left, width));
+                let rows = covered(row, pad_top, height);
+                let columns = covered(column, pad_left, width);
                 let corner = ((rows.start * width + columns.start) * channels + first) as u32;
-                let (mut best, mut source) = ([f32::NEG_INFINITY; N], [corner; N]);
+                let mut best = [f32::NEG_INFINITY; N];
+                let mut source = [corner; N];
                 for y in rows {
                     for x in columns.clone() {
                         let index = (y * width + x) * channels + first;

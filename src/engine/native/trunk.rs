@@ -1,4 +1,5 @@
-//! The layers before the dense ones: convolutions, pools, norms and joins, each applied to a batch of images.
+//! The layers before the dense ones: convolutions, pools, norms and joins, each applied to a batch
+//! of images.
 
 use super::activation::{activate, pass_back};
 use super::convolution::Convolution;
@@ -19,10 +20,11 @@ struct Node {
     kind: Kind,
     input_shape: Shape,
     output_shape: Shape,
-    /// Applied to the output in place.
+    /// It is applied to the output in place.
     activation: Option<Activation>,
-    /// A row per example: the output, and the loss's gradient in it.
+    /// The output, with a row per example.
     output: Vec<f32>,
+    /// The loss's gradient in the output.
     delta: Vec<f32>,
 }
 
@@ -56,7 +58,8 @@ impl Trunk {
                     &Operation::MaxPool(window),
                     Some(Node { kind: Kind::Convolution(last), activation: None, output_shape, .. }),
                 ) if last.pool.is_none() => {
-                    (last.pool, *output_shape) = (Some(MaxPool { window, input, output }), output);
+                    last.pool = Some(MaxPool { window, input, output });
+                    *output_shape = output;
                     continue;
                 }
                 (&Operation::MaxPool(window), _) => {
@@ -99,7 +102,8 @@ impl Trunk {
         &mut last.delta
     }
 
-    /// Carries the gradient back through the layers, and adds it to `input_delta` if that is wanted.
+    /// Carries the gradient back through the layers, and adds it to `input_delta` if that is
+    /// wanted.
     pub fn backward(&mut self, weights: &[f32], rows: usize, input: &[f32], input_delta: Option<&mut [f32]>) {
         for index in (1..self.0.len()).rev() {
             let [before, node] = &mut self.0[index - 1..=index] else { unreachable!("the range has two nodes") };
@@ -122,7 +126,8 @@ impl Trunk {
         });
     }
 
-    /// Writes `factor` times the examples' summed gradient in `tile`, if that is part of these layers.
+    /// Writes `factor` times the examples' summed gradient in `tile`, if that is part of these
+    /// layers.
     pub fn write_gradient(&self, tile: &Tile, write: Write, factor: f32, gradient: &mut [f32]) {
         for node in &self.0 {
             let (start, parts) = match &node.kind {
@@ -147,9 +152,12 @@ impl Trunk {
 
 impl Node {
     fn forward(&mut self, pass: &mut Pass, input: &[f32]) -> &[f32] {
-        let (rows, shape, channels) = (pass.rows, self.input_shape, self.output_shape.channels);
+        let rows = pass.rows;
+        let shape = self.input_shape;
+        let channels = self.output_shape.channels;
         self.output.resize(rows * self.output_shape.len(), 0.0);
-        let (output, work) = (&mut self.output[..], 8 * input.len());
+        let output = &mut self.output[..];
+        let work = 8 * input.len();
         let image = |example| of_rows(input, &example, shape.len());
         match &mut self.kind {
             Kind::Convolution(convolution) => convolution.forward(pass.weights, rows, input, output),
@@ -167,13 +175,14 @@ impl Node {
                 response_norm(channels, image(example), output)
             }),
             Kind::Join(branches) => {
-                let (pixels, mut first) = (output.len() / channels, 0);
+                let pixels = output.len() / channels;
+                let mut first = 0;
                 for branch in branches {
                     let part = branch.forward(pass, input);
                     let width = part.len() / pixels;
-                    for_each_rows([output], pixels, 1024, work, |pixels, [output]| {
+                    for_each_rows([output], pixels, 1024, work, |range, [output]| {
                         for (output, part) in
-                            output.chunks_exact_mut(channels).zip(of_rows(part, &pixels, width).chunks_exact(width))
+                            output.chunks_exact_mut(channels).zip(of_rows(part, &range, width).chunks_exact(width))
                         {
                             output[first..first + width].copy_from_slice(part);
                         }
@@ -189,7 +198,9 @@ impl Node {
     }
 
     fn backward(&mut self, weights: &[f32], rows: usize, input: &[f32], mut input_delta: Option<&mut [f32]>) {
-        let (shape, Shape { channels, .. }, len) = (self.input_shape, self.output_shape, self.output_shape.len());
+        let shape = self.input_shape;
+        let channels = self.output_shape.channels;
+        let len = self.output_shape.len();
         let work = 8 * self.output.len();
         if let Some(activation) = self.activation {
             for_each_rows([&mut self.delta], rows, 4, work, |examples, [delta]| {
@@ -198,12 +209,13 @@ impl Node {
         }
         let delta = &mut self.delta[..];
         if let Kind::Join(branches) = &mut self.kind {
-            let (pixels, mut first) = (delta.len() / channels, 0);
+            let pixels = delta.len() / channels;
+            let mut first = 0;
             for branch in branches {
                 let width = branch.last().output_shape.channels;
-                for_each_rows([branch.delta()], pixels, 1024, work, |pixels, [part]| {
+                for_each_rows([branch.delta()], pixels, 1024, work, |range, [part]| {
                     for (part, delta) in
-                        part.chunks_exact_mut(width).zip(of_rows(delta, &pixels, channels).chunks_exact(channels))
+                        part.chunks_exact_mut(width).zip(of_rows(delta, &range, channels).chunks_exact(channels))
                     {
                         part.copy_from_slice(&delta[first..first + width]);
                     }

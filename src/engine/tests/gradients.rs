@@ -191,7 +191,7 @@ fn assert_parity_in_full_precision(config: EngineConfig) {
 
 #[test]
 fn the_cpu_engines_agree() {
-    assert_parity_in_full_precision(config(EngineKind::Native, Device::Cpu));
+    at_each_level(|| assert_parity_in_full_precision(config(EngineKind::Native, Device::Cpu)));
 }
 
 /// The native engine cuts such layers both ways, and chooses their products by the batch and by the share of zeros.

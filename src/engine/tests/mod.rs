@@ -3,6 +3,7 @@
 mod certificate;
 mod gradients;
 mod models;
+mod noise;
 mod update;
 
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use rand_distr::StandardNormal;
 
 use super::*;
 use crate::data::{Examples, Task};
+use crate::kernel::levels::at_each_level;
 use crate::random::Stream;
 
 const fn config(kind: EngineKind, device: Device) -> EngineConfig {

@@ -87,6 +87,11 @@ fn a_step_follows_the_rule(config: EngineConfig) {
     }
 }
 
+#[test]
+fn a_step_follows_the_rule_at_each_simd_level() {
+    at_each_level(|| a_step_follows_the_rule(config(EngineKind::Native, Device::Cpu)));
+}
+
 fn noise_is_standard_normal_and_independent(config: EngineConfig) {
     let case = Case::new("noise", models::mlp(1 << 16, &[], Task::Classify { classes: 4 }, |_| {}), 1);
     let mut noise = Noise::new(config, &case);

@@ -1,7 +1,8 @@
 //! The product of a batch with a dense layer's weights, which are read where they lie.
 //!
-//! The library would copy and transpose the weights for every batch. Here the batch is transposed, since it is the
-//! smaller: each vector holds one input of sixteen examples, and each weight is broadcast to meet it.
+//! `gemm` would copy and transpose the weights for every batch. Here the batch is transposed,
+//! since it is the smaller. Sixteen examples make a panel, each of whose vectors holds one input of
+//! all sixteen, and each weight is broadcast to meet it.
 
 use std::cell::RefCell;
 
@@ -21,7 +22,8 @@ thread_local! {
     static SCRATCH: RefCell<[Buffer; 2]> = RefCell::default();
 }
 
-/// About how many multiplications [`multiply`] takes as long as. Transposing costs as much as five more outputs.
+/// About how long [`multiply`] takes, in multiplications. Transposing costs as much as five more
+/// outputs.
 pub fn cost(examples: usize, inputs: usize, outputs: usize) -> usize {
     examples.next_multiple_of(LANES) * (outputs + 5) * inputs
 }
@@ -45,23 +47,24 @@ fn multiply_with<S: Simd>(
     let depth = examples.columns;
     let sums = sums.sized(OUTPUTS * EXAMPLES);
     for rows in (0..examples.rows.div_ceil(EXAMPLES)).map(|index| piece(index, EXAMPLES, examples.rows)) {
-        let (examples, panels) =
-            (examples.rows(rows.clone()), panels.sized(rows.len().next_multiple_of(LANES) * depth));
+        let group = examples.rows(rows.clone());
+        let panels = panels.sized(rows.len().next_multiple_of(LANES) * depth);
         for (index, panel) in panels.chunks_exact_mut(LANES * depth).enumerate() {
-            let part = examples.rows(piece(index, LANES, rows.len()));
+            let part = group.rows(piece(index, LANES, rows.len()));
             if part.rows < LANES {
-                // Spare lanes are dropped, but what was left in them could be denormal, which is slow.
+                // Spare lanes are dropped, but what they held could be denormal, which is slow.
                 panel.fill(0.0);
             }
             transpose(part, &mut MatrixMut::new(panel, LANES));
         }
         for columns in (0..weights.rows.div_ceil(OUTPUTS)).map(|index| piece(index, OUTPUTS, weights.rows)) {
-            let band = Band { panels: panels.as_chunks().0, weights: weights.rows(columns.clone()), factor };
-            // The most rows and panels whose sums leave registers for the rest: of 32 wide ones, or of 16 narrow ones.
+            let slab = Slab { panels: panels.as_chunks().0, weights: weights.rows(columns.clone()), factor };
+            // A tile has as many rows and panels as leave some registers free of sums. There are 32
+            // registers where one holds a whole vector, and otherwise 16.
             if S::f32s::LEN == LANES {
-                band.write_sums::<S, 8, 2>(simd, sums.as_chunks_mut().0);
+                slab.write_sums::<S, 8, 2>(simd, sums.as_chunks_mut().0);
             } else {
-                band.write_sums::<S, 6, 1>(simd, sums.as_chunks_mut().0);
+                slab.write_sums::<S, 6, 1>(simd, sums.as_chunks_mut().0);
             }
             let sums = Matrix::new(sums, EXAMPLES).rows(0..columns.len()).columns(0..rows.len());
             transpose(sums, &mut out.block(rows.clone(), columns));
@@ -70,14 +73,14 @@ fn multiply_with<S: Simd>(
 }
 
 /// Up to [`OUTPUTS`] rows of the weights, and the examples that they meet.
-struct Band<'a> {
-    /// Sixteen examples after another, with a vector for each input.
+struct Slab<'a> {
+    /// One panel after another.
     panels: &'a [[f32; LANES]],
     weights: Matrix<'a>,
     factor: f32,
 }
 
-impl Band<'_> {
+impl Slab<'_> {
     /// Writes a row of [`EXAMPLES`] sums for each row of the weights.
     #[inline(always)]
     fn write_sums<S: Simd, const ROWS: usize, const PANELS: usize>(&self, simd: S, sums: &mut [[f32; EXAMPLES]]) {
@@ -103,7 +106,8 @@ impl Band<'_> {
         out: &mut [[f32; EXAMPLES]],
     ) {
         let depth = self.weights.columns;
-        let (mut rows, mut panels) = ([self.weights.row(0); ROWS], [&self.panels[..depth]; PANELS]);
+        let mut rows = [self.weights.row(0); ROWS];
+        let mut panels = [&self.panels[..depth]; PANELS];
         for (offset, row) in rows.iter_mut().enumerate() {
             // A tile that overhangs the edge repeats the last row, and those sums are dropped.
             *row = self.weights.row((first_row + offset).min(self.weights.rows - 1));

@@ -7,14 +7,15 @@ use super::simd::*;
 
 /// Writes the transpose of `from`, which is stored by rows, to the top left corner of `out`.
 pub fn transpose(from: Matrix, out: &mut MatrixMut) {
-    let (sixteens, fours) = (from.rows / LANES * LANES, from.rows / 4 * 4);
+    let sixteens = from.rows / LANES * LANES;
+    let fours = from.rows / 4 * 4;
     // Sixteen rows fill a cache line of each output row, which is then not needed again.
     vectorized!(simd => {
         for first in (0..sixteens).step_by(LANES) {
-            transpose_band::<_, LANES>(simd, from, first, out);
+            transpose_rows::<_, LANES>(simd, from, first, out);
         }
         for first in (sixteens..fours).step_by(4) {
-            transpose_band::<_, 4>(simd, from, first, out);
+            transpose_rows::<_, 4>(simd, from, first, out);
         }
     });
     for row in fours..from.rows {
@@ -24,26 +25,31 @@ pub fn transpose(from: Matrix, out: &mut MatrixMut) {
 
 /// Transposes `ROWS` rows from `first` on, in squares of four by four.
 #[inline(always)]
-fn transpose_band<S: Simd, const ROWS: usize>(simd: S, from: Matrix, first: usize, out: &mut MatrixMut) {
-    let (band, squares) = (first..first + ROWS, from.columns / 4);
+fn transpose_rows<S: Simd, const ROWS: usize>(simd: S, from: Matrix, first: usize, out: &mut MatrixMut) {
+    let taken = first..first + ROWS;
+    let squares = from.columns / 4;
     let mut rows: [&[[f32; 4]]; ROWS] = [&[]; ROWS];
     for (offset, row) in rows.iter_mut().enumerate() {
         *row = &from.row(first + offset).as_chunks().0[..squares];
     }
     for square in 0..squares {
-        let mut target = out.block(4 * square..4 * square + 4, band.clone());
+        let mut target = out.block(4 * square..4 * square + 4, taken.clone());
         for (index, [a, b, c, d]) in rows.as_chunks().0.iter().enumerate() {
-            let (ac_low, ac_high) =
-                f32x4::load_array_ref(simd, &a[square]).interleave(f32x4::load_array_ref(simd, &c[square]));
-            let (bd_low, bd_high) =
-                f32x4::load_array_ref(simd, &b[square]).interleave(f32x4::load_array_ref(simd, &d[square]));
-            let ((p, q), (r, s)) = (ac_low.interleave(bd_low), ac_high.interleave(bd_high));
+            let a = f32x4::load_array_ref(simd, &a[square]);
+            let b = f32x4::load_array_ref(simd, &b[square]);
+            let c = f32x4::load_array_ref(simd, &c[square]);
+            let d = f32x4::load_array_ref(simd, &d[square]);
+            // Two rounds of interleaving turn the square's rows into its columns.
+            let (ac_low, ac_high) = a.interleave(c);
+            let (bd_low, bd_high) = b.interleave(d);
+            let (p, q) = ac_low.interleave(bd_low);
+            let (r, s) = ac_high.interleave(bd_high);
             for (offset, values) in [p, q, r, s].iter().enumerate() {
                 values.store_array(&mut target.row(offset).as_chunks_mut().0[index]);
             }
         }
     }
     for column in 4 * squares..from.columns {
-        out.row(column)[band.clone()].iter_mut().zip(first..).for_each(|(out, row)| *out = from.at(row, column));
+        out.row(column)[taken.clone()].iter_mut().zip(first..).for_each(|(out, row)| *out = from.at(row, column));
     }
 }

@@ -1,8 +1,8 @@
 //! A product that skips the zeros of its left factor.
 //!
-//! A ReLU zeroes half or more of its outputs and of the gradient that passes back through it, and a max-pool three
-//! quarters of the rest. Each entry that is left adds a multiple of one row of the right factor to sums that stay in
-//! registers.
+//! A ReLU zeroes half or more of its outputs and of the gradient that passes back through it, and a
+//! max-pool three quarters of the rest. Each entry that is left adds a multiple of one row of the
+//! right factor to sums that stay in registers.
 
 use std::cell::RefCell;
 use std::ops::Range;
@@ -13,7 +13,8 @@ use super::pieces::piece;
 use super::simd::*;
 use super::transpose::transpose;
 
-/// The right factor is copied in panels this deep, which fit the nearest cache, and one `u64` marks a row's nonzeros.
+/// The right factor is copied in panels this deep. They fit the nearest cache, and one `u64` marks
+/// the nonzeros of a row that meets one.
 const DEPTH: usize = 64;
 /// The widest panel, in vectors.
 const WIDEST: usize = 8;
@@ -31,7 +32,9 @@ struct Scratch {
 
 thread_local!(static SCRATCH: RefCell<Scratch> = RefCell::default());
 
-/// Whether [`multiply_sparse`] would gain on `left` and a factor of `columns`, going by a sample of its values.
+/// Whether [`multiply_sparse`] would gain on `left` times a factor of `columns`, going by a sample
+/// of its values.
+#[inline]
 pub fn looks_sparse(left: Matrix, columns: usize) -> bool {
     // Marking the nonzeros and copying the panels pays only if each is then used a good many times.
     if left.rows < 8 || columns < 96 || left.columns < 16 {
@@ -45,8 +48,8 @@ pub fn looks_sparse(left: Matrix, columns: usize) -> bool {
 
 /// As [`multiply`], and faster where much of `left` is zero.
 pub fn multiply_sparse(out: &mut MatrixMut, write: Write, factor: f32, left: Matrix, right: Matrix) {
-    assert!((left.rows, right.rows, right.columns) == (out.rows, left.columns, out.columns));
-    if !looks_sparse(left, out.columns) {
+    assert!((left.rows, right.rows, right.columns) == (out.height(), left.columns, out.width()));
+    if !looks_sparse(left, out.width()) {
         return multiply(out, write, factor, left, right);
     }
     SCRATCH.with_borrow_mut(|Scratch { left: copy, masks, panel }| {
@@ -97,11 +100,13 @@ impl Factors<'_> {
     #[inline(always)]
     fn write_to<S: Simd>(&self, simd: S, out: &mut MatrixMut, room: &mut [f32]) {
         // Sixteen registers of eight lanes hold six vectors of sums, with some to spare.
-        let (vectors, widest) = (out.columns.div_ceil(LANES), if S::f32s::LEN == LANES { WIDEST } else { 6 });
+        let vectors = out.width().div_ceil(LANES);
+        let widest = if S::f32s::LEN == LANES { WIDEST } else { 6 };
         let count = vectors.div_ceil(widest);
         for index in 0..count {
-            let (first, end) = (index * vectors / count, (index + 1) * vectors / count);
-            let columns = first * LANES..out.columns.min(end * LANES);
+            let first = index * vectors / count;
+            let end = (index + 1) * vectors / count;
+            let columns = first * LANES..out.width().min(end * LANES);
             match end - first {
                 3 => self.write_columns::<S, 3>(simd, out, columns, room),
                 4 => self.write_columns::<S, 4>(simd, out, columns, room),
@@ -122,18 +127,19 @@ impl Factors<'_> {
         columns: Range<usize>,
         room: &mut [f32],
     ) {
-        let out = &mut out.block(0..out.rows, columns.clone());
+        let out = &mut out.block(0..out.height(), columns.clone());
         let panel: &mut [[[f32; LANES]; WIDTH]] = &mut room.as_chunks_mut().0.as_chunks_mut().0[..DEPTH];
         for (stretch, masks) in self.masks.chunks_exact(self.left.rows).enumerate() {
-            let (depth, write) =
-                (piece(stretch, DEPTH, self.left.columns), if stretch == 0 { self.write } else { Write::Add });
+            let depth = piece(stretch, DEPTH, self.left.columns);
+            let write = if stretch == 0 { self.write } else { Write::Add };
             copy_panel(simd, self.right.rows(depth.clone()).columns(columns.clone()), panel);
             let left = self.left.columns(depth);
             for (row, &mask) in masks.iter().enumerate() {
-                let (left, out) = (left.row(row), out.row(row));
-                let sums = weighted_sum(simd, mask, left, panel);
+                let entries = left.row(row);
+                let out = out.row(row);
+                let sums = weighted_sum(simd, mask, entries, panel);
                 let (whole, last) = out.split_at_mut((WIDTH - 1) * LANES);
-                // The old values are read last, so that the sums need not wait for them to come from a far cache.
+                // The old values are read last, so that the sums need not wait for a far cache.
                 for (sum, out) in sums.iter().zip(whole.as_chunks_mut::<LANES>().0) {
                     write_vector(out, write, self.factor, *sum);
                 }
@@ -192,10 +198,11 @@ fn copy_panel<S: Simd, const WIDTH: usize>(simd: S, part: Matrix, panel: &mut [[
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use rand::RngExt;
+    use rand::rngs::Xoshiro256PlusPlus;
+    use rand::{RngExt, SeedableRng};
 
     use super::*;
-    use crate::random::Stream;
+    use crate::levels::at_each_level;
 
     fn view(values: &[f32], rows: usize, columns: usize, by_rows: bool) -> Matrix<'_> {
         if by_rows { Matrix::new(values, columns) } else { Matrix::new(values, rows).transposed() }
@@ -205,25 +212,36 @@ mod tests {
         /// Small whole numbers make every order of summing exact.
         #[test]
         fn every_kind_of_product_matches_the_definition(
-            (rows, depth, columns) in (prop_oneof![Just(1), 1usize..40, 60usize..140], prop_oneof![Just(1), 1usize..150, 250usize..1200], prop_oneof![1usize..20, 1usize..420]),
-            (density, block) in (0.0..1.0, prop_oneof![Just((999, 999)), (1usize..40, 90usize..200)]),
+            rows in prop_oneof![Just(1), 1usize..40, 60usize..140],
+            depth in prop_oneof![Just(1), 1usize..150, 250usize..1200],
+            columns in prop_oneof![1usize..20, 1usize..420],
+            density in 0.0..1.0,
+            block in prop_oneof![Just((999, 999)), (1usize..40, 90usize..200)],
             [left_by_rows, right_by_rows, add]: [bool; 3],
             seed: u64,
         ) {
-            let mut rng = Stream::new(seed, "test").rng();
+            let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
             let mut random = |len, density| -> Vec<f32> {
                 (0..len).map(|_| if rng.random_bool(density) { rng.random_range(-4..5) as f32 } else { 0.0 }).collect()
             };
-            let (left, right, before) = (random(rows * depth, density), random(depth * columns, 1.0), random(rows * columns, 1.0));
-            let (left, right) = (view(&left, rows, depth, left_by_rows), view(&right, depth, columns, right_by_rows));
-            let (mut out, write) = (before.clone(), if add { Write::Add } else { Write::Replace });
-            MatrixMut::new(&mut out, columns).for_each_block(block, usize::MAX, |rows, columns, out| {
-                multiply_sparse(out, write, 2.0, left.rows(rows), right.columns(columns));
-            });
-            for (index, (out, before)) in out.into_iter().zip(before).enumerate() {
-                let product: f32 = (0..depth).map(|inner| left.at(index / columns, inner) * right.at(inner, index % columns)).sum();
-                prop_assert_eq!(out, 2.0 * product + if add { before } else { 0.0 });
+            let left = random(rows * depth, density);
+            let left = view(&left, rows, depth, left_by_rows);
+            let right = random(depth * columns, 1.0);
+            let right = view(&right, depth, columns, right_by_rows);
+            let before = random(rows * columns, 1.0);
+            let mut expected = if add { before.clone() } else { vec![0.0; before.len()] };
+            for (index, entry) in expected.iter_mut().enumerate() {
+                let terms = (0..depth).map(|inner| left.at(index / columns, inner) * right.at(inner, index % columns));
+                *entry += 2.0 * terms.sum::<f32>();
             }
+            let write = if add { Write::Add } else { Write::Replace };
+            at_each_level(|| {
+                let mut out = before.clone();
+                MatrixMut::new(&mut out, columns).for_each_block(block, usize::MAX, |rows, columns, out| {
+                    multiply_sparse(out, write, 2.0, left.rows(rows), right.columns(columns));
+                });
+                assert!(out == expected);
+            });
         }
     }
 }

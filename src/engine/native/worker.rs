@@ -1,14 +1,13 @@
-//! The buffers for one part of a batch. A large batch passes through several lanes side by side.
+//! The buffers for one part of a batch. A large batch passes through several workers side by side.
 
 use super::network::Network;
 use crate::data::TrainingSet;
 use crate::engine::Rule;
-use crate::engine::update::Tile;
+use crate::engine::update::Updater;
 use crate::kernel::matrix::Write;
-use crate::kernel::pieces::{Divided, for_each_piece};
 use crate::model::Model;
 
-/// What all lanes read during a step.
+/// What all workers read during a step.
 pub struct Shared<'a> {
     pub model: &'a Model,
     pub rule: &'a Rule,
@@ -18,7 +17,7 @@ pub struct Shared<'a> {
     pub measures_examples: bool,
 }
 
-/// Sums over the examples that a lane has seen in this step.
+/// Sums over the examples that a worker has seen in this step.
 #[derive(Clone, Copy, Default)]
 pub struct Totals {
     pub loss: f64,
@@ -26,20 +25,28 @@ pub struct Totals {
     pub max_squared: f32,
 }
 
-pub struct Lane {
+pub struct Worker {
     pub network: Network,
     pub totals: Totals,
     /// The summed gradient of its parts. Empty for as long as a batch is one part.
     pub gradient: Vec<f32>,
     targets: Vec<f32>,
-    /// For each example that is passing through, its squared gradient norm, and then the factor that clips it.
-    norms: Vec<f32>,
+    /// For each example that is passing through, its squared gradient norm.
+    squared_norms: Vec<f32>,
+    /// For each, the factor that clips its gradient.
+    clip_factors: Vec<f32>,
 }
 
-impl Lane {
+impl Worker {
     pub fn new(model: &Model) -> Self {
-        let [gradient, targets, norms] = Default::default();
-        Self { network: Network::new(model), totals: Totals::default(), gradient, targets, norms }
+        Self {
+            network: Network::new(model),
+            totals: Totals::default(),
+            gradient: Vec::new(),
+            targets: Vec::new(),
+            squared_norms: Vec::new(),
+            clip_factors: Vec::new(),
+        }
     }
 
     /// Passes `rows` forward and back, leaving the network ready to give their clipped gradient.
@@ -60,16 +67,18 @@ impl Lane {
     }
 
     fn measure_and_clip(&mut self, clip: Option<f32>) {
-        self.network.example_norms(&mut self.norms);
+        self.network.example_norms(&mut self.squared_norms);
         let limit = clip.map_or(f32::INFINITY, |clip| clip * clip);
-        for squared in &mut self.norms {
-            let (clipped, factor) = if *squared > limit { (limit, (limit / *squared).sqrt()) } else { (*squared, 1.0) };
+        for &squared in &self.squared_norms {
+            let clipped = if squared > limit { limit } else { squared };
             self.totals.squared += f64::from(clipped);
             self.totals.max_squared = self.totals.max_squared.max(clipped);
-            *squared = factor;
         }
         if clip.is_some() {
-            self.network.scale_examples(&self.norms);
+            let factor = |&squared: &f32| if squared > limit { (limit / squared).sqrt() } else { 1.0 };
+            self.clip_factors.clear();
+            self.clip_factors.extend(self.squared_norms.iter().map(factor));
+            self.network.scale_examples(&self.clip_factors);
         }
     }
 
@@ -77,7 +86,7 @@ impl Lane {
     pub fn accumulate<'a>(
         &mut self,
         shared: &Shared,
-        tiles: &[Tile],
+        updater: &Updater,
         factor: f32,
         parts: impl Iterator<Item = &'a [u32]>,
     ) {
@@ -85,11 +94,8 @@ impl Lane {
         for (index, rows) in parts.enumerate() {
             self.differentiate(shared, &mut [], rows);
             let write = if index == 0 { Write::Replace } else { Write::Add };
-            let (network, gradient) = (&self.network, Divided::new(&mut self.gradient));
-            for_each_piece(tiles.len(), rows.len() * shared.weights.len(), |index| {
-                // SAFETY: tiles do not overlap, and each is visited once.
-                let gradient = unsafe { gradient.part(tiles[index].range.clone()) };
-                network.write_gradient(&tiles[index], write, factor, gradient);
+            updater.for_each_tile(&mut self.gradient, rows.len() * shared.weights.len(), |tile, gradient| {
+                self.network.write_gradient(tile, write, factor, gradient);
             });
         }
     }

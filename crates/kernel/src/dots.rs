@@ -1,5 +1,5 @@
-//! The product of a few long rows with others, as a small batch meets a dense layer's weights, or any batch meets a
-//! narrow layer's. Dot products read both factors where they lie.
+//! The product of a few long rows with others, as when a small batch meets a dense layer's weights,
+//! or any batch meets a narrow layer's. Dot products read both factors where they lie.
 
 use super::matrix::{Matrix, MatrixMut};
 use super::simd::*;
@@ -10,7 +10,7 @@ const MOST_DEPTH: usize = 1024;
 const ROWS: usize = 3;
 const COLUMNS: usize = 4;
 
-/// About how many multiplications [`multiply`] takes as long as. Adding up a sum's lanes costs some 120.
+/// About how long [`multiply`] takes, in multiplications. Adding up a sum's lanes costs some 120.
 pub fn cost(rows: usize, depth: usize, columns: usize) -> usize {
     rows.next_multiple_of(ROWS) * columns.next_multiple_of(COLUMNS) * (depth + 120)
 }
@@ -18,15 +18,15 @@ pub fn cost(rows: usize, depth: usize, columns: usize) -> usize {
 /// Sets `out` to `factor · left · rightᵀ`. Both factors are stored by rows.
 pub fn multiply<'a>(out: &mut MatrixMut, factor: f32, left: Matrix<'a>, right: Matrix<'a>) {
     let depth = left.columns.div_ceil(left.columns.div_ceil(MOST_DEPTH)).next_multiple_of(LANES);
-    (0..out.rows).for_each(|row| out.row(row).fill(0.0));
+    (0..out.height()).for_each(|row| out.row(row).fill(0.0));
     vectorized!(simd => for start in (0..left.columns).step_by(depth) {
         let stretch = start..left.columns.min(start + depth);
         // A tile that overhangs the edge repeats the last row, and those sums are dropped.
-        let row = |matrix: Matrix<'a>, row: usize| &matrix.row(row.min(matrix.rows - 1))[stretch.clone()];
+        let stretch_of = |matrix: Matrix<'a>, row: usize| &matrix.row(row.min(matrix.rows - 1))[stretch.clone()];
         for column in (0..right.rows).step_by(COLUMNS) {
-            let rights = std::array::from_fn(|offset| row(right, column + offset));
+            let rights = std::array::from_fn(|offset| stretch_of(right, column + offset));
             for first in (0..left.rows).step_by(ROWS) {
-                let sums = tile(simd, std::array::from_fn(|offset| row(left, first + offset)), rights);
+                let sums = tile(simd, std::array::from_fn(|offset| stretch_of(left, first + offset)), rights);
                 for (row, sums) in (first..left.rows).zip(sums) {
                     out.row(row)[column..].iter_mut().zip(sums).for_each(|(out, sum)| *out += factor * sum);
                 }
@@ -37,10 +37,11 @@ pub fn multiply<'a>(out: &mut MatrixMut, factor: f32, left: Matrix<'a>, right: M
 
 #[inline(always)]
 fn tile<S: Simd>(simd: S, lefts: [&[f32]; ROWS], rights: [&[f32]; COLUMNS]) -> [[f32; COLUMNS]; ROWS] {
-    let (len, width) = (lefts[0].len(), S::f32s::LEN);
+    let len = lefts[0].len();
+    let width = S::f32s::LEN;
     let whole = len - len % width;
-    let ([a, b, c], [p, q, r, s]) =
-        (lefts.map(|row| row.chunks_exact(width)), rights.map(|row| row.chunks_exact(width)));
+    let [a, b, c] = lefts.map(|row| row.chunks_exact(width));
+    let [p, q, r, s] = rights.map(|row| row.chunks_exact(width));
     let mut sums = [[S::f32s::splat(simd, 0.0); COLUMNS]; ROWS];
     for (((a, b), c), ((p, q), (r, s))) in a.zip(b).zip(c).zip(p.zip(q).zip(r.zip(s))) {
         let lefts = [S::f32s::from_slice(simd, a), S::f32s::from_slice(simd, b), S::f32s::from_slice(simd, c)];
@@ -53,7 +54,8 @@ fn tile<S: Simd>(simd: S, lefts: [&[f32]; ROWS], rights: [&[f32]; COLUMNS]) -> [
     }
     let mut totals = [[0.0; COLUMNS]; ROWS];
     for row in 0..ROWS {
-        // Each round adds neighbouring lanes of two vectors into one, which leaves the four sums side by side.
+        // Each round adds neighbouring lanes of two vectors into one, which leaves the four sums
+        // side by side.
         let [p, q, r, s] = sums[row];
         let mut merged = pairwise(pairwise(p, q), pairwise(r, s));
         for _ in 0..(width / COLUMNS).ilog2() {

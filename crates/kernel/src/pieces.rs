@@ -1,4 +1,4 @@
-//! Work cut into pieces that do not depend on the number of threads, so that neither does the result.
+//! Work cut into pieces that do not depend on the number of threads, so neither does the result.
 
 use std::marker::PhantomData;
 use std::ops::Range;
@@ -12,12 +12,15 @@ const WORTH_SHARING: usize = 1 << 19;
 /// A thread that is kept awake sleeps after all when it has had nothing to do for this long.
 const LONGEST_WATCH: Duration = Duration::from_millis(2);
 
-/// Runs `steps`, of about `work` multiplications each, while the pool's other threads watch for pieces.
+/// Runs `steps`, of about `work` multiplications each, while the other threads watch for pieces.
 ///
-/// Left alone they would sleep through each step's serial parts, and waking takes as long as a small product.
+/// Left alone they would sleep through each step's serial parts, and waking takes as long as a
+/// small product.
 pub fn with_threads_awake(work: usize, steps: impl FnOnce()) {
-    let worthwhile = work >= 2 * WORTH_SHARING && rayon::current_num_threads() > 1;
-    let Some(own) = rayon::current_thread_index().filter(|_| worthwhile) else { return steps() };
+    if work < 2 * WORTH_SHARING || rayon::current_num_threads() == 1 {
+        return steps();
+    }
+    let Some(own) = rayon::current_thread_index() else { return steps() };
     let done = AtomicBool::new(false);
     rayon::in_place_scope(|scope| {
         scope.spawn_broadcast(|_, thread| watch_until(|| thread.index() == own || done.load(Relaxed)));
@@ -26,7 +29,7 @@ pub fn with_threads_awake(work: usize, steps: impl FnOnce()) {
     });
 }
 
-/// Does the pool's work and stays awake until `done`, or until there has been none for [`LONGEST_WATCH`].
+/// Does the pool's work until `done`, or until there has been none for [`LONGEST_WATCH`].
 fn watch_until(done: impl Fn() -> bool) {
     let mut last_work = Instant::now();
     while !done() && last_work.elapsed() < LONGEST_WATCH {
@@ -37,15 +40,18 @@ fn watch_until(done: impl Fn() -> bool) {
     }
 }
 
-/// Calls `each` once for every piece, on several threads if `work` multiplications are worth sharing.
+/// Calls `each` once for every piece, on several threads if `work` multiplications are worth it.
 ///
-/// Each thread starts on its own stretch of the pieces, the same one at every call, and then helps with the others. So
-/// it finds in its own cache what it wrote before, which matters most where the cores lie on different dies.
+/// Each thread starts on its own stretch of the pieces, the same one at every call, and then helps
+/// with the others. So it finds in its own cache what it wrote before, which matters most where
+/// the cores lie on different dies.
 pub fn for_each_piece(pieces: usize, work: usize, each: impl Fn(usize) + Sync) {
     let threads = if pieces > 1 && work >= WORTH_SHARING { rayon::current_num_threads().min(pieces) } else { 1 };
     if threads == 1 {
         return (0..pieces).for_each(each);
     }
+    // Unsafe code relies on each piece coming once, so the stretches' ends must not wrap.
+    assert!(pieces.checked_mul(threads).is_some());
     let start = |stretch: usize| (stretch * pieces).div_ceil(threads);
     let next: Vec<Counter> = (0..threads).map(|stretch| Counter(start(stretch).into())).collect();
     let take_pieces = || {
@@ -70,17 +76,18 @@ pub fn for_each_piece(pieces: usize, work: usize, each: impl Fn(usize) + Sync) {
     });
 }
 
-/// On cache lines of its own, so that threads do not contend for their neighbours'.
+/// The next piece of a stretch. It has cache lines of its own, so that threads do not contend.
 #[repr(align(128))]
 struct Counter(AtomicUsize);
 
 /// Piece `index` of `0..len`, when that is cut every `size`.
+#[inline]
 pub fn piece(index: usize, size: usize, len: usize) -> Range<usize> {
     (index * size).min(len)..((index + 1) * size).min(len)
 }
 
-/// Calls `each` with the range and the contents of every `rows_per_piece` rows of each of `matrices`, which all have
-/// `rows` rows.
+/// Cuts `matrices`, which all have `rows` rows, every `rows_per_piece` rows. Calls `each` with
+/// each piece's range, and its part of each matrix.
 pub fn for_each_rows<const N: usize>(
     matrices: [&mut [f32]; N],
     rows: usize,
@@ -90,21 +97,22 @@ pub fn for_each_rows<const N: usize>(
 ) {
     let matrices = matrices.map(|matrix| (matrix.len() / rows.max(1), Divided::new(matrix)));
     for_each_piece(rows.div_ceil(rows_per_piece), work, |index| {
-        let rows = piece(index, rows_per_piece, rows);
-        // SAFETY: pieces are different rows, and each is visited once.
-        let parts = matrices.each_ref().map(|(width, all)| unsafe { all.part(rows.start * width..rows.end * width) });
-        each(rows, parts);
+        let range = piece(index, rows_per_piece, rows);
+        // SAFETY: each index comes once, and its rows belong to no other index.
+        let parts = matrices.each_ref().map(|(width, all)| unsafe { all.part(range.start * width..range.end * width) });
+        each(range, parts);
     });
 }
 
 /// A slice whose parts different threads write at once.
-pub struct Divided<'a, T> {
+pub(crate) struct Divided<'a, T> {
     start: *mut T,
     len: usize,
     borrowed: PhantomData<&'a mut [T]>,
 }
 
-// SAFETY: it only hands out parts of a `&mut [T]`, and callers of `part` keep those disjoint.
+// SAFETY: sharing it only lets a thread take a `&mut [T]`, which may be sent since `T` may. The
+// callers of `part` see that no two threads take the same entry.
 unsafe impl<T: Send> Sync for Divided<'_, T> {}
 
 impl<'a, T> Divided<'a, T> {
@@ -118,7 +126,8 @@ impl<'a, T> Divided<'a, T> {
     #[expect(clippy::mut_from_ref, reason = "the caller keeps the parts disjoint")]
     pub unsafe fn part(&self, range: Range<usize>) -> &mut [T] {
         assert!(range.start <= range.end && range.end <= self.len);
-        // SAFETY: the range lies within the borrowed slice, and the caller vouches that it is not aliased.
+        // SAFETY: the range lies in the borrowed slice, and the caller vouches that nothing else
+        // is using it.
         unsafe { std::slice::from_raw_parts_mut(self.start.add(range.start), range.len()) }
     }
 }

@@ -1,26 +1,23 @@
 //! Sixteen-lane arithmetic, compiled for each instruction set and chosen at run time.
 //!
-//! Everything here is inlined into a [`vectorized`] block, which is what gives it the CPU's instructions. A closure
-//! handed to a function that is not inlined, even `bool::then`, loses them and runs ten times slower.
+//! Everything here is inlined into a [`vectorized`] block, which is what gives it the CPU's
+//! instructions. A closure handed to a function that is not inlined, even `bool::then`, loses them
+//! and runs ten times slower.
 
 use std::f32::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
 
 pub use fearless_simd::prelude::*;
 use fearless_simd::{f32x16, i32x16, u32x16};
 
+pub use crate::vectorized;
+
+/// The values in a vector.
 pub const LANES: usize = 16;
+/// A vector, which takes as many registers as the instruction set `S` needs.
 pub type Floats<S> = f32x16<S>;
 
-/// Evaluates an expression with `$simd` bound to the best instruction set of this CPU.
-macro_rules! vectorized {
-    ($simd:pat => $body:expr) => {
-        fearless_simd::dispatch!(fearless_simd::Level::new(), $simd => $body)
-    };
-}
-pub(crate) use vectorized;
-
-/// Calls `each` on successive vectors of equally long slices, and stores what it leaves in those of `write`.
-/// The last vectors are padded with zeros.
+/// Calls `each` on successive vectors of equally long slices, and stores what it leaves in those of
+/// `write`. The last vectors are padded with zeros.
 #[inline(always)]
 pub fn zip<S: Simd, const READ: usize, const WRITE: usize>(
     simd: S,
@@ -31,7 +28,8 @@ pub fn zip<S: Simd, const READ: usize, const WRITE: usize>(
     let len = if READ > 0 { read[0].len() } else { write[0].len() };
     assert!(read.iter().all(|slice| slice.len() == len) && write.iter().all(|slice| slice.len() == len));
     let zero = Floats::splat(simd, 0.0);
-    let (mut inputs, mut outputs) = ([zero; READ], [zero; WRITE]);
+    let mut inputs = [zero; READ];
+    let mut outputs = [zero; WRITE];
     let whole = len / LANES;
     for vector in 0..whole {
         for index in 0..READ {
@@ -80,7 +78,8 @@ pub fn store<S: Simd>(vector: Floats<S>, out: &mut [f32]) {
     }
 }
 
-/// Copies fewer than [`LANES`] values in pieces of fixed sizes. A call to `memcpy` would spill every register.
+/// Copies fewer than [`LANES`] values in pieces of fixed sizes. A call to `memcpy` would spill
+/// every register.
 #[inline(always)]
 fn copy_short(from: &[f32], to: &mut [f32]) {
     let mut done = 0;
@@ -92,8 +91,10 @@ fn copy_short(from: &[f32], to: &mut [f32]) {
     }
 }
 
-// These often meet rows of ten or so, where padding a last vector costs more than the scalar arithmetic.
+// The next four often meet rows of ten or so, where padding a last vector costs more than the
+// scalar arithmetic.
 
+/// The dot product of two equally long slices.
 #[inline(always)]
 pub fn dot<S: Simd>(simd: S, left: &[f32], right: &[f32]) -> f32 {
     let whole = left.len() - left.len() % LANES;
@@ -113,6 +114,7 @@ pub fn dot<S: Simd>(simd: S, left: &[f32], right: &[f32]) -> f32 {
     (sums[0] + sums[1]).reduce_sum() + rest
 }
 
+/// The sum of `values`.
 #[inline(always)]
 pub fn sum<S: Simd>(simd: S, values: &[f32]) -> f32 {
     let (whole, rest) = values.as_chunks();
@@ -123,7 +125,7 @@ pub fn sum<S: Simd>(simd: S, values: &[f32]) -> f32 {
     rest.iter().sum::<f32>() + if whole.is_empty() { 0.0 } else { sums.reduce_sum() }
 }
 
-/// Meaningless if any value is NaN.
+/// The largest of `values`. It is meaningless if any of them is NaN.
 #[inline(always)]
 pub fn largest<S: Simd>(simd: S, values: &[f32]) -> f32 {
     let (whole, rest) = values.as_chunks();
@@ -135,7 +137,7 @@ pub fn largest<S: Simd>(simd: S, values: &[f32]) -> f32 {
     rest.iter().fold(top, |top, &value| if value > top { value } else { top })
 }
 
-/// `sum += factor · values`
+/// Adds `factor` times `values` to `sum`.
 #[inline(always)]
 pub fn add_scaled<S: Simd>(simd: S, sum: &mut [f32], factor: f32, values: &[f32]) {
     let whole = values.len() - values.len() % LANES;
@@ -149,7 +151,7 @@ pub fn add_scaled<S: Simd>(simd: S, sum: &mut [f32], factor: f32, values: &[f32]
     sum[whole..].iter_mut().zip(&values[whole..]).for_each(|(sum, value)| *sum += factor * value);
 }
 
-/// Zero where `keep` is false.
+/// `values`, with zeros where `keep` is false.
 #[inline(always)]
 pub fn masked<S: Simd>(keep: <Floats<S> as SimdBase<S>>::Mask, values: Floats<S>) -> Floats<S> {
     // Selecting the values themselves can compile to a masked store, which is slow on AMD's cores.
@@ -179,7 +181,7 @@ pub fn ln<S: Simd>(x: Floats<S>) -> Floats<S> {
     exponent.to_float::<Floats<S>>().mul_add(LN_2, ratio * series)
 }
 
-/// `exp(x)` as `power · (1 + rest)`, where `power` is a power of two. Arguments are clamped to ±60; NaN stays.
+/// `exp(x)` as `power · (1 + rest)`, where `power` is a power of two.
 #[inline(always)]
 fn exp_parts<S: Simd>(x: Floats<S>) -> (Floats<S>, Floats<S>) {
     // The first part of ln 2 has few enough bits that its product with the exponent is exact.
@@ -193,6 +195,7 @@ fn exp_parts<S: Simd>(x: Floats<S>) -> (Floats<S>, Floats<S>) {
     (Floats::from_bits(power), small * series)
 }
 
+/// The exponential. Arguments are clamped to ±60, and NaN stays.
 #[inline(always)]
 pub fn exp<S: Simd>(x: Floats<S>) -> Floats<S> {
     let (power, rest) = exp_parts(x);
@@ -211,32 +214,36 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::levels::at_each_level;
 
     proptest! {
         #[test]
         fn functions_match_the_standard_library(x in -59f32..59.0, exponent in -32i32..8) {
-            let (tiny, positive) = (x * 2f32.powi(exponent.min(0)), (x.abs() + 1.0) * 2f32.powi(exponent));
-            let ours = vectorized!(simd => {
-                let lanes = |value| Floats::splat(simd, value);
-                [exp(lanes(x))[3], exp_m1(lanes(tiny))[9], ln(lanes(positive))[15]]
-            });
+            let tiny = x * 2f32.powi(exponent.min(0));
+            let positive = (x.abs() + 1.0) * 2f32.powi(exponent);
             let exact = [f64::from(x).exp(), f64::from(tiny).exp_m1(), f64::from(positive).ln()];
-            for (ours, exact) in ours.into_iter().zip(exact) {
-                prop_assert!((f64::from(ours) - exact).abs() <= 4e-7 * exact.abs(), "{ours} against {exact}");
-            }
+            at_each_level(|| {
+                let ours = vectorized!(simd => {
+                    let lanes = |value| Floats::splat(simd, value);
+                    [exp(lanes(x))[3], exp_m1(lanes(tiny))[9], ln(lanes(positive))[15]]
+                });
+                for (ours, exact) in ours.into_iter().zip(exact) {
+                    assert!((f64::from(ours) - exact).abs() <= 4e-7 * exact.abs(), "{ours} against {exact}");
+                }
+            });
         }
 
         #[test]
         fn slices_of_any_length_are_covered(values in prop::collection::vec(-4i8..4, 0..70)) {
             let values: Vec<f32> = values.into_iter().map(f32::from).collect();
-            let (total, top) = vectorized!(simd => (sum(simd, &values), largest(simd, &values)));
-            prop_assert_eq!((total, top), (values.iter().sum(), values.iter().copied().fold(f32::NEG_INFINITY, f32::max)));
-            let mut sum = vec![1.0; values.len()];
-            let product = vectorized!(simd => {
-                add_scaled(simd, &mut sum, 2.0, &values);
-                dot(simd, &values, &sum)
-            });
-            prop_assert_eq!(product, values.iter().map(|value| value * (1.0 + 2.0 * value)).sum::<f32>());
+            at_each_level(|| vectorized!(simd => {
+                assert_eq!(sum(simd, &values), values.iter().sum::<f32>());
+                assert_eq!(largest(simd, &values), values.iter().copied().fold(f32::NEG_INFINITY, f32::max));
+                let mut scaled = vec![1.0; values.len()];
+                add_scaled(simd, &mut scaled, 2.0, &values);
+                let product: f32 = values.iter().map(|value| value * (1.0 + 2.0 * value)).sum();
+                assert_eq!(dot(simd, &values, &scaled), product);
+            }));
         }
     }
 }

@@ -1,6 +1,8 @@
-//! Standard normal noise in bulk: sixteen xoshiro128++ generators side by side, and the Box-Muller transform.
+//! Standard normal noise in bulk: sixteen xoshiro128++ generators side by side, and the Box-Muller
+//! transform.
 //!
-//! A pair of normals takes 31 bits for its radius and 25 for its angle, so the tails end at 6.66 standard deviations.
+//! A pair of normals takes 31 bits for its radius and 25 for its angle, so the tails end at 6.66
+//! standard deviations.
 
 use std::f32::consts::FRAC_PI_2;
 
@@ -8,23 +10,25 @@ use fearless_simd::{i32x16, u32x16};
 use rand::RngExt;
 
 use super::simd::*;
-use crate::random::Rng;
 
 /// Normals come this many at a time.
 pub const GROUP: usize = 2 * LANES;
 
+/// A stream of standard normal numbers.
 pub struct Normals {
     state: [[u32; LANES]; 4],
 }
 
 impl Normals {
-    pub fn new(mut seeds: Rng) -> Self {
+    /// Starts each lane's generator from `seeds`.
+    pub fn new(mut seeds: impl RngExt) -> Self {
         let mut state = [[0; LANES]; 4];
         seeds.fill(state.as_flattened_mut());
         Self { state }
     }
 
     /// Fills `out`. What is left of the last [`GROUP`] is discarded.
+    #[inline]
     pub fn fill(&mut self, out: &mut [f32]) {
         let (groups, rest) = out.as_chunks_mut();
         self.fill_groups(groups);
@@ -36,7 +40,8 @@ impl Normals {
     }
 
     fn fill_groups(&mut self, groups: &mut [[f32; GROUP]]) {
-        // Two short loops keep their values in registers and overlap their iterations, which one long loop cannot.
+        // Two short loops keep their values in registers and overlap their iterations, which one
+        // long loop cannot.
         vectorized!(simd => {
             write_bits(simd, &mut self.state, bytemuck::cast_slice_mut(groups.as_flattened_mut()));
             groups.iter_mut().for_each(#[inline(always)] |group| box_muller(simd, group));
@@ -74,7 +79,7 @@ fn box_muller<S: Simd>(simd: S, group: &mut [f32; GROUP]) {
 
     let uniform = (radius_bits >> 1).bitcast::<i32x16<S>>().to_float::<Floats<S>>().mul_add(UNIT, UNIT / 2.0);
     let radius = (ln(uniform) * -2.0).sqrt();
-    // The angle covers the right half of the circle, and the bit that the radius did not use mirrors it.
+    // The angle covers the right half of the circle, and the radius's spare bit mirrors it.
     let angle = angle_bits.bitcast::<i32x16<S>>().to_float::<Floats<S>>() * (UNIT * FRAC_PI_2);
     let square = angle * angle;
     let sine = polynomial(square, [-1.0 / 39_916_800.0, 1.0 / 362_880.0, -1.0 / 5040.0, 1.0 / 120.0, -1.0 / 6.0, 1.0]);
@@ -85,15 +90,17 @@ fn box_muller<S: Simd>(simd: S, group: &mut [f32; GROUP]) {
 
 #[cfg(test)]
 mod tests {
+    use rand::SeedableRng;
+    use rand::rngs::Xoshiro256PlusPlus;
     use rand_distr::{Distribution, StandardNormal};
     use statrs::function::erf::erfc;
 
     use super::*;
-    use crate::random::Stream;
+    use crate::levels::at_each_level;
 
-    fn normals(stream: Stream, step: u64, position: u64, len: usize) -> Vec<f32> {
+    fn normals(seed: u64, len: usize) -> Vec<f32> {
         let mut values = vec![0.0; len];
-        Normals::new(stream.at(step, position)).fill(&mut values);
+        Normals::new(Xoshiro256PlusPlus::seed_from_u64(seed)).fill(&mut values);
         values
     }
 
@@ -105,7 +112,8 @@ mod tests {
             a.wrapping_add(d).rotate_left(7).wrapping_add(a)
         };
         let pair = |_| {
-            let (radius_bits, angle_bits) = (next(), next());
+            let radius_bits = next();
+            let angle_bits = next();
             let radius = (-2.0 * ((f64::from(radius_bits >> 1) + 0.5) / 2f64.powi(31)).ln()).sqrt();
             let angle = f64::from(angle_bits as i32) / 2f64.powi(32) * std::f64::consts::PI;
             [radius * angle.sin(), radius * angle.cos() * if radius_bits & 1 == 1 { -1.0 } else { 1.0 }]
@@ -116,28 +124,29 @@ mod tests {
     proptest::proptest! {
         #[test]
         fn each_lane_matches_the_scalar_reference(seed: u64, lane in 0..LANES) {
-            let stream = Stream::new(seed, "test");
-            let state = Normals::new(stream.rng()).state.map(|word| word[lane]);
-            let values = normals(stream, 0, 0, 20 * GROUP);
-            for (group, exact) in values.chunks(GROUP).zip(scalar_reference(state, 20)) {
-                // A small radius comes from a uniform number near 1, which f32 holds coarsely.
-                let tolerance = 4e-6 + 1e-7 / exact[0].hypot(exact[1]);
-                proptest::prop_assert!((f64::from(group[lane]) - exact[0]).abs() < tolerance);
-                proptest::prop_assert!((f64::from(group[LANES + lane]) - exact[1]).abs() < tolerance);
-            }
+            let state = Normals::new(Xoshiro256PlusPlus::seed_from_u64(seed)).state.map(|word| word[lane]);
+            at_each_level(|| {
+                for (group, exact) in normals(seed, 20 * GROUP).chunks(GROUP).zip(scalar_reference(state, 20)) {
+                    // A small radius comes from a uniform number near 1, which f32 holds coarsely.
+                    let tolerance = 4e-6 + 1e-7 / exact[0].hypot(exact[1]);
+                    assert!((f64::from(group[lane]) - exact[0]).abs() < tolerance);
+                    assert!((f64::from(group[LANES + lane]) - exact[1]).abs() < tolerance);
+                }
+            });
         }
     }
 
     #[test]
     fn moments_and_distribution_match_rand_distr() {
         let count = 1 << 20;
-        let mut ours = normals(Stream::new(1, "test"), 0, 0, count);
+        let mut ours = normals(1, count);
         // The first four moments of a standard normal, and the variance of each power.
         for (power, mean, variance) in [(1, 0.0, 1.0), (2, 1.0, 2.0), (3, 0.0, 15.0), (4, 3.0, 96.0)] {
             let moment = ours.iter().map(|&x| f64::from(x).powi(power)).sum::<f64>() / count as f64;
             assert!((moment - mean).abs() < 4.0 * (variance / count as f64).sqrt(), "moment {power} is {moment}");
         }
-        let mut reference: Vec<f32> = StandardNormal.sample_iter(Stream::new(2, "test").rng()).take(count).collect();
+        let mut reference: Vec<f32> =
+            StandardNormal.sample_iter(Xoshiro256PlusPlus::seed_from_u64(2)).take(count).collect();
         ours.sort_unstable_by(f32::total_cmp);
         reference.sort_unstable_by(f32::total_cmp);
         let ranks = (0..count).step_by(64).map(|rank| reference.partition_point(|&x| x < ours[rank]).abs_diff(rank));
@@ -148,42 +157,23 @@ mod tests {
     /// Sampling cannot reach 6σ in a test's time, so this sweeps the bits that lead there.
     #[test]
     fn tails_have_the_right_mass_out_to_six_sigma() {
-        for (sigmas, stride) in [(3.0, 1 << 13), (4.0, 1 << 8), (5.0, 4), (6.0, 1)] {
-            let (radii, angles) = (4096u32, 512u32);
-            let mut beyond = 0;
-            for (radius, first_angle) in (0..radii).flat_map(|r| (0..angles).step_by(LANES).map(move |a| (r, a))) {
-                let mut group = [f32::from_bits((radius * stride + stride / 2) << 1); GROUP];
-                for (lane, angle) in group[LANES..].iter_mut().zip(first_angle..) {
-                    *lane = f32::from_bits((2 * angle + 1) * ((1 << 31) / angles));
+        at_each_level(|| {
+            for (sigmas, stride) in [(3.0, 1 << 13), (4.0, 1 << 8), (5.0, 4), (6.0, 1)] {
+                let radii = 4096u32;
+                let angles = 512u32;
+                let mut beyond = 0;
+                for (radius, first_angle) in (0..radii).flat_map(|r| (0..angles).step_by(LANES).map(move |a| (r, a))) {
+                    let mut group = [f32::from_bits((radius * stride + stride / 2) << 1); GROUP];
+                    for (lane, angle) in group[LANES..].iter_mut().zip(first_angle..) {
+                        *lane = f32::from_bits((2 * angle + 1) * ((1 << 31) / angles));
+                    }
+                    vectorized!(simd => box_muller(simd, &mut group));
+                    beyond += group.iter().filter(|value| value.abs() > sigmas).count();
                 }
-                vectorized!(simd => box_muller(simd, &mut group));
-                beyond += group.iter().filter(|value| value.abs() > sigmas).count();
+                let mass = beyond as f64 * f64::from(stride) / 2f64.powi(31) / f64::from(2 * angles);
+                let exact = erfc(f64::from(sigmas) / 2f64.sqrt());
+                assert!((mass / exact - 1.0).abs() < 0.02, "beyond {sigmas}σ: {mass} against {exact}");
             }
-            let mass = beyond as f64 * f64::from(stride) / 2f64.powi(31) / f64::from(2 * angles);
-            let exact = erfc(f64::from(sigmas) / 2f64.sqrt());
-            assert!((mass / exact - 1.0).abs() < 0.02, "beyond {sigmas}σ: {mass} against {exact}");
-        }
-    }
-
-    #[test]
-    fn lanes_blocks_steps_phases_and_seeds_are_independent() {
-        let (count, stream) = (1 << 17, Stream::new(0, "noise"));
-        let base = normals(stream, 0, 0, count + 64);
-        let mut others = vec![
-            normals(stream, 1, 0, count),
-            normals(stream, 0, 1, count),
-            normals(stream.in_phase(1), 0, 0, count),
-            normals(Stream::new(1, "noise"), 0, 0, count),
-            normals(Stream::new(0, "other"), 0, 0, count),
-        ];
-        others.extend((1..=64).map(|lag| base[lag..][..count].to_vec()));
-        // Squares are compared too, since the two normals of a pair share their radius.
-        let centred: [fn(f32) -> f32; 2] = [|x| x, |x| (x * x - 1.0) * std::f32::consts::FRAC_1_SQRT_2];
-        for (index, other) in others.iter().enumerate() {
-            for map in centred {
-                let sum: f64 = other.iter().zip(&base).map(|(&x, &y)| f64::from(map(x) * map(y))).sum();
-                assert!(sum.abs() < 4.5 * (count as f64).sqrt(), "stream {index} is correlated: {sum}");
-            }
-        }
+        });
     }
 }
