@@ -11,7 +11,6 @@ mod error;
 pub mod figure;
 mod footprint;
 pub mod interpolation;
-pub mod kernel;
 pub mod memory;
 pub mod model;
 pub mod names;
@@ -28,6 +27,8 @@ pub mod train;
 pub mod validity;
 
 pub use analysis as repeats;
+use gengap_kernel as kernel;
+
 pub use certify::{Certificate, Search, certify};
 pub use config::Experiment;
 pub use error::{Error, Result};
