@@ -3,12 +3,12 @@
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
-use gengap::config::ModelConfig;
 use gengap::data::{Shape, Task};
-use gengap::engine::update::Updater;
-use gengap::engine::{Measured, Rule, State, Step};
-use gengap::model::{Model, ModelKind};
-use gengap::random::Stream;
+use gengap::internal::ModelConfig;
+use gengap::internal::Stream;
+use gengap::internal::Updater;
+use gengap::internal::{Measured, Rule, State, Step};
+use gengap::internal::{Model, ModelKind};
 use gengap_kernel::matrix::{Matrix, MatrixMut, Product, Write, multiply};
 use gengap_kernel::noise::Normals;
 use gengap_kernel::sparse::multiply_sparse;

@@ -29,7 +29,9 @@ fn main() -> Result<()> {
         }
         let workload = experiment.clone().case(&name)?;
         // The first sitting finds how many steps fill the time.
-        let trial_steps = (1usize << 33).div_ceil(workload.plan()?.runs[0].work_per_step()).clamp(2, 40_000);
+        let trial_steps = (1usize << 33)
+            .div_ceil(workload.plan()?.runs[0].descent().expect("it takes steps").work_per_step())
+            .clamp(2, 40_000);
         let steps = (SECONDS / seconds_per_step(&workload, trial_steps)?).ceil() as usize;
         let mut times = (0..SITTINGS).map(|_| seconds_per_step(&workload, steps)).collect::<Result<Vec<_>>>()?;
         times.sort_by(f64::total_cmp);

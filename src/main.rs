@@ -1,7 +1,5 @@
 //! The `gengap` command.
 
-mod cli;
-
 fn main() -> std::process::ExitCode {
-    cli::main().into()
+    gengap::internal::command().into()
 }

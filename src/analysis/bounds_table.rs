@@ -6,9 +6,9 @@ use super::mean::{cell, limit_cell};
 use super::pooled::{Baseline, Pooled};
 use super::repeats::Repeats;
 use super::table::{Cell, Table};
-use crate::bounds::{BoundResult, Classifier, Form, Holds};
-use crate::names::{limit, number};
-use crate::summary::Summary;
+use crate::base::names::{limit, number};
+use crate::store::Summary;
+use gengap_bounds::{BoundResult, Classifier, Form, Holds};
 
 /// A column of the table, which has a row for each bound.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -177,7 +177,7 @@ pub(crate) fn csv_rows(run: &Summary, pooled: &[Pooled]) -> impl Iterator<Item =
 mod tests {
     use super::*;
     use crate::analysis::repeats_with;
-    use crate::bounds::Standing;
+    use gengap_bounds::Standing;
 
     #[test]
     fn one_run_is_judged_as_repeats_are() {

@@ -2,8 +2,8 @@
 
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
-use crate::bounds::{BoundResult, Controls, Form, Holds};
-use crate::names::{limit, number};
+use crate::base::names::{limit, number};
+use gengap_bounds::{BoundResult, Controls, Form, Holds};
 
 /// A bound is called refuted only if a true one would look as bad this rarely.
 pub(super) const SIGNIFICANCE: f64 = 0.001;

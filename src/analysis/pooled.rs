@@ -2,8 +2,8 @@
 
 use super::mean::{Mean, Range, mean_is_above_zero};
 use super::repeats::Repeats;
-use crate::bounds::{self, BoundResult, Controls, Form, Holds, Standing};
-use crate::summary::Summary;
+use crate::store::Summary;
+use gengap_bounds::{self as bounds, BoundResult, Controls, Form, Holds, Standing};
 
 /// What it takes to set a run's bounds against always naming the commonest class. By default
 /// nothing is known, and no bound is called trivial.

@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use super::mean::{Mean, Range, cell};
-use crate::names::limit;
-use crate::summary::{Status, Summary};
+use crate::base::names::limit;
+use crate::store::{Status, Summary};
 
 /// The repeats of one setting. There is at least one.
 #[derive(Clone, Debug)]

@@ -5,7 +5,7 @@ use std::{fmt, io};
 use minijinja::HtmlEscape;
 use unicode_width::UnicodeWidthStr;
 
-use crate::names::printable;
+use crate::base::names::printable;
 
 /// The terminal's width, in columns.
 const WIDTH: usize = 100;
@@ -151,7 +151,11 @@ impl Table {
     pub fn write_csv(&self, out: impl io::Write, more: impl IntoIterator<Item = Vec<Cell>>) -> io::Result<()> {
         let mut writer = csv::Writer::from_writer(out);
         for row in [self.titles()].into_iter().chain(self.rows().map(<[Cell]>::to_vec)).chain(more) {
-            writer.write_record(row.iter().map(Cell::for_csv))?;
+            // The kind of an error tells a reader that has had enough from a full disk.
+            writer.write_record(row.iter().map(Cell::for_csv)).map_err(|error| match error.into_kind() {
+                csv::ErrorKind::Io(error) => error,
+                other => io::Error::other(format!("{other:?}")),
+            })?;
         }
         writer.flush()
     }

@@ -4,8 +4,8 @@ use statrs::distribution::{Binomial, DiscreteCDF};
 
 use super::mean::{Mean, Range, SIGNIFICANCE, mean_is_above_zero};
 use super::repeats::Repeats;
-use crate::bounds::{BoundResult, Classifier, Controls, Form, Holds, Standing};
-use crate::summary::Summary;
+use crate::store::Summary;
+use gengap_bounds::{BoundResult, Classifier, Controls, Form, Holds, Standing};
 
 /// Fewer repeats would say nothing of a failure rate.
 const LEAST_TRIALS: usize = 100;
@@ -93,7 +93,7 @@ fn truth(run: &Summary, bound: &BoundResult) -> Option<f64> {
 mod tests {
     use super::*;
     use crate::analysis::repeats_with;
-    use crate::validity::TrueError;
+    use crate::measure::TrueError;
 
     #[test]
     fn a_refuted_trial_is_counted_by_its_truth() {

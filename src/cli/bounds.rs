@@ -2,15 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use gengap::bounds::{self, Batches, BoundResult, Log, LogFormat, Observed, Score, Standing, Training};
-use gengap::config::{Allowed, Sampler};
-use gengap::names::{limit, number};
-use gengap::store::RunFolder;
-use gengap::{Error, Result, Status};
+use gengap_bounds::{self as bounds, BoundResult, Ingredient, Observed, Score, Standing, Training};
 
-use super::text::{Table, counted};
+use super::text::counted;
 use super::{DONE, Exit, FAILED, print, print_json};
-use gengap::repeats::subject;
+use crate::analysis::{Baseline, BoundColumn, ForeignLog, LogFormat, bounds_table};
+use crate::base::error::{Error, Result};
+use crate::settings::Allowed;
+use crate::store::{RunFolder, Status};
+use crate::train::Sampler;
 
 /// Evaluate the bounds on a log from any training loop
 #[derive(clap::Args)]
@@ -164,54 +164,71 @@ impl Args {
         let steps = own_run.as_ref().map(|(training, _)| training.steps).or(self.steps);
         let (mut training, mut observed) = match (own_run, self.train_size) {
             (Some(own_run), _) => own_run,
-            (None, Some(train_size)) => (Training::foreign(train_size, 0), Observed::default()),
+            (None, Some(train_size)) => (Training::foreign(train_size), Observed::default()),
             (None, None) => return Err(Error::Input("pass the number of training examples as --train-size".into())),
         };
         self.describe(&mut training)?;
         self.add_results(&training, &mut observed);
 
         let Self { step_size, noise_std, inverse_temperature, .. } = self;
-        let (columns, momentum) = (self.column, training.momentum);
-        let format = LogFormat { columns, steps, step_size, noise_std, inverse_temperature, momentum };
-        let log = Log::read(&self.trace, &format)?;
+        let momentum = training.has(Ingredient::Momentum) || training.has(Ingredient::DataWeight);
+        let format = LogFormat { columns: self.column, steps, step_size, noise_std, inverse_temperature, momentum };
+        let log = ForeignLog::read(&self.trace, &format)?;
         if is_own {
             folder_of(&self.trace).check_log("trace.csv")?;
+            folder_of(&self.trace).check_log("measurements.json")?;
         }
-        (training.steps, training.drift_norms) = (log.history.len(), log.has_drift_norms);
-        training.logs_drift = log.has_drift_column;
-        training.momentum |= log.shows_momentum && !training.scaled;
-        (observed.steps, observed.log_ratio) = (training.steps, log.log_ratio);
+        training.steps = log.history.len();
+        training.drift_norms = log.drift_norms;
+        training.ingredients.insert(if log.is_noisy { Ingredient::Sgld } else { Ingredient::Sgd });
+        if log.shows_momentum && !momentum && !training.has(Ingredient::LayerScales) {
+            training.ingredients.insert(Ingredient::Momentum);
+        }
+        observed.steps = training.steps;
+        observed.log_ratio = log.log_ratio;
 
         let mut results = bounds::evaluate(&training, &log.history, &observed);
         for result in results.iter_mut().filter(|result| result.controls == bounds::Controls::Loss) {
             result.measured.take_if(|_| !knows_losses);
         }
-        if json { print_json(&results) } else { print(table(&training, &results).to_string()) }?;
+        if json { print_json(&results) } else { print(table(&training, &observed, &results)) }?;
         Ok(if results.iter().any(|result| result.standing == Standing::Refuted) { FAILED } else { DONE })
     }
 
     /// Lays the flags over what is known of the training.
     fn describe(&self, training: &mut Training) -> Result<()> {
         let n = self.train_size.unwrap_or(training.train_size);
-        let batch_size = self.batch_size.or(training.batches.map(|batches| batches.size));
-        let full = (batch_size == Some(n)).then_some(Sampler::Uniform);
-        let sampler = self.sampler.or(training.batches.map(|batches| batches.sampler)).or(full);
-        if batch_size.is_some_and(|size| size > n) || self.prior_size.is_some_and(|size| size >= n) {
+        training.batch_size = self.batch_size.or(training.batch_size);
+        if training.batch_size.is_some_and(|size| size > n) || self.prior_size.is_some_and(|size| size >= n) {
             return Err(Error::Input(format!("--batch-size and --prior-size must fit within the {n} examples")));
         }
+        if let Some(sampler) = if training.batch_size == Some(n) { Some(Sampler::Uniform) } else { self.sampler } {
+            let samplers = [Ingredient::UniformBatches, Ingredient::ShuffledBatches];
+            training.ingredients.retain(|ingredient| !samplers.contains(ingredient));
+            training.ingredients.insert(samplers[usize::from(sampler == Sampler::Shuffle)]);
+        }
+        let is_positive = |flag: Option<f64>| flag.is_some_and(|value| value > 0.0);
+        let flagged = [
+            (is_positive(self.weight_decay), Ingredient::WeightDecay),
+            (is_positive(self.momentum), Ingredient::Momentum),
+            (is_positive(self.clip), Ingredient::Clipping),
+            (is_positive(self.l1), Ingredient::L1),
+            (is_positive(self.max_norm), Ingredient::MaxNorm),
+            (self.prior_size.is_some(), Ingredient::LearntStart),
+            (self.stopped_early, Ingredient::StoppedOnData),
+            (self.batch_norm, Ingredient::BatchNorm),
+        ];
+        training
+            .ingredients
+            .extend(flagged.into_iter().filter(|&(is_used, _)| is_used).map(|(_, ingredient)| ingredient));
         training.foreign = true;
         training.train_size = n;
-        training.batches = batch_size.zip(sampler).map(|(size, sampler)| Batches { size, sampler });
         training.prior_size = self.prior_size.unwrap_or(training.prior_size);
         training.test_size = self.test_size.unwrap_or(training.test_size);
         training.weight_decay = self.weight_decay.unwrap_or(training.weight_decay);
-        training.momentum |= self.momentum.is_some_and(|momentum| momentum > 0.0);
         training.clip = self.clip.or(training.clip);
-        training.l1 = self.l1.unwrap_or(training.l1);
         training.max_norm = self.max_norm.or(training.max_norm);
-        training.stopped_early |= self.stopped_early;
         training.parameters = self.parameters.or(training.parameters);
-        training.batch_norm |= self.batch_norm;
         training.delta = self.delta.unwrap_or(training.delta);
         training.trials = self.trials.unwrap_or(training.trials);
         let supplied = &mut training.supplied;
@@ -245,7 +262,8 @@ fn own_run(trace: &Path) -> Result<Option<(Training, Observed)>> {
     let training = if trace.ends_with("trace.csv") { folder.training()? } else { None };
     let Some(training) = training else { return Ok(None) };
     let record = folder.record()?.filter(|record| !record.diverged);
-    match record.as_ref().and_then(|record| Some(record.observed(record.evaluations.last()?))) {
+    let measurements = folder.measurements()?.values();
+    match record.as_ref().and_then(|record| Some(record.observed(record.evaluations.last()?, measurements))) {
         Some(observed) => Ok(Some((training, observed))),
         None => {
             let status = folder.summary()?.map_or(Status::Interrupted, |summary| summary.status);
@@ -261,22 +279,11 @@ fn folder_of(trace: &Path) -> RunFolder {
     RunFolder::new(trace.parent().unwrap_or(trace))
 }
 
-fn table(training: &Training, results: &[BoundResult]) -> Table {
-    let mut table = Table::new("<<>><");
-    let (steps, examples) = (counted(training.steps, "step"), counted(training.train_size, "example"));
-    table.text(0, &format!("{steps} on {examples}, δ = {}", training.delta));
+fn table(training: &Training, observed: &Observed, results: &[BoundResult]) -> String {
     let (refused, valued): (Vec<_>, Vec<_>) =
         results.iter().partition(|result| result.standing == Standing::NotApplicable);
-    if !valued.is_empty() {
-        table.text(0, "");
-        table.row(["bound", "on the", "at most", "measured", "standing"]);
-    }
-    for result in valued {
-        let value = result.value.map_or("-".into(), limit);
-        let measured = result.measured.map_or("-".into(), number);
-        let standing = format!("{}{}", result.standing, if result.says_nothing() { ", vacuous" } else { "" });
-        table.row([result.id.clone(), subject(result), value, measured, standing]);
-    }
+    let baseline = Baseline { train_error: observed.train.error, majority_error: None };
+    let mut table = bounds_table(valued, baseline, BoundColumn::BRIEF);
     table.text(0, "");
     let refuted = results.iter().filter(|result| result.standing == Standing::Refuted);
     for result in refuted.chain(refused) {
@@ -288,5 +295,6 @@ fn table(training: &Training, results: &[BoundResult]) -> Table {
         "Each value is an estimate: a log cannot show that the training kept to the assumptions. A bound on a mean \
          holds over samples and runs, so a single run may exceed it.",
     );
-    table
+    let steps = counted(training.steps, "step");
+    format!("{steps} on {}, δ = {}\n\n{table}", counted(training.train_size, "example"), training.delta)
 }

@@ -2,14 +2,15 @@
 
 use std::path::PathBuf;
 
-use gengap::config::Preset;
-use gengap::names::{number, printable};
-use gengap::{Certificate, Experiment, Result, Search};
+use crate::base::names::{number, printable};
+use crate::settings::Preset;
+use crate::{Certificate, Experiment, Result, Search};
 
 use super::experiment::{ExperimentArgs, tell_of};
 use super::run::{ThreadArgs, interrupted};
-use super::text::{Table, counted};
+use super::text::counted;
 use super::{DONE, Exit, print, print_json, tell};
+use crate::analysis::Table;
 
 /// Train on your data, and prove a limit on the true error of the best weights found
 #[derive(clap::Args)]
@@ -48,7 +49,7 @@ impl Args {
         }
         let out = match self.out {
             Some(out) => out,
-            None => gengap::names::default_folder(&experiment.name()?),
+            None => crate::base::names::default_folder(&experiment.name()?),
         };
         let search = Search::new(&experiment, &out)?;
         tell_of(&search.plan);
@@ -58,7 +59,7 @@ impl Args {
         if let Some(exit) = interrupted(&signal) {
             return Ok(exit);
         }
-        match gengap::report::write(&out, &summaries) {
+        match crate::report::write(&out, &summaries) {
             Ok(report) => tell(format!("The report is {}.", report.page.display())),
             Err(error) => tell(format!("warning: no report was written: {error}")),
         }

@@ -1,12 +1,12 @@
 //! The tables that `run` prints: how each setting did, and each bound beside what it controls.
 
-use gengap::Summary;
-use gengap::analysis::{BoundColumn, Pooled, Repeats, bound_notes, limit_cell, result_columns, subject};
-use gengap::bounds::{self, BoundResult, Standing};
-use gengap::names::limit;
+use crate::Summary;
+use crate::analysis::{BoundColumn, Pooled, Repeats, bound_notes, limit_cell, result_columns, subject};
+use crate::base::names::limit;
+use gengap_bounds::{self as bounds, BoundResult, Standing};
 
-use super::text::Table;
 use super::trials;
+use crate::analysis::Table;
 
 /// With more settings than this, each gets a row in place of a list of its bounds.
 const MOST_LISTED: usize = 8;

@@ -1,8 +1,8 @@
 //! `gengap completions`
 
+use crate::Result;
 use clap::CommandFactory;
 use clap_complete::Shell;
-use gengap::Result;
 
 use super::{Cli, DONE, Exit, print};
 

@@ -1,12 +1,12 @@
 //! `gengap data`
 
-use gengap::data::catalog::{self, NamedSet};
-use gengap::data::download;
-use gengap::{Error, Result};
+use crate::data::catalog::{self, NamedSet};
+use crate::data::download;
+use crate::{Error, Result};
 use serde_json::json;
 
-use super::text::Table;
 use super::{DONE, Exit, print, print_json};
+use crate::analysis::Table;
 
 /// List, fetch and verify the named data sets
 #[derive(clap::Args)]

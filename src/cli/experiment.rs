@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use gengap::{Experiment, Plan, Result};
+use crate::{Experiment, Plan, Result};
 
 #[derive(clap::Args)]
 pub struct ExperimentArgs {

@@ -1,11 +1,11 @@
 //! `gengap init`
 
-use gengap::config::Preset;
-use gengap::{Error, Result};
+use crate::settings::Preset;
+use crate::{Error, Result};
 use serde_json::json;
 
-use super::text::Table;
 use super::{DONE, Exit, print, print_json};
+use crate::analysis::Table;
 
 /// Print a preset as commented TOML to start from, or list the presets
 #[derive(clap::Args)]

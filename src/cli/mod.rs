@@ -19,8 +19,8 @@ mod trials;
 
 use std::io::{self, BufWriter, ErrorKind, Stdout, Write};
 
+use crate::{Error, Result};
 use clap::{Parser, Subcommand};
-use gengap::{Error, Result};
 
 /// Train small models with SGD and SGLD, and put generalization bounds beside the measured gap
 #[derive(Parser)]
@@ -54,6 +54,7 @@ const DONE: Exit = 0;
 const FAILED: Exit = 1;
 const BAD_INPUT: Exit = 2;
 
+/// Carries out the command that the process was started with.
 pub fn main() -> Exit {
     let Cli { json, command } = Cli::parse();
     let outcome = match command {
@@ -71,7 +72,7 @@ pub fn main() -> Exit {
     };
     outcome.unwrap_or_else(|error| {
         tell(format!("error: {error}"));
-        if matches!(error, Error::Input(_)) { BAD_INPUT } else { FAILED }
+        if error.is_bad_input() { BAD_INPUT } else { FAILED }
     })
 }
 
@@ -97,6 +98,6 @@ fn print_json(value: &impl serde::Serialize) -> Result<()> {
 
 /// Writes a line to stderr. Training goes on even if nobody is listening.
 fn tell(line: impl AsRef<str>) {
-    let lines: Vec<String> = line.as_ref().lines().map(gengap::names::printable).collect();
+    let lines: Vec<String> = line.as_ref().lines().map(crate::base::names::printable).collect();
     writeln!(io::stderr(), "{}", lines.join("\n")).ok();
 }

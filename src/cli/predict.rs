@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use gengap::report::as_spreadsheet_text;
-use gengap::{Answer, Error, Predictor, Result};
+use crate::analysis::{Cell, Table};
+use crate::{Answer, Prediction, Predictor, Result};
 
-use super::{DONE, Exit, print, print_json};
+use super::{DONE, Exit, print_json, print_with};
 
 /// Apply a run's final weights, feature maps and label names to new examples
 #[derive(clap::Args)]
@@ -23,26 +23,21 @@ pub struct Args {
 
 impl Args {
     pub fn execute(self, json: bool) -> Result<Exit> {
-        let mut predictions = Predictor::open(&self.run)?.predict(&self.data)?;
+        let predictions = Predictor::open(&self.run)?.predict(&self.data)?;
         if json {
             print_json(&predictions)?;
         } else {
-            for row in &mut predictions {
-                // A class such as -1 is a number to a spreadsheet, and no formula.
-                if let Answer::Class(name) = &mut row.prediction
-                    && !name.parse().is_ok_and(f64::is_finite)
-                {
-                    *name = as_spreadsheet_text(name);
-                }
-            }
-            let mut text = Vec::new();
-            let mut table = csv::Writer::from_writer(&mut text);
-            predictions
-                .iter()
-                .try_for_each(|row| table.serialize(row))
-                .map_err(|error| Error::Failed(error.to_string()))?;
-            drop(table);
-            print(String::from_utf8_lossy(&text))?;
+            let row = |row: &Prediction| {
+                let answer = match &row.prediction {
+                    // A class such as -1 is a number to a spreadsheet, and no formula.
+                    Answer::Class(name) if name.parse().is_ok_and(f64::is_finite) => Cell::value(name),
+                    Answer::Class(name) => Cell::from(name),
+                    Answer::Value(value) => Cell::exact(Some(*value)),
+                };
+                [answer].into_iter().chain(row.probability.map(|chance| Cell::value(format!("{chance:?}")))).collect()
+            };
+            let titles = ["prediction"].into_iter().chain(predictions[0].probability.map(|_| "probability"));
+            print_with(|out| Table::titled(titles).write_csv(out, predictions.iter().map(row)))?;
         }
         Ok(DONE)
     }

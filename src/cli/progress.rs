@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Mutex;
 
-use gengap::names::printable;
-use gengap::{Observer, Run, Status, Summary};
+use crate::base::names::printable;
+use crate::{Observer, Run, Status, Summary};
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::tell;

@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
-use gengap::{Result, report};
+use crate::{Result, report};
 
-use super::text::{Table, counted};
+use super::text::counted;
 use super::{DONE, Exit, print, print_json, tell};
+use crate::analysis::Table;
 
 const MOST_ABSENT: usize = 20;
 

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use gengap::cluster::Shard;
-use gengap::{Error, Options, Result, Status};
+use crate::run::Shard;
+use crate::{Error, Options, Result, Status};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 
@@ -72,7 +72,7 @@ impl Args {
         let plan = self.experiment.plan()?;
         let out = self.out.unwrap_or_else(|| plan.default_folder());
         let shard = self.shard.unwrap_or(Shard::ALL);
-        let (options, signal) = self.threads.options(&out, plan.runs_of(shard).len())?;
+        let (options, signal) = self.threads.options(&out, shard.of(&plan.runs).len())?;
         let summaries = plan.run(&Options { shard, ..options })?;
 
         if json {
@@ -82,7 +82,7 @@ impl Args {
         }
         // Only the last shard reports: a thousand would each read every run, and a stale page could land last.
         let is_last = self.shard.is_none() || plan.unfinished(&out)?.is_empty();
-        let report = is_last.then(|| gengap::report::write(&out, &summaries)).transpose();
+        let report = is_last.then(|| crate::report::write(&out, &summaries)).transpose();
         if let Some(exit) = interrupted(&signal) {
             return Ok(exit);
         }

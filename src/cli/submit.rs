@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use gengap::Result;
-use gengap::cluster::slurm::Submission;
+use crate::Result;
+use crate::run::slurm::Submission;
 use serde_json::json;
 
 use super::experiment::ExperimentArgs;

@@ -1,6 +1,4 @@
-//! Counts and durations in words, and the table that the commands print.
-
-pub use gengap::analysis::Table;
+//! Counts and durations in words.
 
 /// Such as `3 runs` or `1 run`.
 pub fn counted(count: usize, noun: &str) -> String {

@@ -2,14 +2,14 @@
 
 use std::path::PathBuf;
 
+use crate::store::{Durability, is_our_figure, place_for, write_atomically};
+use crate::theory::Topic;
+use crate::{Error, Result};
 use clap::{Command, Subcommand};
-use gengap::store::{Durability, is_our_figure, place_for, write_atomically};
-use gengap::theory::Topic;
-use gengap::{Error, Result};
 use serde_json::json;
 
-use super::text::Table;
 use super::{DONE, Exit, print, print_json, tell};
+use crate::analysis::Table;
 
 /// A classical result: its numbers for your inputs, and a simulation drawn against it
 #[derive(clap::Args)]

@@ -1,10 +1,10 @@
 //! The tables that `run` adds for twin runs, and for many trials on a problem whose true error is known.
 
-use gengap::analysis::{Quantity, Range, Repeats, Tally, cell, limit_cell};
-use gengap::bounds::{self, Holds};
+use crate::analysis::{Quantity, Range, Repeats, Tally, cell, limit_cell};
+use gengap_bounds::{self as bounds, Holds};
 
 use super::comparison::label;
-use super::text::Table;
+use crate::analysis::Table;
 
 /// How far the twins ended from their runs.
 pub fn twins(settings: &[Repeats]) -> Table {
@@ -12,11 +12,10 @@ pub fn twins(settings: &[Repeats]) -> Table {
     let twinned =
         settings.iter().filter(|setting| setting.runs[0].setting("twin.pairs").is_some_and(|pairs| pairs != 0));
     for setting in twinned {
-        let at_random = setting.runs[0].setting("twin.meet").is_some_and(|meet| meet == "random");
-        let limit = setting.mean_in(Range::NON_NEGATIVE, |run| bounds::distance_bound(&run.bounds));
+        let limit = setting.mean_in(Range::NON_NEGATIVE, |run| run.twins.as_ref()?.distance_bound);
         let means = [
             cell(setting.mean(Quantity::TWIN_DISTANCE)),
-            limit_cell(if at_random { limit } else { None }),
+            limit_cell(limit),
             cell(setting.mean(Quantity::TWIN_NORMALISED)),
             cell(setting.mean(Quantity::TWIN_LOSS)),
         ];

@@ -9,7 +9,7 @@ use super::matches::{Duplicates, Matches};
 use super::number::{Cell, DecimalMark, split_unit};
 use super::selection::Selection;
 use super::source::Source;
-use crate::error::{Result, bad_input};
+use crate::base::error::{Result, bad_input};
 
 pub struct Arrangement {
     pub grouping: Grouping,

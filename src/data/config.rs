@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use toml::Value;
 
-use super::catalog;
 use super::columns::folded;
 use super::examples::{Shape, Task};
 use super::formats::{Reading, table::category};
@@ -17,68 +16,10 @@ use super::source::MAX_CLASSES;
 use super::synthetic::{Law, Synthetic};
 use super::values::check_size;
 use super::{DecimalMark, Layout};
-use crate::config::keys::{Key, Only, always, only};
-use crate::config::{Allowed, Reader, Settings};
-use crate::error::{Result, nearest};
-use crate::memory;
-
-const SYNTHETIC_NAMES: [&str; 3] = ["gaussian-classes", "linear-teacher", "pure-noise"];
-
-fn source(run: &Settings) -> &str {
-    run.text("data.source").unwrap_or_default()
-}
-
-fn is_synthetic(run: &Settings) -> bool {
-    SYNTHETIC_NAMES.contains(&source(run))
-}
-
-fn named_sets() -> impl Iterator<Item = &'static str> {
-    [catalog::BUILT_IN].into_iter().chain(catalog::SETS.iter().map(|set| set.name))
-}
-
-fn is_named(run: &Settings) -> bool {
-    named_sets().any(|name| name == source(run))
-}
-
-const PATHS: Only = Only { runs: "a source that is a path", test: |run| !is_synthetic(run) && !is_named(run) };
-const UNNAMED: Only = Only { runs: "synthetic sources and paths", test: |run| !is_named(run) };
-const SYNTHETIC: Only = Only { runs: "synthetic sources", test: is_synthetic };
-const STORED: Only = Only { runs: "sources that are not synthetic", test: |run| !is_synthetic(run) };
-const SYNTHETIC_CLASSES: Only = Only {
-    runs: "synthetic sources of classes",
-    test: |run| is_synthetic(run) && run.text("data.task") != Some("regress"),
-};
-const GAUSSIAN_CLASSES: Only = Only { runs: "gaussian-classes", test: |run| source(run) == "gaussian-classes" };
-const LINEAR_TEACHER: Only = Only { runs: "linear-teacher", test: |run| source(run) == "linear-teacher" };
-
-pub const KEYS: &[Key] = &[
-    always("data.source"),
-    always("data.seed"),
-    always("data.train_size"),
-    always("data.test_size"),
-    always("data.features"),
-    always("data.label_noise"),
-    always("data.inputs"),
-    always("data.random_crop"),
-    always("data.target_limit"),
-    only("data.classes", STORED),
-    only("data.duplicates", STORED),
-    only("data.task", UNNAMED),
-    only("data.label", PATHS),
-    only("data.test", PATHS),
-    only("data.test_fraction", PATHS),
-    only("data.ignore", PATHS),
-    only("data.group", PATHS),
-    only("data.columns", PATHS),
-    only("data.scale", PATHS),
-    only("data.set_aside", PATHS),
-    only("data.header", PATHS),
-    only("data.decimal", PATHS),
-    only("data.dimension", SYNTHETIC),
-    only("data.class_count", SYNTHETIC_CLASSES),
-    only("data.separation", GAUSSIAN_CLASSES),
-    only("data.teacher_noise", LINEAR_TEACHER),
-];
+use crate::base::error::{Result, nearest};
+use crate::base::memory;
+use crate::settings::keys::{NAMED_SOURCES, SYNTHETIC_SOURCES};
+use crate::settings::{Allowed, Reader};
 
 /// The `[data]` section. It serializes to what identifies a run, so paths are skipped.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -100,15 +41,15 @@ pub struct DataConfig {
     pub random_crop: bool,
     /// Regression targets are clamped to this size.
     pub target_limit: Option<f64>,
-    pub(super) duplicates: Option<Duplicates>,
+    pub(crate) duplicates: Option<Duplicates>,
     /// The groups that it makes are in the fingerprint.
     #[serde(skip)]
-    pub(super) group: GroupBy,
+    pub(crate) group: GroupBy,
     #[serde(flatten)]
-    pub(super) table: TableConfig,
+    pub(crate) table: TableConfig,
     /// What it changes is in the source's fingerprint.
     #[serde(skip)]
-    pub(super) reading: Reading,
+    pub(crate) reading: Reading,
 }
 
 /// How a file's rows are split, and its columns become inputs.
@@ -141,7 +82,7 @@ pub enum TaskName {
 impl DataConfig {
     pub(super) fn read(reader: &mut Reader, seed: u64) -> Result<Self> {
         let source = read_source(reader)?;
-        let synthetic = SYNTHETIC_NAMES.contains(&&*source).then(|| read_synthetic(reader, &source)).transpose()?;
+        let synthetic = SYNTHETIC_SOURCES.contains(&&*source).then(|| read_synthetic(reader, &source)).transpose()?;
         let mut size = |key, least, drawn| match synthetic {
             Some(_) => reader.count(key, least, drawn).map(Some),
             None => reader.optional_count(key, least),
@@ -179,7 +120,7 @@ impl DataConfig {
     }
 
     pub(super) fn is_named(&self) -> bool {
-        named_sets().any(|name| name == self.source)
+        NAMED_SOURCES.contains(&&*self.source)
     }
 
     /// What repeated rows are taken for. The makers of a named set have vouched for it.
@@ -203,7 +144,7 @@ impl DataConfig {
 }
 
 fn read_source(reader: &mut Reader) -> Result<String> {
-    let names = || named_sets().chain(SYNTHETIC_NAMES);
+    let names = || NAMED_SOURCES.into_iter().chain(SYNTHETIC_SOURCES);
     let name: String = reader.required("data.source", "fashion-mini, another named data set, or a path")?;
     if names().any(|known| known == name) {
         return Ok(name);

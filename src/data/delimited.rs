@@ -10,7 +10,7 @@ use csv::{ErrorKind, ReaderBuilder, StringRecord};
 use super::files::{Bytes, DataFile, MAX_ROW_BYTES};
 use super::number::{Cell, DecimalMark};
 use super::values::MAX_WIDTH;
-use crate::error::{AtPath, Error, Result, bad_input};
+use crate::base::error::{AtPath, Error, Result, bad_input};
 
 /// The layout is judged from this many bytes and rows at the file's start.
 const PREVIEW_BYTES: u64 = 4 << 20;
@@ -220,6 +220,6 @@ impl Table {
 
     /// An error that names the file and the line of `row`.
     pub fn error(&self, row: &StringRecord, problem: impl Display) -> Error {
-        Error::Input(format!("{}, line {}: {problem}", self.path.display(), self.line(row)))
+        Error::Row { path: self.path.clone(), line: self.line(row), problem: problem.to_string() }
     }
 }

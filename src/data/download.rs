@@ -16,7 +16,7 @@ use self::partial::{Failure, Partial};
 use super::catalog::{Download, NamedSet};
 use super::files;
 use super::formats::images;
-use crate::error::{AtPath, Result, bad_input};
+use crate::base::error::{AtPath, Result, bad_input};
 
 /// A mirror that is silent for this long is given up.
 const PATIENCE: Duration = Duration::from_secs(20);

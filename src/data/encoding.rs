@@ -9,7 +9,7 @@ use super::config::{Declared, TableConfig};
 use super::formats::{Header, Rows, Sparse};
 use super::texts::Texts;
 use super::values::Values;
-use crate::error::{Result, bad_input};
+use crate::base::error::{Result, bad_input};
 
 /// A standardised input is clamped to this, so that an outlier that the rows set aside missed cannot wreck training.
 const DEVIATIONS: f64 = 10.0;

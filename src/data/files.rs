@@ -9,7 +9,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 use tempfile::NamedTempFile;
 
-use crate::error::{AtPath, Result, bad_input};
+use crate::base::error::{AtPath, Result, bad_input};
 
 pub type Bytes = Box<dyn Read + Send>;
 

@@ -13,8 +13,8 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::formats::Rows;
 use super::matches::sets_of_equal;
-use crate::error::Result;
-use crate::random::Stream;
+use crate::base::error::Result;
+use crate::base::random::Stream;
 
 /// A table with more cells than this is searched through a sample of its rows.
 const SAMPLE_CELLS: usize = 1 << 20;

@@ -7,7 +7,7 @@ use super::columns::{folded, listed};
 use super::formats::Rows;
 use super::ids::{names_an_index, span};
 use super::source::Source;
-use crate::error::{Result, bad_input};
+use crate::base::error::{Result, bad_input};
 
 /// An ID with fewer values than this may well be a category, so the user is asked.
 const LEAST_GROUPS: usize = 8;

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::columns::{Column, folded};
 use super::formats::Rows;
-use crate::error::Result;
+use crate::base::error::Result;
 
 /// What the writers of tables call a row's own number.
 const INDEX_NAMES: [&str; 8] = ["", "index", "idx", "row", "rownames", "#", "no", "no."];

@@ -10,7 +10,7 @@ use super::fine;
 use super::formats::Rows;
 use super::groups::Identifier;
 use super::values::Values;
-use crate::error::Result;
+use crate::base::error::Result;
 
 /// So many sets of matching rows are no accident, if all have one size or agree in fine columns.
 const MANY_SETS: usize = 12;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use crate::error::Result;
+use crate::base::error::Result;
 
 type Slot<T> = Arc<Mutex<Option<Arc<T>>>>;
 

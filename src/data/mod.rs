@@ -1,11 +1,11 @@
 //! From a source's files to the examples that a run trains and tests on.
 
 mod arrangement;
-pub mod catalog;
+pub(crate) mod catalog;
 mod columns;
 mod config;
 mod delimited;
-pub mod download;
+pub(crate) mod download;
 mod encoding;
 mod examples;
 mod features;
@@ -33,25 +33,24 @@ use std::sync::Arc;
 
 pub(crate) use columns::listed;
 pub use config::DataConfig;
-pub(crate) use config::KEYS;
-pub use delimited::{Layout, Table};
-pub use examples::{Augmentation, Examples, Shape, Task, TrainingSet};
-pub use files::DataFile;
-pub use independence::Independence;
-pub use number::{Cell, DecimalMark};
-pub use pipeline::Inputs;
-pub use preprocessing::Preprocessing;
-pub use synthetic::{Law, Synthetic};
+pub(crate) use delimited::{Layout, Table};
+pub(crate) use examples::Augmentation;
+pub use examples::{Examples, Shape, Task, TrainingSet};
+pub(crate) use files::DataFile;
+pub(crate) use independence::Independence;
+pub(crate) use number::{Cell, DecimalMark};
+pub(crate) use preprocessing::Preprocessing;
+pub(crate) use synthetic::Law;
 
-use crate::config::Reader;
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::settings::Reader;
 use memo::Memo;
 use sample::{RandomCrop, Sample};
 use source::Source;
 
 /// What is known of a run's data before it is prepared.
 #[derive(Clone, Debug, PartialEq)]
-pub struct DataFacts {
+pub(crate) struct DataFacts {
     /// A hash of the source's content, whatever its path or packing.
     pub content: String,
     /// The same for what this run uses of it: the columns that are inputs, and the groups.
@@ -85,7 +84,7 @@ pub struct Dataset {
     /// With the labels as trained. They are in the source's order, which may be sorted: split them only at random.
     pub train: TrainingSet,
     /// Under groups, every row of the training examples' groups.
-    pub groups: Option<WholeGroups>,
+    pub(crate) groups: Option<WholeGroups>,
     /// Follows the training distribution, corruption included.
     pub test: Option<Examples>,
     /// Under label noise, the training and the test labels before it.
@@ -96,7 +95,7 @@ pub struct Dataset {
 }
 
 /// The rows that batches are made of when each training example stands for a group.
-pub struct WholeGroups {
+pub(crate) struct WholeGroups {
     pub rows: TrainingSet,
     /// For each training example, the places of its group's rows.
     pub members: Arc<[Vec<u32>]>,
@@ -115,16 +114,16 @@ pub struct Loader {
 
 impl Loader {
     /// Reads the `[data]` section, and loads and checks the source that it names.
-    pub fn resolve(&self, reader: &mut Reader, seed: u64) -> Result<(DataConfig, DataFacts)> {
+    pub(crate) fn resolve(&self, reader: &mut Reader, seed: u64) -> Result<(DataConfig, Arc<DataFacts>)> {
         let mut config = DataConfig::read(reader, seed)?;
         if config.synthetic.is_none() && self.source(&config)?.rows.test_from.is_none() {
             config.table.test_fraction.get_or_insert_with(|| reader.default("data.test_fraction", 0.2));
         }
         let facts = self.facts.get(format!("{config:?}"), || self.sample(&config)?.facts())?;
-        Ok((config, DataFacts::clone(&facts)))
+        Ok((config, facts))
     }
 
-    /// The examples of a section that [`Self::resolve`] returned.
+    /// The examples of a section of one of a plan's runs.
     pub fn prepare(&self, config: &DataConfig) -> Result<Arc<Dataset>> {
         let sample = self.sample(config)?;
         let pipeline = sample.recipe.build()?;

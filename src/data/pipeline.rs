@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::examples::Shape;
 use super::features::{self, Apply, CROP, FeatureMap};
-use crate::error::{Error, Result, nearest};
-use crate::memory;
-use crate::random::Stream;
+use crate::base::error::{Error, Result, nearest};
+use crate::base::memory;
+use crate::base::random::Stream;
 
 /// How far a random crop moves an image that no `crop28` leaves a margin around.
 const SHIFT: usize = 2;
@@ -103,18 +103,6 @@ pub struct Pipeline {
     maps: Vec<(Apply, usize)>,
 }
 
-/// Faulting in a large set 4 KB at a time takes longer than computing it.
-#[cfg(target_os = "linux")]
-fn ask_for_huge_pages(values: &mut [f32]) {
-    const HUGE_PAGE: usize = 2 << 20;
-    let start = values.as_ptr().align_offset(HUGE_PAGE).min(values.len());
-    let aligned = &mut values[start..];
-    // SAFETY: the range lies within `values`, and this advice changes no content. A refusal is harmless.
-    unsafe {
-        libc::madvise(aligned.as_mut_ptr().cast(), size_of_val(aligned) / HUGE_PAGE * HUGE_PAGE, libc::MADV_HUGEPAGE)
-    };
-}
-
 /// Room for an example between stages.
 pub type Scratch = [Vec<f32>; 2];
 
@@ -138,8 +126,7 @@ impl Pipeline {
             4.0 * (rows.len() * to) as f64,
         )?;
         let mut features = vec![0.0; rows.len() * to];
-        #[cfg(target_os = "linux")]
-        ask_for_huge_pages(&mut features);
+        gengap_kernel::buffer::ask_for_huge_pages(&mut features);
         let pieces = rows.par_chunks(piece).zip(features.par_chunks_mut(piece * to));
         pieces.try_for_each_init(<(Vec<f32>, Scratch)>::default, |(inputs, scratch), (rows, outputs)| {
             inputs.resize(rows.len() * from, 0.0);

@@ -11,7 +11,7 @@ use super::formats::{self, Header, numbered_columns};
 use super::pipeline::Recipe;
 use super::values::Values;
 use super::{DataFile, catalog, download};
-use crate::error::{Result, bad_input};
+use crate::base::error::{Result, bad_input};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Preprocessing {

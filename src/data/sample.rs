@@ -23,9 +23,9 @@ use super::selection::Selection;
 use super::source::Source;
 use super::synthetic::{Draws, Synthetic};
 use super::values::{Values, check_size};
-use crate::error::{Error, Result, bad_input};
-use crate::memory;
-use crate::random::Stream;
+use crate::base::error::{Error, Result, bad_input};
+use crate::base::memory;
+use crate::base::random::Stream;
 
 enum Origin {
     Stored {

@@ -10,8 +10,8 @@ use super::groups::Grouping;
 use super::pipeline::Inputs;
 use super::source::Source;
 use super::values::MAX_ROWS;
-use crate::error::{Result, bad_input};
-use crate::random::Stream;
+use crate::base::error::{Result, bad_input};
+use crate::base::random::Stream;
 
 /// How many examples are set aside to give Gaussian inputs their mean and variance.
 const MOMENT_ROWS: usize = 200;

@@ -13,8 +13,8 @@ use super::ids::Patterns;
 use super::matches::Matches;
 use super::memo::Memo;
 use super::values::Values;
-use crate::error::{Result, bad_input};
-use crate::memory;
+use crate::base::error::{Result, bad_input};
+use crate::base::memory;
 
 pub const MAX_CLASSES: usize = 10_000;
 

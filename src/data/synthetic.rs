@@ -8,7 +8,7 @@ use serde::Serialize;
 use statrs::function::erf::erfc;
 
 use super::examples::{Shape, Task};
-use crate::random::{Rng, Stream};
+use crate::base::random::{Rng, Stream};
 
 /// Inputs are standard normal, about the class's mean where it has one.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]

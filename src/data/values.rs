@@ -6,8 +6,8 @@ use std::sync::Mutex;
 use tempfile::SpooledTempFile;
 
 use super::memo::lock;
-use crate::error::{AtPath, Result, bad_input};
-use crate::memory;
+use crate::base::error::{AtPath, Result, bad_input};
+use crate::base::memory;
 
 pub const MAX_ROWS: usize = 1_000_000_000;
 pub const MAX_WIDTH: usize = 2_000_000;

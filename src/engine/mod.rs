@@ -17,10 +17,10 @@ pub(crate) use cuda::check_gpu;
 pub(crate) use native::activate;
 pub use step::*;
 
-use crate::config::EngineConfig;
+use crate::base::error::Result;
 use crate::data::TrainingSet;
-use crate::error::Result;
 use crate::model::Model;
+use crate::settings::Reader;
 
 pub trait Engine: Send {
     /// Takes the steps of `block`, and appends what it measured to `measured`.
@@ -50,19 +50,33 @@ pub enum Device {
     Cuda,
 }
 
+/// The `[engine]` section.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct EngineConfig {
+    pub kind: EngineKind,
+    pub device: Device,
+}
+
+impl EngineConfig {
+    pub fn read(reader: &mut Reader, custom: bool) -> Result<Self> {
+        let kind = reader.or("engine.kind", EngineKind::Auto)?;
+        let device = reader.or("engine.device", Device::Cpu)?;
+        let kind = match kind {
+            EngineKind::Native if custom => return Err(reader.error("engine.kind", "only candle runs a custom model")),
+            EngineKind::Auto if custom => EngineKind::Candle,
+            EngineKind::Auto => EngineKind::Native,
+            _ => kind,
+        };
+        Ok(Self { kind, device })
+    }
+}
+
 /// What an engine is built from.
 pub struct Setup {
     pub model: Model,
     pub rule: Rule,
     pub data: TrainingSet,
     pub state: State,
-}
-
-impl Rule {
-    /// Whether an engine reports per-example gradient norms for `model`. Batch norm leaves none.
-    pub fn reports_example_norms(&self, model: &Model) -> bool {
-        model.is_dense() || model.statistics.is_empty() && (self.example_norms || self.clip.is_some())
-    }
 }
 
 /// The engine that `config` asks for. It works on the threads of the rayon pool that it is called from.
@@ -84,10 +98,10 @@ mod cuda {
         the source folder; docs/gpu.md has the details";
 
     pub fn check_gpu() -> Result<()> {
-        Err(crate::Error::Input(MISSING.into()))
+        Err(crate::base::error::Error::Input(MISSING.into()))
     }
 
     pub fn create(_: EngineKind, _: Setup) -> Result<Box<dyn Engine>> {
-        Err(crate::Error::Input(MISSING.into()))
+        Err(crate::base::error::Error::Input(MISSING.into()))
     }
 }

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
+pub use gengap_bounds::CertificateSums;
 use rand::Rng as _;
 
-use crate::random::Stream;
+use crate::base::random::Stream;
 
 /// The parts of the update that are the same at every step.
 ///
@@ -53,6 +54,11 @@ impl Rule {
             noise: Stream::new(seed, "noise"),
             augmentation: Stream::new(seed, "augmentation"),
         }
+    }
+
+    /// Whether per-example gradient norms are worth their cost.
+    pub fn needs_example_norms(&self) -> bool {
+        self.example_norms || self.clip.is_some()
     }
 
     /// The random choice that augments training example `row` at `step`.
@@ -146,15 +152,6 @@ pub struct StepSums {
 pub struct ExampleNorms {
     pub mean_squared: f64,
     pub max_squared: f64,
-}
-
-/// Taken after `r` has been updated.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct CertificateSums {
-    /// `‖r‖²`
-    pub squared: f64,
-    /// `⟨r, ξ⟩`
-    pub along_noise: f64,
 }
 
 /// All that an engine carries from one step to the next.

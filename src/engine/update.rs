@@ -4,12 +4,12 @@ use std::cell::RefCell;
 use std::ops::Range;
 
 use super::{CertificateSums, Measured, Rule, State, Step, StepSums};
-use crate::kernel::bands::Bands;
-use crate::kernel::buffer::Buffer;
-use crate::kernel::matrix::MatrixMut;
-use crate::kernel::noise::Normals;
-use crate::kernel::simd::*;
 use crate::model::{Model, Role};
+use gengap_kernel::bands::Bands;
+use gengap_kernel::buffer::Buffer;
+use gengap_kernel::matrix::MatrixMut;
+use gengap_kernel::noise::Normals;
+use gengap_kernel::simd::*;
 
 /// About how many weights make a tile. Its gradient should still be in the second-level cache when it is applied.
 const TILE: usize = 1 << 16;

@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use crate::kernel::matrix::{Matrix, MatrixMut, Write, multiply};
-use crate::kernel::pieces::piece;
-use crate::kernel::simd::*;
+use gengap_kernel::matrix::{Matrix, MatrixMut, Write, multiply};
+use gengap_kernel::pieces::piece;
+use gengap_kernel::simd::*;
 
 /// The side of a square of the matrix that fits in the second-level cache.
 pub const TILE: usize = 256;

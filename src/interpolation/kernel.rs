@@ -7,16 +7,17 @@ use rand::seq::SliceRandom;
 use rand_distr::{Distribution, StandardNormal};
 use rayon::prelude::*;
 
+use super::LOSS;
 use super::conjugate_gradient::{Solver, Vector, dot};
 use super::gram::{Gram, Points, TILE};
 use super::preconditioner::Preconditioner;
 use super::{Progress, Solved};
+use crate::base::error::{Error, Result};
+use crate::base::random::Stream;
+use crate::data::{DataFacts, Task};
 use crate::data::{Dataset, Examples};
-use crate::error::{Error, Result};
-use crate::kernel::matrix::{Matrix, MatrixMut, Write, multiply};
-use crate::plan::Run;
-use crate::random::Stream;
 use crate::train::Marks;
+use gengap_kernel::matrix::{Matrix, MatrixMut, Write, multiply};
 
 /// The solver stops at this norm of the residual, relative to the targets'.
 const TOLERANCE: f64 = 1e-4;
@@ -36,9 +37,10 @@ fn usual_steps(size: usize) -> usize {
     30 + size / 200
 }
 
-pub fn solve(gamma: f32, run: &Run, data: &Dataset, progress: Progress) -> Result<Option<Solved>> {
-    let (train, model, outputs) = (&data.train.examples, &run.model, run.model.outputs());
-    let mut rng = Stream::new(run.config.seed, "kernel").rng();
+pub fn solve(gamma: f32, seed: u64, task: Task, data: &Dataset, progress: Progress) -> Result<Option<Solved>> {
+    let train = &data.train.examples;
+    let outputs = LOSS.outputs(task);
+    let mut rng = Stream::new(seed, "kernel").rng();
     let mut groups = equal_inputs(train);
     // The preconditioner works best with the points in no order.
     groups.shuffle(&mut rng);
@@ -52,7 +54,7 @@ pub fn solve(gamma: f32, run: &Run, data: &Dataset, progress: Progress) -> Resul
 
     // Equal inputs with different labels get the mean of them, as the pseudo-inverse would give.
     let target = |output: usize, rows: &Vec<usize>| {
-        let coded = rows.iter().map(|&row| model.loss.coded_target(model.task, outputs, output, train.targets[row]));
+        let coded = rows.iter().map(|&row| LOSS.coded_target(task, outputs, output, train.targets[row]));
         coded.map(f64::from).sum::<f64>() / rows.len() as f64
     };
     let targets: Vec<Vector> =
@@ -104,7 +106,7 @@ pub fn solve(gamma: f32, run: &Run, data: &Dataset, progress: Progress) -> Resul
     };
     let on_test = data.test.as_ref().map(predict).unwrap_or_default();
     let score = |outputs: &[f32], targets: &[f32]| {
-        let mut marks = Marks::new(model, targets);
+        let mut marks = Marks::new(LOSS, task, targets);
         marks.add(outputs);
         marks.score()
     };
@@ -164,16 +166,16 @@ fn predict(inputs: &Points, centres: &Points, coefficients: Matrix) -> Vec<f32> 
 }
 
 /// From the time that a few tiles of made-up points take.
-pub fn estimate_seconds(run: &Run) -> f64 {
+pub fn estimate_seconds(facts: &DataFacts) -> f64 {
     const SIDE: usize = 4;
-    let origin = vec![0.0; run.data.shape.len()];
+    let origin = vec![0.0; facts.shape.len()];
     let points = Points::new(std::iter::repeat_n(&origin[..], SIDE * TILE), &origin, 1.0);
-    let (block, started) = (vec![1.0; points.count() * run.model.outputs().max(LEAST_WIDTH)], Instant::now());
+    let (block, started) = (vec![1.0; points.count() * LOSS.outputs(facts.task).max(LEAST_WIDTH)], Instant::now());
     let gram = Gram::new(&points, |_| true);
     let filling = started.elapsed().as_secs_f64();
     std::hint::black_box(gram.map(|gram| gram.times(&block)));
     let multiplying = started.elapsed().as_secs_f64() - filling;
-    let (n, tested) = (run.data.train_size as f64, run.data.test_size as f64);
+    let (n, tested) = (facts.train_size as f64, facts.test_size as f64);
     let timed = (SIDE * (SIDE + 1) / 2 * TILE * TILE) as f64;
-    (filling * n * (n / 2.0 + tested) + multiplying * usual_steps(run.data.train_size) as f64 * n * n / 2.0) / timed
+    (filling * n * (n / 2.0 + tested) + multiplying * usual_steps(facts.train_size) as f64 * n * n / 2.0) / timed
 }

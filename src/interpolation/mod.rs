@@ -8,17 +8,15 @@ mod two_layer;
 
 use serde::{Deserialize, Serialize};
 
-pub use two_layer::TwoLayerNet;
+use gengap_bounds::Score;
 
-use crate::bounds::{self, BoundResult, History, Observed, Score};
-use crate::config::keys::{self, Key, Only, always, only};
-use crate::config::{Allowed, Reader};
+use crate::base::error::Result;
 use crate::data::{DataFacts, Dataset};
-use crate::error::Result;
-use crate::plan::Run;
+use crate::model::Loss;
+use crate::settings::{Allowed, Reader, keys};
 
-const KERNEL: Only = Only { runs: "kernel interpolation", test: |run| run.text("interpolate.kind") == Some("kernel") };
-pub(crate) const KEYS: &[Key] = &[always("interpolate.kind"), only("interpolate.gamma", KERNEL)];
+/// How an interpolant's targets are coded, and its outputs scored.
+pub const LOSS: Loss = Loss::Squared;
 
 /// Half of the kernel's matrix is kept in memory, which for this many examples takes 14.5 GB.
 const MOST_EXAMPLES: usize = 85_000;
@@ -60,8 +58,10 @@ impl Interpolation {
             !["model", "optimizer", "bounds", "twin", "log", "engine"].contains(&section) && key != "data.random_crop"
                 || ["bounds.delta", "bounds.trials"].contains(&key)
         };
-        let is_set = |key: &str| reader.given(key).is_some_and(|setting| setting.value.as_bool() != Some(false));
-        if let Some(key) = keys::all().find(|key| !used(key.name) && is_set(key.name)) {
+        let is_off =
+            |value: &toml::Value| value.as_bool() == Some(false) || value.as_array().is_some_and(Vec::is_empty);
+        let is_set = |key: &str| reader.given(key).is_some_and(|setting| !is_off(&setting.value));
+        if let Some(key) = keys::ALL.iter().find(|key| !used(key.name) && is_set(key.name)) {
             return Err(
                 reader.error(key.name, "a run with interpolate.kind is solved, not trained, and has no use for it")
             );
@@ -79,27 +79,27 @@ impl Interpolation {
         }))
     }
 
-    pub fn parameter_count(self, run: &Run) -> usize {
+    pub fn parameter_count(self, facts: &DataFacts) -> usize {
         match self {
-            Self::Kernel { .. } => run.data.train_size * run.model.outputs(),
-            Self::TwoLayer => 2 * run.data.train_size + run.data.shape.len(),
+            Self::Kernel { .. } => facts.train_size * LOSS.outputs(facts.task),
+            Self::TwoLayer => 2 * facts.train_size + facts.shape.len(),
         }
     }
 
     /// Roughly the seconds that solving takes here.
-    pub(crate) fn estimate_seconds(self, run: &Run) -> f64 {
-        let (n, evaluated) = (run.data.train_size as f64, run.data.test_size as f64);
+    pub(crate) fn estimate_seconds(self, facts: &DataFacts) -> f64 {
+        let (n, evaluated) = (facts.train_size as f64, facts.test_size as f64);
         match self {
-            Self::Kernel { .. } => kernel::estimate_seconds(run),
-            Self::TwoLayer => 1e-9 * (n + evaluated) * (n + run.data.shape.len() as f64),
+            Self::Kernel { .. } => kernel::estimate_seconds(facts),
+            Self::TwoLayer => 1e-9 * (n + evaluated) * (n + facts.shape.len() as f64),
         }
     }
 
     /// `None` if `progress` asked it to stop.
-    pub fn solve(self, run: &Run, data: &Dataset, progress: Progress) -> Result<Option<Solved>> {
+    pub fn solve(self, seed: u64, facts: &DataFacts, data: &Dataset, progress: Progress) -> Result<Option<Solved>> {
         match self {
-            Self::Kernel { gamma } => kernel::solve(gamma as f32, run, data, progress),
-            Self::TwoLayer => Ok(Some(two_layer::solve(run, data))),
+            Self::Kernel { gamma } => kernel::solve(gamma as f32, seed, facts.task, data, progress),
+            Self::TwoLayer => Ok(Some(two_layer::solve(seed, facts.task, data))),
         }
     }
 }
@@ -110,18 +110,4 @@ impl Solved {
         let test = data.test.as_ref().map(|test| score(&test.targets));
         Self { steps, train, test, test_clean: data.clean_test_targets.as_deref().map(score) }
     }
-}
-
-pub(crate) fn evaluate_bounds(run: &Run, train: Score, test: Option<Score>) -> Vec<BoundResult> {
-    only_holdout(bounds::evaluate(
-        &run.training(),
-        &History::default(),
-        &Observed { train, test, ..Observed::default() },
-    ))
-}
-
-/// The other bounds were worked out for the run's idle stand-in of a model, and say nothing of the interpolant.
-pub(crate) fn only_holdout(mut results: Vec<BoundResult>) -> Vec<BoundResult> {
-    results.retain(|result| result.id == "holdout");
-    results
 }

@@ -4,10 +4,9 @@ use rand_distr::{Distribution, StandardNormal};
 use rayon::prelude::*;
 
 use super::Solved;
-use crate::bounds::Score;
+use crate::base::random::Stream;
 use crate::data::{Dataset, Examples, Task};
-use crate::plan::Run;
-use crate::random::Stream;
+use gengap_bounds::Score;
 
 /// `x ↦ Σⱼ weights[j] · max(⟨direction, x⟩ - offsets[j], 0)`. It is in f64, since close points need steep slopes.
 #[derive(Clone, Debug, PartialEq)]
@@ -48,9 +47,9 @@ impl TwoLayerNet {
 }
 
 /// The net's one output is the class's number, and names the nearest class.
-pub fn solve(run: &Run, data: &Dataset) -> Solved {
+pub fn solve(seed: u64, task: Task, data: &Dataset) -> Solved {
     // A random direction tells distinct points apart with probability 1.
-    let direction = StandardNormal.sample_iter(Stream::new(run.config.seed, "direction").rng());
+    let direction = StandardNormal.sample_iter(Stream::new(seed, "direction").rng());
     let train = &data.train.examples;
     let net = TwoLayerNet::fit(train, direction.take(train.shape.len()).collect());
     let outputs = |examples: &Examples| -> Vec<f64> {
@@ -61,7 +60,7 @@ pub fn solve(run: &Run, data: &Dataset) -> Solved {
             outputs.iter().zip(targets).map(|(&output, &target)| each(output, target.into())).sum::<f64>()
                 / targets.len() as f64
         };
-        let error = match run.data.task {
+        let error = match task {
             Task::Classify { classes } => {
                 Some(mean(&|output, target| f64::from(output.round().clamp(0.0, classes as f64 - 1.0) != target)))
             }

@@ -3,10 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::builder::{Builder, Padding};
-use super::{Activation, Model};
-use crate::config::ModelConfig;
+use super::{Activation, Model, ModelConfig};
+use crate::base::error::{Result, bad_input};
 use crate::data::{Shape, Task};
-use crate::error::{Result, bad_input};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

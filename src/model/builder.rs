@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::{Activation, Affine, Layer, Model, Operation, Parameter, Role, Window};
+use crate::base::error::{Result, bad_input};
 use crate::data::Shape;
-use crate::error::{Result, bad_input};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Padding {

@@ -12,9 +12,9 @@ use rand::RngExt;
 use rand_distr::StandardNormal;
 
 use super::{Loss, Model, Role};
+use crate::base::error::{Error, Result, bad_input};
+use crate::base::random::Rng;
 use crate::data::{Shape, Task};
-use crate::error::{Error, Result, bad_input};
-use crate::random::Rng;
 
 type Build = dyn Fn(VarBuilder, Shape, usize) -> candle_core::Result<Box<dyn Module>> + Send + Sync;
 

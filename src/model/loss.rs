@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::data::Task;
-use crate::kernel::simd::{Simd, exp, largest, sum, vectorized, zip};
+use gengap_kernel::simd::{Simd, exp, largest, sum, vectorized, zip};
 
 /// Smaller slopes are dropped: they move no f32 weight, and their squares would be denormal, which is slow.
 const NEGLIGIBLE_SLOPE: f32 = 1e-12;

@@ -2,6 +2,7 @@
 
 mod architecture;
 mod builder;
+mod config;
 mod custom;
 mod layer;
 mod loss;
@@ -11,13 +12,15 @@ use std::ops::Range;
 use rand_distr::{Distribution, StandardNormal};
 
 pub use architecture::ModelKind;
+#[cfg(test)]
 pub use builder::{Builder, Padding};
+pub use config::ModelConfig;
 pub use custom::{Custom, CustomModule};
 pub use layer::*;
 pub use loss::{Loss, predicted_class};
 
+use crate::base::random::Stream;
 use crate::data::{Shape, Task};
-use crate::random::Stream;
 
 /// Models with more weights are refused before anything is allocated.
 pub const MAX_PARAMETERS: usize = 500_000_000;
@@ -85,6 +88,12 @@ impl Model {
     /// Whether it is a linear model or an MLP. A custom model is not, since its layers are unknown.
     pub fn is_dense(&self) -> bool {
         matches!(self.trunk_and_head(), ([], [_, ..]))
+    }
+
+    /// Whether an engine measures each example's gradient norm. That is free in dense layers, and is
+    /// otherwise done if it is `needed`. Batch norm leaves no such gradient.
+    pub fn has_example_norms(&self, needed: bool) -> bool {
+        self.is_dense() || (needed && self.statistics.is_empty())
     }
 
     /// Multiplications in one example's forward pass.

@@ -7,8 +7,8 @@ use super::curves::{Curves, Row};
 use super::plotting::{Along, heights, in_row, line_form, point, some_of_favouring, stem, value_axis, without_dust};
 use super::study::{NamedSetting, Slice, Study};
 use crate::analysis::{Mean, Pooled, Quantity, Range, subject};
-use crate::bounds::{self, BoundResult, Classifier, Controls, Form, Holds, Standing};
 use crate::figure::{self, Axis, Dash, Ink, Panel, Point, Series};
+use gengap_bounds::{self as bounds, BoundResult, Classifier, Controls, Form, Holds, Standing};
 
 const TRIVIAL: &str = "no better than the commonest class";
 /// Up to this many settings, each gets a panel that lists its bounds.

@@ -8,10 +8,10 @@ use super::Exhibit;
 use super::plotting::{MOST_LINES, heights, nth, point, some_of, value_axis};
 use super::study::{NamedSetting, Study};
 use crate::analysis::{Mean, Range};
-use crate::bounds::BoundResult;
 use crate::figure::{Axis, Dash, Form, Panel, Point, Series};
 use crate::store::RunFolder;
-use crate::summary::Summary;
+use crate::store::Summary;
+use gengap_bounds::BoundResult;
 
 const MOST_POINTS: usize = 400;
 

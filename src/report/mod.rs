@@ -24,10 +24,10 @@ use serde::{Serialize, Serializer};
 
 use self::places::Places;
 use self::study::Study;
-use crate::error::{AtPath, Result, bad_input};
+use crate::base::error::{AtPath, Result, bad_input};
 use crate::figure::{Figure, Panel};
+use crate::store::Summary;
 use crate::store::{Durability, RunFolder, absent_runs, is_our_figure, stream_atomically, write_atomically};
-use crate::summary::Summary;
 
 const TABLES: [&str; 2] = ["results.csv", "bounds.csv"];
 
@@ -54,11 +54,6 @@ fn path_as_text<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::E
 
 fn paths_as_text<S: Serializer>(paths: &[PathBuf], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_seq(paths.iter().map(|path| path.to_string_lossy()))
-}
-
-/// A spreadsheet takes text that starts like a formula for one, unless an apostrophe comes first.
-pub fn as_spreadsheet_text(text: &str) -> String {
-    if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text.to_owned() }
 }
 
 /// A figure with what the page says of it.

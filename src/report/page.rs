@@ -8,7 +8,7 @@ use serde_json::json;
 use super::Exhibit;
 use super::study::{Study, distinct, text};
 use super::tables;
-use crate::summary::Status;
+use crate::store::Status;
 
 const MOST_LINES: usize = 50;
 

@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use crate::store::Summary;
 use crate::store::{end_of, is_our_figure, place_for, start_of};
-use crate::summary::Summary;
 
 pub struct Places<'a> {
     folder: &'a Path,

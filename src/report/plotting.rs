@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::study::{NamedSetting, Slice, compare, distinct};
 use crate::analysis::Mean;
+use crate::base::names;
 use crate::figure::{Axis, Dash, Form, Panel, Point, Series};
-use crate::names;
 
 /// Six colours, each solid and dotted.
 pub const MOST_LINES: usize = 12;

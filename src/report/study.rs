@@ -9,8 +9,8 @@ use std::path::Path;
 use serde_json::{Map, Value};
 
 use crate::analysis::{Pooled, Repeats};
-use crate::names;
-use crate::summary::{Status, Summary};
+use crate::base::names;
+use crate::store::{Status, Summary};
 
 pub struct Study<'a> {
     pub folder: &'a Path,

@@ -6,9 +6,9 @@ use super::plotting::some_of;
 use super::ranking::kendall_tau;
 use super::study::{NamedSetting, Study, distinct};
 use crate::analysis::{BoundColumn, Mean, Pooled, Range, Repeats, Table, bound_notes, result_columns, subject};
-use crate::bounds::{self, Classifier, Controls, Form, Standing};
-use crate::names::{limit, number};
-use crate::summary::Summary;
+use crate::base::names::{limit, number};
+use crate::store::Summary;
+use gengap_bounds::{self as bounds, Classifier, Controls, Form, Standing};
 
 const MOST_ROWS: usize = 500;
 /// With more settings than this, each bound gets one row for all of them.

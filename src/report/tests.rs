@@ -7,8 +7,8 @@ use serde_json::json;
 use super::study::Study;
 use super::{bound_figures, page, result_figures, tidy};
 use crate::analysis::repeats_with;
-use crate::bounds::Standing::{self, Certified, Refuted};
-use crate::summary::Summary;
+use crate::store::Summary;
+use gengap_bounds::Standing::{self, Certified, Refuted};
 
 /// A sweep of `key` over 1, 2, …, with one run at each value. See [`repeats_with`].
 fn sweep(key: &str, id: &str, each: &[(Standing, f64, f64)]) -> Vec<Summary> {

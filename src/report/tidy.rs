@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::study::{NamedSetting, Study, distinct, flattened, seed};
 use crate::analysis::{CSV_COLUMNS, Cell, Pooled, Table, csv_rows};
-use crate::summary::Summary;
+use crate::store::Summary;
 
 /// A title, and what a run has under it.
 type Column = (&'static str, fn(&Summary) -> Cell);

@@ -7,16 +7,17 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::checksum::{self, Checksum, Checksums};
-use super::folder::{CHECKPOINT, CONFIG, RECORD, SUMMARY, TRAINING, WEIGHTS};
+use super::folder::{CHECKPOINT, CONFIG, MEASUREMENTS, RECORD, START, SUMMARY, TRAINING, WEIGHTS};
 use super::output::is_unfinished;
 use super::{Durability, Record, RunFolder, tensors, write_atomically};
-use crate::bounds::Training;
+use crate::base::error::{AtPath, Result};
 use crate::engine::State;
-use crate::error::{AtPath, Result};
+use crate::measure::Cache;
 use crate::model::Model;
 use crate::plan::Run;
-use crate::summary::Summary;
+use crate::store::Summary;
 use crate::train::Snapshot;
+use gengap_bounds::Training;
 
 /// A run's folder, locked against other processes until this is dropped. The lock dies with its
 /// process.
@@ -45,12 +46,17 @@ impl Claim {
             locked => locked.at(&path)?,
         }
         let claim = Self { folder: folder.clone(), _lock: lock };
-        claim.remove_files(is_unfinished)?;
+        for entry in fs::read_dir(folder.path()).at(folder.path())?.flatten() {
+            if is_unfinished(&entry.file_name().to_string_lossy()) {
+                fs::remove_file(entry.path()).at(&entry.path())?;
+            }
+        }
         Ok(Some(claim))
     }
 
     /// Stores the fields of `value` with a checksum, for [`RunFolder::read_json`] to read back.
-    pub fn write_json(&self, name: &str, value: impl Serialize, durability: Durability) -> Result<()> {
+    /// Returns the checksum of the whole file.
+    fn write_json(&self, name: &str, value: impl Serialize, durability: Durability) -> Result<String> {
         let json = serde_json::to_vec_pretty(&checksum::with_blank(value));
         self.write_sealed(name, json, durability)
     }
@@ -63,7 +69,7 @@ impl Claim {
             summary: &'a Summary,
             files: &'a Checksums,
         }
-        self.write_json(SUMMARY, Stored { summary, files }, durability)
+        self.write_json(SUMMARY, Stored { summary, files }, durability).map(drop)
     }
 
     /// Returns the checksum of `config.toml`, for the summary to list.
@@ -81,6 +87,23 @@ impl Claim {
         Ok([(CONFIG.to_owned(), Checksum::of(config).text())].into())
     }
 
+    /// Returns the file's checksum, for the summary to list. With no measurement there is no file.
+    pub fn write_measurements(&self, cache: &Cache, durability: Durability) -> Result<Checksums> {
+        if cache.measurements.is_empty() {
+            return self.remove_file(MEASUREMENTS).map(|()| Checksums::new());
+        }
+        Ok([(MEASUREMENTS.to_owned(), self.write_json(MEASUREMENTS, cache, durability)?)].into())
+    }
+
+    /// Copies what training left in `other`, whose `record` it is.
+    pub fn copy_training(&self, other: &RunFolder, record: &Record) -> Result<()> {
+        for name in record.files.keys() {
+            let path = self.path().join(name);
+            fs::copy(other.path().join(name), &path).at(&path)?;
+        }
+        self.write_record(record)
+    }
+
     pub fn write_checkpoint(&self, record: &Record, snapshot: &Snapshot) -> Result<()> {
         let path = self.path().join(CHECKPOINT);
         let mut bytes = tensors::encode_checkpoint(record, snapshot).at(&path)?;
@@ -90,14 +113,23 @@ impl Claim {
 
     /// Writes the final weights, and lists them in `record`.
     pub fn write_weights(&self, record: &mut Record, model: &Model, state: &State) -> Result<()> {
-        let path = self.path().join(WEIGHTS);
+        self.write_tensors(WEIGHTS, record, model, state)
+    }
+
+    /// Writes the learnt weights that a model without batch norm started from.
+    pub fn write_start(&self, record: &mut Record, model: &Model, weights: &[f32]) -> Result<()> {
+        self.write_tensors(START, record, model, &State { weights: weights.to_vec(), ..State::default() })
+    }
+
+    fn write_tensors(&self, name: &str, record: &mut Record, model: &Model, state: &State) -> Result<()> {
+        let path = self.path().join(name);
         let bytes = tensors::encode_weights(model, state, record.steps).at(&path)?;
         let checksum = Checksum::of(&bytes).text();
         // Other weights may be the user's, or those that another machine arrived at.
-        if self.has(WEIGHTS) && self.check_file(WEIGHTS, &checksum, u64::MAX).is_err() {
-            self.set_aside(WEIGHTS)?;
+        if self.has(name) && self.check_file(name, &checksum, u64::MAX).is_err() {
+            self.set_aside(name)?;
         }
-        record.files.insert(WEIGHTS.to_owned(), checksum);
+        record.files.insert(name.to_owned(), checksum);
         write_atomically(&path, &bytes, Durability::after_training(record.train_seconds))
     }
 
@@ -105,11 +137,16 @@ impl Claim {
     /// and the weights.
     pub fn write_record(&self, record: &Record) -> Result<()> {
         let json = serde_json::to_vec(&checksum::with_blank(record));
-        self.write_sealed(RECORD, json, Durability::after_training(record.train_seconds))
+        self.write_sealed(RECORD, json, Durability::after_training(record.train_seconds)).map(drop)
     }
 
     pub fn remove_checkpoint(&self) -> Result<()> {
-        self.remove_files(|name| name == CHECKPOINT)
+        self.remove_file(CHECKPOINT)
+    }
+
+    fn remove_file(&self, name: &str) -> Result<()> {
+        let path = self.path().join(name);
+        if self.has(name) { fs::remove_file(&path).at(&path) } else { Ok(()) }
     }
 
     /// Moves a file out of the way of the one that will replace it, and returns its new path.
@@ -125,20 +162,12 @@ impl Claim {
         Ok(aside)
     }
 
-    fn remove_files(&self, unwanted: impl Fn(&str) -> bool) -> Result<()> {
-        for entry in fs::read_dir(self.path()).at(self.path())?.flatten() {
-            if unwanted(&entry.file_name().to_string_lossy()) {
-                fs::remove_file(entry.path()).at(&entry.path())?;
-            }
-        }
-        Ok(())
-    }
-
-    fn write_sealed(&self, name: &str, json: serde_json::Result<Vec<u8>>, durability: Durability) -> Result<()> {
+    fn write_sealed(&self, name: &str, json: serde_json::Result<Vec<u8>>, durability: Durability) -> Result<String> {
         let path = self.path().join(name);
         let mut bytes = json.at(&path)?;
         bytes.push(b'\n');
         checksum::seal(&mut bytes);
-        write_atomically(&path, &bytes, durability)
+        write_atomically(&path, &bytes, durability)?;
+        Ok(Checksum::of(&bytes).text())
     }
 }

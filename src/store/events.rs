@@ -17,7 +17,7 @@ use tensorboard_rs::record_writer::RecordWriter;
 
 use super::times::{Times, now};
 use super::{Claim, Durability, Output};
-use crate::error::{AtPath, Result};
+use crate::base::error::{AtPath, Result};
 use crate::train::Histogram;
 
 const PREFIX: &str = "events.out.tfevents.";

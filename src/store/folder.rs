@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read};
+use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
@@ -10,14 +10,14 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::checksum::{self, Checksum, Checksums};
 use super::place::start_of;
-use super::{Record, search, steps, tensors};
-use crate::bounds::Training;
+use super::{Record, format1, search, steps, tensors};
+use crate::base::error::{AtPath, Error, Result, bad_input};
 use crate::engine::State;
-use crate::error::{AtPath, Error, Result, bad_input};
+use crate::measure::Cache;
 use crate::model::Model;
-use crate::plan::Run;
-use crate::summary::{FORMAT, Status, Summary};
+use crate::store::{FORMAT, Status, Summary};
 use crate::train::Snapshot;
+use gengap_bounds::Training;
 
 pub(super) const SUMMARY: &str = "summary.json";
 pub(super) const CONFIG: &str = "config.toml";
@@ -26,6 +26,8 @@ pub(super) const TRAINING: &str = "training.json";
 pub(super) const STEPS: &str = "steps.bin";
 pub(super) const TRACE: &str = "trace.csv";
 pub(super) const WEIGHTS: &str = "weights.safetensors";
+pub(super) const START: &str = "start.safetensors";
+pub(super) const MEASUREMENTS: &str = "measurements.json";
 pub(super) const CHECKPOINT: &str = "checkpoint.safetensors";
 
 const CHANGED: &str = "its checksum does not match";
@@ -104,7 +106,15 @@ impl RunFolder {
         if !self.holds_run() {
             return Ok(None);
         }
-        self.require_json(TRAINING).map(Some)
+        let stored: serde_json::Value = self.require_json(TRAINING)?;
+        let is_current = stored.get("ingredients").is_some();
+        let training = if is_current { serde_json::from_value(stored) } else { format1::training(stored) };
+        training.map(Some).map_err(|problem| self.damaged(TRAINING, problem))
+    }
+
+    /// What was worked out from the final weights.
+    pub fn measurements(&self) -> Result<Cache> {
+        self.read_json(MEASUREMENTS)?.map_or_else(|| format1::measurements(self), Ok)
     }
 
     /// What was measured, once a run that takes steps has finished or diverged.
@@ -122,11 +132,23 @@ impl RunFolder {
 
     /// The final weights of the run that `record` is of.
     pub fn weights(&self, record: &Record, model: &Model) -> Result<State> {
-        let bytes = self.read(WEIGHTS)?.ok_or_else(|| self.missing(WEIGHTS))?;
-        if record.files.get(WEIGHTS).is_some_and(|listed| *listed != Checksum::of(&bytes).text()) {
-            return Err(self.damaged(WEIGHTS, CHANGED));
+        self.tensors(WEIGHTS, record, model)
+    }
+
+    /// The weights that it started from, if they were learnt and kept.
+    pub fn start(&self, record: &Record, model: &Model) -> Result<Option<Vec<f32>>> {
+        if !record.files.contains_key(START) {
+            return Ok(None);
         }
-        tensors::decode_weights(&bytes, model).map_err(|problem| self.damaged(WEIGHTS, problem))
+        Ok(Some(self.tensors(START, record, model)?.weights))
+    }
+
+    fn tensors(&self, name: &str, record: &Record, model: &Model) -> Result<State> {
+        let bytes = self.read(name)?.ok_or_else(|| self.missing(name))?;
+        if record.files.get(name).is_some_and(|listed| *listed != Checksum::of(&bytes).text()) {
+            return Err(self.damaged(name, CHANGED));
+        }
+        tensors::decode_weights(&bytes, model).map_err(|problem| self.damaged(name, problem))
     }
 
     /// What was measured up to the last checkpoint, and the state to go on from.
@@ -191,12 +213,12 @@ impl RunFolder {
         self.identity_in(TRAINING).or_else(|| self.identity_in(SUMMARY))
     }
 
-    fn identity_in(&self, name: &str) -> Option<String> {
+    pub(super) fn identity_in(&self, name: &str) -> Option<String> {
         self.read_json(name).ok()?.map(|found: Identity| found.identity)
     }
 
-    /// Whether the folder is `run`'s own, or holds nothing.
-    pub(super) fn is_free_for(&self, run: &Run) -> bool {
+    /// Whether the folder holds nothing, or a run with one of these `identities`.
+    pub(super) fn is_free_for(&self, identities: &[String]) -> bool {
         let visible = |entry: fs::DirEntry| !entry.file_name().as_encoded_bytes().starts_with(b".");
         // The summary is the first visible file, so listing before reading it leaves no moment
         // with neither true.
@@ -204,7 +226,7 @@ impl RunFolder {
             Ok(entries) => !entries.flatten().any(visible),
             Err(_) => fs::symlink_metadata(&self.path).is_err(),
         };
-        empty || self.identity().is_some_and(|identity| identity == run.identity)
+        empty || self.identity().is_some_and(|identity| identities.contains(&identity))
     }
 
     /// Checks the `files` that were listed after so many `steps`. Later steps may follow those.
@@ -251,17 +273,10 @@ impl RunFolder {
     }
 
     pub(super) fn missing(&self, name: &str) -> Error {
-        self.unusable(name, "it is missing")
+        Error::Damaged { path: self.path.join(name), problem: "it is missing".into() }
     }
 
     pub(super) fn damaged(&self, name: &str, problem: impl Display) -> Error {
-        self.unusable(name, &format!("it is damaged ({problem})"))
-    }
-
-    /// Its kind, `InvalidData`, tells it from a disk that fails, which no training would mend.
-    fn unusable(&self, name: &str, problem: &str) -> Error {
-        let message = format!("{problem}; `gengap run` makes it again");
-        let source = io::Error::new(ErrorKind::InvalidData, message);
-        Error::Io { path: self.path.join(name), source }
+        Error::Damaged { path: self.path.join(name), problem: format!("it is damaged ({problem})") }
     }
 }

@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use super::checksum::Checksum;
-use crate::error::{AtPath, Result};
+use crate::base::error::{AtPath, Result};
 
 /// Starts the name of a file that is being written. Random letters end it.
 const UNFINISHED: &str = ".unfinished-";
@@ -56,12 +56,12 @@ pub(super) fn is_unfinished(name: &str) -> bool {
 }
 
 /// A buffered file that keeps its checksum, and names itself in its errors.
-pub(super) struct Output {
+pub struct Output {
     pub path: PathBuf,
     pub writer: BufWriter<SummedFile>,
 }
 
-pub(super) struct SummedFile {
+pub struct SummedFile {
     file: File,
     checksum: Checksum,
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::{Durability, RunFolder, place_for, write_atomically};
-use crate::error::{AtPath, Result};
+use crate::base::error::{AtPath, Result};
 use crate::plan::Run;
 
 const NAME: &str = "planned.json";

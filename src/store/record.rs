@@ -3,10 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::Checksums;
-use crate::bounds::{Extent, Observed, Perturbed};
-use crate::plan::Run;
-use crate::train::Evaluation;
-use crate::validity::TrueError;
+use crate::train::{Descent, Evaluation};
+use gengap_bounds::{Extent, Measurements, Observed};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Record {
@@ -16,9 +14,6 @@ pub struct Record {
     pub train_seconds: f64,
     pub majority_error: Option<f64>,
     pub extent: Option<Extent>,
-    /// Measured of the final weights.
-    pub perturbed: Option<Perturbed>,
-    pub true_error: Option<TrueError>,
     /// See [`crate::data::Dataset::preprocessing`].
     pub preprocessing: serde_json::Value,
     pub evaluations: Vec<Evaluation>,
@@ -28,27 +23,26 @@ pub struct Record {
 }
 
 impl Record {
-    /// What the bounds read of one of the evaluations.
-    pub fn observed(&self, evaluation: &Evaluation) -> Observed {
-        let perturbed = if evaluation.step == self.steps { self.perturbed } else { None };
-        Observed { extent: self.extent, perturbed, ..evaluation.observed() }
+    /// What the bounds read of one of the evaluations. Only the last has any `measurements`.
+    pub fn observed(&self, evaluation: &Evaluation, measurements: Measurements) -> Observed {
+        Observed { extent: self.extent, measurements, ..evaluation.observed() }
     }
 
-    /// The evaluations that `run` asks for. An earlier `log.evals` may have left others.
-    pub fn evaluations_of(&self, run: &Run) -> impl Iterator<Item = &Evaluation> {
-        let wanted = run.evaluation_steps();
+    /// The evaluations that `descent` asks for. An earlier `log.evals` may have left others.
+    pub fn evaluations_of(&self, descent: &Descent) -> impl Iterator<Item = &Evaluation> {
+        let wanted = descent.evaluation_steps();
         self.evaluations.iter().filter(move |evaluation| wanted.binary_search(&evaluation.step).is_ok())
     }
 
-    /// Whether no evaluation that `run` asks for was passed over.
-    pub fn has_evaluations_of(&self, run: &Run) -> bool {
+    /// Whether no evaluation that `descent` asks for was passed over.
+    pub fn has_evaluations_of(&self, descent: &Descent) -> bool {
         let is_made = |step: usize| self.evaluations.binary_search_by_key(&step, |made| made.step).is_ok();
-        run.evaluation_steps().into_iter().take_while(|&step| step < self.steps).all(is_made)
+        descent.evaluation_steps().into_iter().take_while(|&step| step < self.steps).all(is_made)
     }
 
     /// The first evaluation at 99% training accuracy.
-    pub fn steps_to_fit(&self, run: &Run) -> Option<usize> {
+    pub fn steps_to_fit(&self, descent: &Descent) -> Option<usize> {
         let fits = |evaluation: &&Evaluation| evaluation.train.error.is_some_and(|error| error <= 0.01);
-        self.evaluations_of(run).find(fits).map(|evaluation| evaluation.step)
+        self.evaluations_of(descent).find(fits).map(|evaluation| evaluation.step)
     }
 }

@@ -1,17 +1,16 @@
 //! Decides what of a run's folder can be used. What cannot is named, and the run makes it again.
 
-use std::io::ErrorKind;
-
 use super::folder::{CHECKPOINT, Listing, RECORD, STEPS, SUMMARY, WEIGHTS};
 use super::{Claim, Record, events, steps};
-use crate::bounds::Training;
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
+use crate::measure::Cache;
 use crate::plan::Run;
-use crate::summary::Summary;
-use crate::train::Snapshot;
+use crate::store::Summary;
+use crate::train::{Descent, Snapshot};
+use gengap_bounds::Training;
 
-/// How far the stored measurements take a run.
-pub enum Progress {
+/// How far a run has been trained.
+pub enum Stored {
     Unstarted,
     Interrupted(Record, Snapshot),
     /// It has finished or diverged.
@@ -42,46 +41,50 @@ impl Recovery<'_> {
         Ok(is_result.then_some(summary))
     }
 
-    pub fn progress(&self) -> Result<Progress> {
-        let ended = self.unless_damaged(self.record())?.flatten();
+    pub fn stored(&self, descent: &Descent) -> Result<Stored> {
+        let ended = self.unless_damaged(self.record(descent))?.flatten();
         let stored_any = ended.is_some();
-        if let Some(record) = ended.filter(|record| record.has_evaluations_of(self.run)) {
-            return Ok(Progress::Ended(record));
+        if let Some(record) = ended.filter(|record| record.has_evaluations_of(descent)) {
+            return Ok(Stored::Ended(record));
         }
-        match self.unless_damaged(self.checkpoint())?.flatten() {
-            Some((record, snapshot)) if record.has_evaluations_of(self.run) => {
-                return Ok(Progress::Interrupted(record, snapshot));
+        match self.unless_damaged(self.checkpoint(descent))?.flatten() {
+            Some((record, snapshot)) if record.has_evaluations_of(descent) => {
+                return Ok(Stored::Interrupted(record, snapshot));
             }
             None if !stored_any => {}
             _ => (self.warn)("log.evals asks for new evaluations, so the run trains again"),
         }
-        Ok(Progress::Unstarted)
+        Ok(Stored::Unstarted)
+    }
+
+    pub fn measurements(&self) -> Result<Cache> {
+        Ok(self.unless_damaged(self.folder.measurements())?.unwrap_or_default())
     }
 
     /// The record of a run that has ended, with its steps and its weights checked.
-    fn record(&self) -> Result<Option<Record>> {
+    fn record(&self, descent: &Descent) -> Result<Option<Record>> {
         let Some(record) = self.folder.record()? else { return Ok(None) };
-        self.check_steps(&record, RECORD)?;
+        self.check_steps(descent, &record, RECORD)?;
         if !record.diverged && !record.files.contains_key(WEIGHTS) {
-            self.folder.weights(&record, &self.run.model)?;
+            self.folder.weights(&record, &descent.model)?;
         }
         Ok(Some(record))
     }
 
-    fn checkpoint(&self) -> Result<Option<(Record, Snapshot)>> {
+    fn checkpoint(&self, descent: &Descent) -> Result<Option<(Record, Snapshot)>> {
         let Some((record, snapshot)) = self.folder.checkpoint()? else { return Ok(None) };
-        if !self.fits(&snapshot) {
+        if !self.fits(descent, &snapshot) {
             return Err(self.folder.damaged(CHECKPOINT, "its tensors do not fit the run"));
         }
-        self.check_steps(&record, CHECKPOINT)?;
+        self.check_steps(descent, &record, CHECKPOINT)?;
         Ok(Some((record, snapshot)))
     }
 
     /// Checks `record`, which was read from the file `name`, and the files that it lists. In
     /// format 1 it lists none, and only their sizes can be checked.
-    fn check_steps(&self, record: &Record, name: &str) -> Result<()> {
+    fn check_steps(&self, descent: &Descent, record: &Record, name: &str) -> Result<()> {
         let evaluated = record.evaluations.iter().map(|evaluation| evaluation.step);
-        if !evaluated.chain([record.steps, self.run.config.optimizer.steps]).is_sorted() {
+        if !evaluated.chain([record.steps, descent.optimizer.steps]).is_sorted() {
             return Err(self.folder.damaged(name, "its steps do not fit the run"));
         }
         self.folder.check_files(&record.files, record.steps)?;
@@ -93,14 +96,14 @@ impl Recovery<'_> {
     }
 
     /// Whether each tensor has the size that the engines take for granted.
-    fn fits(&self, snapshot: &Snapshot) -> bool {
-        let Run { config, model, .. } = self.run;
+    fn fits(&self, descent: &Descent, snapshot: &Snapshot) -> bool {
+        let model = &descent.model;
         let weights = model.parameter_count();
-        let velocity = if config.optimizer.momentum as f32 == 0.0 { 0 } else { weights };
-        let most_chains = 1 + config.twin.map_or(0, |twin| twin.pairs);
+        let velocity = if descent.optimizer.momentum as f32 == 0.0 { 0 } else { weights };
+        let most_chains = 1 + descent.twin.map_or(0, |twin| twin.pairs);
         let chains_fit = snapshot.chains.iter().all(|chain| {
             let certificates = serde_json::json!(chain)["log_ratio_bits"].as_array().map(Vec::len);
-            chain.step <= config.optimizer.steps
+            chain.step <= descent.optimizer.steps
                 && chain.state.weights.len() == weights
                 && chain.state.velocity.len() == velocity
                 && chain.state.statistics.len() == model.statistics_len()
@@ -118,9 +121,7 @@ impl Recovery<'_> {
             Err(error) => error,
         };
         let name = match &error {
-            Error::Io { path, source } if source.kind() == ErrorKind::InvalidData => {
-                path.file_name().unwrap_or_default().to_string_lossy()
-            }
+            Error::Damaged { path, .. } => path.file_name().unwrap_or_default().to_string_lossy(),
             _ => return Err(error),
         };
         // A checkpoint may still need the first steps, and TensorBoard would load a second copy of

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::RunFolder;
-use crate::error::{AtPath, Result};
+use crate::base::error::{AtPath, Result};
 
 /// Each run folder at or under `root` once, in the order of their paths.
 pub(super) fn run_folders(root: &Path) -> Result<Vec<RunFolder>> {

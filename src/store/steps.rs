@@ -8,9 +8,8 @@ use std::io::{BufReader, Read};
 
 use super::folder::STEPS;
 use super::{Claim, Output};
-use crate::error::{AtPath, Result};
-use crate::plan::Run;
-use crate::train::StepRecord;
+use crate::base::error::{AtPath, Result};
+use crate::train::{Descent, StepRecord};
 
 /// How much of the file so many steps take.
 pub fn bytes_of(steps: usize) -> u64 {
@@ -29,7 +28,7 @@ impl StepFile {
     }
 
     /// Reads the steps back, for as long as the caller takes them.
-    pub fn stored<'a>(&self, run: &'a Run) -> Result<impl Iterator<Item = Result<StepRecord>> + use<'a>> {
+    pub fn stored<'a>(&self, descent: &'a Descent) -> Result<impl Iterator<Item = Result<StepRecord>> + use<'a>> {
         let path = self.output.path.clone();
         let mut reader = BufReader::new(File::open(&path).at(&path)?);
         Ok((0..).map(move |step| {
@@ -38,7 +37,7 @@ impl StepFile {
             let [loss, grad_norm, drift_norm, mean, max] = singles.map(f32::from_le_bytes);
             Ok(StepRecord {
                 step,
-                rates: run.config.optimizer.rates(step, run.data.train_size),
+                rates: descent.rates(step),
                 loss,
                 grad_norm,
                 drift_norm,

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use super::folder::TRACE;
 use super::{Durability, Output};
-use crate::bounds::BoundResult;
-use crate::error::Result;
+use crate::base::error::Result;
 use crate::train::{Evaluation, StepRecord};
+use gengap_bounds::BoundResult;
 
 pub struct Tables {
     trace: Output,

@@ -3,11 +3,10 @@
 use serde_json::Value;
 
 use super::events::{ChartTags, EventFile};
-use crate::bounds::{BoundResult, Classifier, Controls, Form};
-use crate::error::Result;
-use crate::names;
+use crate::base::error::Result;
 use crate::plan::Run;
-use crate::train::{Evaluation, StepRecord};
+use crate::train::{Descent, Evaluation, StepRecord};
+use gengap_bounds::{BoundResult, Classifier, Controls, Form};
 
 /// A longer run is logged as this many windows, each with its mean and its maximum.
 const MOST_POINTS: usize = 20_000;
@@ -28,7 +27,7 @@ const STEP_TAGS: [(&str, Option<&str>); 8] = [
 type Pooled = Option<(f64, f64)>;
 
 pub struct Board<'a> {
-    run: &'a Run,
+    descent: &'a Descent,
     pub file: EventFile,
     window: usize,
     pooled: [Pooled; STEP_TAGS.len()],
@@ -36,14 +35,14 @@ pub struct Board<'a> {
 
 impl<'a> Board<'a> {
     /// `bounds` are those that will have a value.
-    pub fn create(mut file: EventFile, run: &'a Run, bounds: &[BoundResult]) -> Result<Self> {
-        file.layout(layout(run, bounds))?;
+    pub fn create(mut file: EventFile, run: &Run, descent: &'a Descent, bounds: &[BoundResult]) -> Result<Self> {
+        file.layout(layout(descent, bounds))?;
         // Indented lines are a code block, in which the user's text cannot become markup.
         file.markdown(0, "config", run.resolved.lines().map(|line| format!("    {line}\n")).collect())?;
         // Experiments that share a log folder may have runs of one name, so the group's hash is added.
         file.start_session(format!("{} {}", run.label(), &run.group[..6]).trim().to_owned(), hparams(run))?;
-        let window = run.config.optimizer.steps.div_ceil(MOST_POINTS);
-        Ok(Self { run, file, window, pooled: Default::default() })
+        let window = descent.optimizer.steps.div_ceil(MOST_POINTS);
+        Ok(Self { descent, file, window, pooled: Default::default() })
     }
 
     pub fn step(&mut self, record: &StepRecord) -> Result<()> {
@@ -56,7 +55,7 @@ impl<'a> Board<'a> {
             *pooled = value.map(|value| pooled.map_or((value, value), |(sum, max)| (sum + value, value.max(max))));
         }
         let count = record.step % self.window + 1;
-        if count < self.window && record.step + 1 < self.run.config.optimizer.steps && record.is_finite() {
+        if count < self.window && record.step + 1 < self.descent.optimizer.steps && record.is_finite() {
             return Ok(());
         }
         let pooled =
@@ -102,28 +101,14 @@ impl<'a> Board<'a> {
         }
         scalars.extend(limits.into_iter().filter_map(|(tag, value)| Some((tag, value?))));
         self.file.scalars(evaluation.step, scalars.iter().map(|(tag, value)| (tag.as_str(), *value)))?;
-        self.run.model.parameters.iter().zip(&evaluation.histograms).try_for_each(|(parameter, histogram)| {
+        self.descent.model.parameters.iter().zip(&evaluation.histograms).try_for_each(|(parameter, histogram)| {
             self.file.histogram(evaluation.step, &format!("weights/{}", parameter.name), histogram)
         })
     }
 
     /// Only for the true end of a run, since TensorBoard keeps the first ending that it reads.
-    pub fn end(&mut self, steps: usize, finished: bool, bounds: &[BoundResult]) -> Result<()> {
-        let number = |value: Option<f64>| value.map(names::number).unwrap_or_default();
-        let row = |bound: &BoundResult| {
-            let BoundResult { id, standing, controls, form, holds, .. } = bound;
-            let value = bound.value.map(names::limit).unwrap_or_default();
-            let measured = number(bound.measured);
-            let vacuous = if bound.vacuous { " (vacuous)" } else { "" };
-            let reason = as_markdown_text(bound.reason.as_deref().unwrap_or_default());
-            format!("| {id} | {standing} | {controls} {form} | {holds} | {value}{vacuous} | {measured} | {reason} |\n")
-        };
-        let header = "| bound | standing | controls | holds in | value | measured | reason |\n|-|-|-|-|-|-|-|\n";
-        self.file.markdown(
-            steps,
-            "bounds",
-            std::iter::once(header.to_owned()).chain(bounds.iter().map(row)).collect(),
-        )?;
+    pub fn end(&mut self, steps: usize, finished: bool, bounds_table: String) -> Result<()> {
+        self.file.markdown(steps, "bounds", bounds_table)?;
         self.file.end_session(finished)
     }
 }
@@ -132,12 +117,12 @@ impl<'a> Board<'a> {
 ///
 /// TensorBoard merges the layouts of all runs, and loses charts under a heading that the first run
 /// lacks. Every run therefore has every heading.
-fn layout(run: &Run, bounds: &[BoundResult]) -> Vec<(&'static str, Vec<ChartTags>)> {
+fn layout(descent: &Descent, bounds: &[BoundResult]) -> Vec<(&'static str, Vec<ChartTags>)> {
     let mut on_risk = Vec::new();
     let mut on_gap = Vec::new();
     let mut on_twins = Vec::new();
     let mut vacuous = Vec::new();
-    if run.config.twin.is_some() {
+    if descent.twin.is_some() {
         let tags = vec!["twin/distance_bound".into(), "measured/twin_distance".into()];
         on_twins.push(("the limit against the twins' distance".into(), tags));
     }
@@ -152,7 +137,7 @@ fn layout(run: &Run, bounds: &[BoundResult]) -> Vec<(&'static str, Vec<ChartTags
             Form::Gap => &mut on_gap,
         };
         charts.push(against(&measured_tag(bound), format!("measured/{id}")));
-        if run.config.twin.is_some() && bound.controls == Controls::Loss {
+        if descent.twin.is_some() && bound.controls == Controls::Loss {
             on_twins.push(against("twin/loss_difference", format!("measured/{id}/twins")));
         }
     }
@@ -184,9 +169,4 @@ fn hparams(run: &Run) -> impl Iterator<Item = (String, Value)> {
         keys.into_iter().map(move |(key, value)| (format!("{section}.{key}"), value))
     });
     run.case.clone().map(|case| ("case".to_owned(), case.into())).into_iter().chain(keys)
-}
-
-fn as_markdown_text(text: &str) -> String {
-    let special = |letter: char| letter.is_control() || "\\`*_[]<>&|!".contains(letter);
-    text.chars().map(|letter| if special(letter) { format!("&#{};", letter as u32) } else { letter.into() }).collect()
 }

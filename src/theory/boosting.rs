@@ -7,9 +7,9 @@ use super::Lesson;
 use super::input::{check_delta, check_range, whole};
 use super::numerics::{least, mean, share, sizes};
 use super::test_reuse::one_sided_deviation;
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::base::random::Stream;
 use crate::figure::{Axis, Dash, Panel, Series};
-use crate::random::Stream;
 
 const STATEMENT: &str = "\
 Boosting builds f = Σ αₜ hₜ one stump at a time, so stopping early limits Σ|α|. For every f with Σ|α| ≤ A,

@@ -9,10 +9,10 @@ use serde::Serialize;
 use super::Lesson;
 use super::input::{MOST, TRIALS, check_delta, check_range, whole};
 use super::numerics::{affordable, mean, quantile, repeat, share, sizes};
-use crate::bounds::finite_class_gap;
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::base::random::{Rng, Stream};
 use crate::figure::{Axis, Dash, Panel, Series};
-use crate::random::{Rng, Stream};
+use gengap_bounds::finite_class_gap;
 
 const STATEMENT: &str = "\
 With probability 1 - δ, each of H hypotheses has a training error within sqrt((ln H + ln(2/δ)) / (2n)) of its

@@ -8,9 +8,9 @@ use serde::Serialize;
 use super::Lesson;
 use super::input::{MOST, check_range, whole};
 use super::numerics::{dot, orthonormal};
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::base::random::{Rng, Stream};
 use crate::figure::{Axis, Dash, Ink, Panel, Series};
-use crate::random::{Rng, Stream};
 
 const STATEMENT: &str = "\
 A class shatters points if it labels them in every way, and its VC dimension d is the most that it shatters.

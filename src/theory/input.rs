@@ -3,8 +3,8 @@
 use std::fmt::Debug;
 use std::ops::RangeInclusive;
 
-use crate::config::Allowed;
-use crate::error::{Result, bad_input};
+use crate::base::error::{Result, bad_input};
+use crate::settings::Allowed;
 
 /// Beyond this a float no longer holds every whole number.
 pub(super) const MOST: usize = 1_000_000_000_000_000;

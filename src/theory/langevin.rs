@@ -5,14 +5,14 @@ use serde::Serialize;
 use super::Lesson;
 use super::input::{check_range, whole};
 use super::numerics::{histogram, share};
-use crate::config::ModelConfig;
+use crate::base::error::{Result, bad_input};
+use crate::base::random::Stream;
 use crate::data::{Shape, Task};
 use crate::engine::update::Updater;
 use crate::engine::{Measured, Rule, State, Step};
-use crate::error::{Result, bad_input};
 use crate::figure::{Axis, Dash, Panel, Series};
+use crate::model::ModelConfig;
 use crate::model::{Loss, Model, ModelKind};
-use crate::random::Stream;
 
 const STATEMENT: &str = "\
 As the step size η shrinks, the density ρ of SGLD's weight at time t = steps × η follows the Fokker-Planck

@@ -4,8 +4,8 @@ use std::fmt;
 
 use serde_json::{Value, json};
 
+use crate::base::names::rounded_up;
 use crate::figure::{Figure, Panel};
-use crate::names::rounded_up;
 
 #[derive(Clone, Debug)]
 pub struct Lesson {

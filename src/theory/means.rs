@@ -8,10 +8,10 @@ use super::Lesson;
 use super::input::{check, check_delta, check_range, whole};
 use super::numerics::{evenly, histogram, mean, quantile, repeat, sizes};
 use super::test_reuse::one_sided_deviation;
-use crate::config::Allowed;
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::base::random::Stream;
 use crate::figure::{Axis, Dash, Ink, Panel, Series};
-use crate::random::Stream;
+use crate::settings::Allowed;
 
 const STATEMENT: &str = "\
 A mean of independent draws settles on its expectation: after t tosses of a coin it is within

@@ -20,7 +20,7 @@ pub mod vc;
 
 pub use lesson::{Finding, Lesson};
 
-use crate::error::Result;
+use crate::base::error::Result;
 
 #[derive(Clone, Debug, clap::Subcommand)]
 pub enum Topic {

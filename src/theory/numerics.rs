@@ -2,8 +2,8 @@
 
 use rayon::prelude::*;
 
+use crate::base::random::{Rng, Stream};
 use crate::figure::{Form, Ink, Series};
-use crate::random::{Rng, Stream};
 
 /// About a second's worth of random draws.
 const DRAWS: f64 = 1e8;

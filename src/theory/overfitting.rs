@@ -6,9 +6,9 @@ use serde::Serialize;
 use super::Lesson;
 use super::input::{check_range, whole};
 use super::numerics::{dot, evenly, geometrically, least, mean, orthonormal, repeat};
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::base::random::{Rng, Stream};
 use crate::figure::{Axis, Dash, Panel, Series};
-use crate::random::{Rng, Stream};
 
 const STATEMENT: &str = "\
 A richer model always fits its sample better, and past some point predicts worse. A spring's

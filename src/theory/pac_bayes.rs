@@ -6,10 +6,10 @@ use serde::Serialize;
 use super::Lesson;
 use super::input::{TRIALS, check_delta, check_range, whole};
 use super::numerics::{affordable, dot, geometrically, least, mean, repeat, share};
-use crate::bounds::kl_inverse;
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::base::random::{Rng, Stream};
 use crate::figure::{Axis, Dash, Ink, Panel, Series};
-use crate::random::{Rng, Stream};
+use gengap_bounds::kl_inverse;
 
 const STATEMENT: &str = "\
 Fix a prior P over the hypotheses. With probability 1 - δ, for every posterior Q at once, a hypothesis

@@ -6,10 +6,10 @@ use serde::Serialize;
 use super::Lesson;
 use super::input::{TRIALS, check, check_delta, check_range, whole};
 use super::numerics::{affordable, evenly, mean, repeat, share};
-use crate::config::Allowed;
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::base::random::{Rng, Stream};
 use crate::figure::{Axis, Dash, Form, Ink, Panel, Series};
-use crate::random::{Rng, Stream};
+use crate::settings::Allowed;
 
 const STATEMENT: &str = "\
 The tightest rectangle round the positive examples errs on more than ε of the plane with probability

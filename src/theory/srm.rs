@@ -8,14 +8,15 @@ use serde::Serialize;
 use super::Lesson;
 use super::input::{check_delta, check_range, whole};
 use super::numerics::{geometrically, least, mean, quantile, repeat, share};
-use crate::bounds::finite_class_gap;
-use crate::config::{EngineConfig, ModelConfig};
+use crate::base::error::Result;
+use crate::base::random::{Rng, Stream};
 use crate::data::{Examples, Shape, Task};
+use crate::engine::EngineConfig;
 use crate::engine::{self, Block, Device, EngineKind, Measured, Rule, Setup, State, Step};
-use crate::error::Result;
 use crate::figure::{Axis, Dash, Panel, Series};
+use crate::model::ModelConfig;
 use crate::model::{Loss, Model, ModelKind};
-use crate::random::{Rng, Stream};
+use gengap_bounds::finite_class_gap;
 
 const STATEMENT: &str = "\
 Class k labels each of 2ᵏ equal bins of [0, 1] freely, and so holds the classes before it. Give it the share

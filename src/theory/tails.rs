@@ -9,11 +9,11 @@ use statrs::function::factorial::ln_binomial;
 use super::Lesson;
 use super::input::{TRIALS, check, check_range, whole};
 use super::numerics::{evenly, repeat, share};
-use crate::bounds::kl;
-use crate::config::Allowed;
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::base::random::{Rng, Stream};
 use crate::figure::{Axis, Dash, Panel, Series};
-use crate::random::{Rng, Stream};
+use crate::settings::Allowed;
+use gengap_bounds::kl;
 
 const STATEMENT: &str = "\
 The mean of n coins, each 1 with chance p, reaches p + ε with probability at most

@@ -10,9 +10,9 @@ use statrs::distribution::{ContinuousCDF, Normal};
 use super::Lesson;
 use super::input::{TRIALS, check_delta, check_range, whole};
 use super::numerics::{affordable, evenly, mean, quantile, repeat, share, sizes};
-use crate::error::Result;
+use crate::base::error::Result;
+use crate::base::random::{Rng, Stream};
 use crate::figure::{Axis, Dash, Panel, Series};
-use crate::random::{Rng, Stream};
 
 const STATEMENT: &str = "\
 A hypothesis fixed before the n examples are seen has a true error at most sqrt(ln(1/δ) / (2n)) above its

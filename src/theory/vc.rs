@@ -6,13 +6,13 @@ use serde::Serialize;
 use super::Lesson;
 use super::input::{MOST, check_delta, check_range, whole};
 use super::numerics::{affordable, geometrically, quantile, repeat, share, sizes};
-use crate::bounds::{relu_vc_dimension, vc_gap};
-use crate::config::ModelConfig;
+use crate::base::error::Result;
+use crate::base::random::{Rng, Stream};
 use crate::data::{Shape, Task};
-use crate::error::Result;
 use crate::figure::{Axis, Dash, Panel, Series};
+use crate::model::ModelConfig;
 use crate::model::{Loss, Model, ModelKind};
-use crate::random::{Rng, Stream};
+use gengap_bounds::{relu_vc_dimension, vc_gap};
 
 const STATEMENT: &str = "\
 In a class of VC dimension d ≤ n, with probability 1 - δ, every true error is at most

@@ -4,15 +4,16 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::ledger::{Ledger, Terms};
+use super::Descent;
+use super::OptimizerConfig;
 use super::sampler::Batches;
-use crate::config::{OptimizerConfig, Rates};
+use crate::base::error::Result;
+use crate::base::random::Stream;
 use crate::data::TrainingSet;
 use crate::engine::update::shrink_to;
 use crate::engine::{self, Block, Device, Engine, Measured, Rule, Setup, State, Step};
-use crate::error::Result;
-use crate::plan::Run;
-use crate::random::Stream;
+use gengap_bounds::Rates;
+use gengap_bounds::{Ledger, Terms};
 
 /// What is logged of one step.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -77,9 +78,10 @@ pub struct Chain {
 }
 
 impl Chain {
-    pub fn new(run: &Run, start: Start) -> Result<Self> {
-        let (config, optimizer, train_size) = (&run.config, run.config.optimizer.clone(), run.data.train_size);
-        let stream = |purpose| Stream::new(config.seed, purpose).in_phase(start.phase);
+    pub fn new(descent: &Descent, start: Start) -> Result<Self> {
+        let optimizer = descent.optimizer.clone();
+        let train_size = descent.data.train_size;
+        let stream = |purpose| Stream::new(descent.seed, purpose).in_phase(start.phase);
         let weight_decay = optimizer.weight_decay as f32;
         // A projection or proximal step moves the weights without paying for it.
         let payable = optimizer.l1 == 0.0 && optimizer.max_norm.is_none();
@@ -94,7 +96,7 @@ impl Chain {
             l1: optimizer.l1 as f32,
             max_norm: optimizer.max_norm.map(|radius| radius as f32),
             certificates: ledgers.len(),
-            example_norms: config.log.example_norms,
+            example_norms: descent.example_norms,
             noise: stream("noise"),
             augmentation: stream("augmentation"),
         };
@@ -103,11 +105,14 @@ impl Chain {
             shrink_to(radius, state.weights.iter().map(|&weight| f64::from(weight).powi(2)).sum(), &mut state.weights);
         }
         Ok(Self {
-            engine: engine::create(&config.engine, Setup { model: run.model.clone(), rule, data: start.data, state })?,
-            batches: batches(run, start.phase, start.pool).of_groups(start.groups),
+            engine: engine::create(
+                &descent.engine,
+                Setup { model: descent.model.clone(), rule, data: start.data, state },
+            )?,
+            batches: batches(descent, start.phase, start.pool).of_groups(start.groups),
             log_ratios: vec![0.0; ledgers.len()],
             step: 0,
-            block_steps: block_steps(run),
+            block_steps: block_steps(descent),
             optimizer,
             train_size,
             ledgers,
@@ -192,9 +197,9 @@ impl Chain {
 }
 
 /// The batches that a chain of this phase draws from `pool`.
-pub(super) fn batches(run: &Run, phase: u64, pool: Vec<u32>) -> Batches {
-    let optimizer = &run.config.optimizer;
-    Batches::new(optimizer.sampler, optimizer.batch_size, pool, Stream::new(run.config.seed, "batches").in_phase(phase))
+pub(super) fn batches(descent: &Descent, phase: u64, pool: Vec<u32>) -> Batches {
+    let optimizer = &descent.optimizer;
+    Batches::new(optimizer.sampler, optimizer.batch_size, pool, Stream::new(descent.seed, "batches").in_phase(phase))
 }
 
 /// The rates rounded as the engines apply them, so that the certificate accounts for the steps really taken.
@@ -204,23 +209,10 @@ fn applied(optimizer: &OptimizerConfig, step: usize, train_size: usize) -> Rates
 }
 
 /// Enough steps to hide the cost of handing them over, and few enough that an interruption is answered promptly.
-fn block_steps(run: &Run) -> usize {
-    let budget: usize = if run.config.engine.device == Device::Cuda { 1 << 40 } else { 1 << 32 };
-    let ledgers = run.config.bounds.certify_at.len() * (16 * run.model.parameter_count() + 20_000);
-    (budget / run.work_per_step().saturating_add(ledgers))
-        .min((1 << 20) / run.config.optimizer.batch_size)
+fn block_steps(descent: &Descent) -> usize {
+    let budget: usize = if descent.engine.device == Device::Cuda { 1 << 40 } else { 1 << 32 };
+    let ledgers = descent.certify_at.len() * (16 * descent.model.parameter_count() + 20_000);
+    (budget / descent.work_per_step().saturating_add(ledgers))
+        .min((1 << 20) / descent.optimizer.batch_size)
         .clamp(1, 2048)
-}
-
-impl Run {
-    /// Roughly what a step costs, in multiplications.
-    pub fn work_per_step(&self) -> usize {
-        let update = if self.config.optimizer.noise.is_some() { 48 } else { 16 };
-        let per_example = 3 * self.model.multiplications() + 2000;
-        self.config
-            .optimizer
-            .batch_size
-            .saturating_mul(per_example)
-            .saturating_add(update * self.model.parameter_count())
-    }
 }

@@ -5,11 +5,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use serde::{Deserialize, Serialize};
 
 use super::Stability;
-use crate::bounds::{Observed, Score, WithRepeats};
+use crate::base::error::{Error, Result};
 use crate::data::{Examples, Task};
 use crate::engine::Engine;
-use crate::error::{Error, Result};
-use crate::model::{Model, predicted_class};
+use crate::model::{Loss, Model, predicted_class};
+use gengap_bounds::{Extent, Observed, Score, WithRepeats};
 
 const BUCKETS: usize = 30;
 /// Examples are scored in pieces of at most so many outputs and multiplications, which keeps memory
@@ -115,7 +115,8 @@ pub fn visit_outputs(
 
 /// Marks a model's outputs against one set of targets, as they arrive.
 pub struct Marks<'a> {
-    model: &'a Model,
+    loss: Loss,
+    task: Task,
     targets: &'a [f32],
     total_loss: f64,
     /// For each example so far, whether it is misclassified.
@@ -123,16 +124,16 @@ pub struct Marks<'a> {
 }
 
 impl<'a> Marks<'a> {
-    pub fn new(model: &'a Model, targets: &'a [f32]) -> Self {
-        Self { model, targets, total_loss: 0.0, wrong: Vec::with_capacity(targets.len()) }
+    pub fn new(loss: Loss, task: Task, targets: &'a [f32]) -> Self {
+        Self { loss, task, targets, total_loss: 0.0, wrong: Vec::with_capacity(targets.len()) }
     }
 
     /// Takes the outputs of the next examples.
     pub fn add(&mut self, outputs: &[f32]) {
-        let each = outputs.chunks_exact(self.model.outputs());
+        let each = outputs.chunks_exact(self.loss.outputs(self.task));
         let targets = &self.targets[self.wrong.len()..][..each.len()];
         self.wrong.extend(each.zip(targets).map(|(outputs, &target)| predicted_class(outputs) != target as usize));
-        self.total_loss += self.model.loss.differentiate(self.model.task, &mut outputs.to_vec(), targets);
+        self.total_loss += self.loss.differentiate(self.task, &mut outputs.to_vec(), targets);
         if outputs.iter().any(|output| !output.is_finite()) {
             self.total_loss = f64::NAN;
         }
@@ -148,7 +149,7 @@ impl<'a> Marks<'a> {
         let rows = || (0..self.wrong.len()).filter(|&row| chosen(row));
         let count = rows().count();
         let wrong = rows().filter(|&row| self.wrong[row]).count();
-        (self.model.task != Task::Regress && count > 0).then(|| wrong as f64 / count as f64)
+        (self.task != Task::Regress && count > 0).then(|| wrong as f64 / count as f64)
     }
 
     /// Counts `rows` as misclassified from now on.
@@ -175,4 +176,12 @@ pub fn majority_error(task: Task, targets: &[f32]) -> Option<f64> {
     let mut counts = vec![0usize; classes];
     targets.iter().for_each(|&target| counts[target as usize] += 1);
     Some((targets.len() - counts.into_iter().max()?) as f64 / targets.len() as f64)
+}
+
+pub fn extent(examples: &Examples) -> Extent {
+    let squared = |row| examples.input(row).iter().map(|&value| f64::from(value).powi(2)).sum();
+    Extent {
+        input_norm: (0..examples.len()).map(squared).fold(0.0, f64::max).sqrt(),
+        target_norm: examples.targets.iter().map(|target| f64::from(target.abs())).fold(0.0, f64::max),
+    }
 }

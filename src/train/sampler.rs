@@ -5,8 +5,8 @@ use std::sync::Arc;
 use rand::RngExt;
 use rand::seq::SliceRandom;
 
-use crate::config::Sampler;
-use crate::random::Stream;
+use super::Sampler;
+use crate::base::random::Stream;
 
 pub struct Batches {
     sampler: Sampler,

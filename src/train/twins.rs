@@ -7,16 +7,16 @@ use rand::RngExt;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use super::Descent;
 use super::MAIN_PHASE;
+use super::Meeting;
 use super::chain::{self, Chain, Position, Start, StepRecord};
 use super::evaluation::losses;
-use crate::bounds::{BoundResult, distance_bound};
-use crate::config::Meeting;
+use crate::base::error::Result;
+use crate::base::random::Stream;
 use crate::data::{Augmentation, Dataset, Examples, TrainingSet};
 use crate::engine::Engine;
-use crate::error::Result;
-use crate::plan::Run;
-use crate::random::Stream;
+use gengap_bounds::BoundResult;
 
 /// How far the twins are from their run. Each number is a mean over the pairs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,17 +29,23 @@ pub struct Stability {
     pub loss_difference: f64,
     /// Each pair's distance.
     pub distances: Vec<f64>,
+    /// What the bounds allow the mean distance to be. Only a summary has it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub distance_bound: Option<f64>,
 }
 
 /// What the twins add to an evaluation, by its name in `evals.csv`. A run has the same names at every step.
-pub fn twin_columns(run: &Run, twins: Option<&Stability>, bounds: &[BoundResult]) -> Vec<(&'static str, Option<f64>)> {
-    let Some(config) = run.config.twin else { return Vec::new() };
+pub fn twin_columns(
+    descent: &Descent,
+    twins: Option<&Stability>,
+    bounds: &[BoundResult],
+) -> Vec<(&'static str, Option<f64>)> {
+    let Some(config) = descent.twin else { return Vec::new() };
     vec![
         ("twin_distance", twins.map(|twins| twins.distance)),
         ("twin_normalised_distance", twins.map(|twins| twins.normalised_distance)),
         ("twin_loss_difference", twins.map(|twins| twins.loss_difference)),
-        // An example that is picked for when it is met is not the random one that the limit averages over.
-        ("twin_distance_bound", distance_bound(bounds).filter(|_| config.meet == Meeting::Random)),
+        ("twin_distance_bound", config.distance_bound(bounds)),
     ]
 }
 
@@ -48,14 +54,14 @@ pub struct Twins(Vec<Chain>);
 
 impl Twins {
     /// Twins that start from `weights`, and then move to the positions of `resume`.
-    pub fn new(run: &Run, data: &Dataset, weights: &[f32], resume: Option<&[Position]>) -> Result<Self> {
-        let (Some(twin), Some(test)) = (run.config.twin, &data.test) else { return Ok(Self(Vec::new())) };
-        let pool: Vec<u32> = (0..run.data.train_size as u32).collect();
-        let mut rng = Stream::new(run.config.seed, "twins").rng();
+    pub fn new(descent: &Descent, data: &Dataset, weights: &[f32], resume: Option<&[Position]>) -> Result<Self> {
+        let (Some(twin), Some(test)) = (descent.twin, &data.test) else { return Ok(Self(Vec::new())) };
+        let pool: Vec<u32> = (0..descent.data.train_size as u32).collect();
+        let mut rng = Stream::new(descent.seed, "twins").rng();
         let rows: Vec<u32> = match twin.meet {
             Meeting::Random => (0..twin.pairs).map(|_| rng.random_range(0..pool.len() as u32)).collect(),
-            Meeting::Early => order_of_meeting(run, &pool).into_iter().cycle().take(twin.pairs).collect(),
-            Meeting::Late => order_of_meeting(run, &pool).into_iter().rev().cycle().take(twin.pairs).collect(),
+            Meeting::Early => order_of_meeting(descent, &pool).into_iter().cycle().take(twin.pairs).collect(),
+            Meeting::Late => order_of_meeting(descent, &pool).into_iter().rev().cycle().take(twin.pairs).collect(),
         };
         let mut chains = Vec::new();
         for (index, row) in rows.into_iter().take(resume.map_or(twin.pairs, <[_]>::len)).enumerate() {
@@ -65,11 +71,11 @@ impl Twins {
                 pool: pool.clone(),
                 groups: None,
                 weights: weights.to_vec(),
-                statistics: run.model.initial_statistics(),
+                statistics: descent.model.initial_statistics(),
                 // A data weight steers by the certificate's accounts, so the twin must keep them too.
-                certify_at: Vec::from_iter(run.config.optimizer.data_weight.map(|_| run.config.optimizer.steps)),
+                certify_at: Vec::from_iter(descent.optimizer.data_weight.map(|_| descent.optimizer.steps)),
             };
-            let mut chain = Chain::new(run, start)?;
+            let mut chain = Chain::new(descent, start)?;
             resume.map(|positions| chain.restore(&positions[index])).transpose()?;
             chains.push(chain);
         }
@@ -92,7 +98,7 @@ impl Twins {
     /// Compares each twin with the run, whose `engine` has these `weights`.
     pub fn compare(
         &mut self,
-        run: &Run,
+        descent: &Descent,
         weights: &[f32],
         engine: &mut dyn Engine,
         test: &Examples,
@@ -101,14 +107,14 @@ impl Twins {
         if self.0.is_empty() {
             return Ok(None);
         }
-        let our_losses = losses(engine, &run.model, test, stop)?;
+        let our_losses = losses(engine, &descent.model, test, stop)?;
         let squared = |values: &[f32]| values.iter().map(|&value| f64::from(value).powi(2)).sum::<f64>();
         let compare = |chain: &mut Chain| {
             let theirs = chain.engine().state()?.weights;
             let apart: Vec<f32> = weights.iter().zip(&theirs).map(|(ours, theirs)| ours - theirs).collect();
             let distance = squared(&apart).sqrt();
             let size = (squared(weights) + squared(&theirs)).sqrt().max(f64::MIN_POSITIVE);
-            let their_losses = losses(chain.engine(), &run.model, test, stop)?;
+            let their_losses = losses(chain.engine(), &descent.model, test, stop)?;
             let differences = their_losses.iter().zip(&our_losses).map(|(theirs, ours)| (theirs - ours).abs());
             Ok([distance, distance / size, differences.max_by(f32::total_cmp).unwrap_or_default().into()])
         };
@@ -119,15 +125,16 @@ impl Twins {
             normalised_distance: mean(1),
             loss_difference: mean(2),
             distances: pairs.iter().map(|pair| pair[0]).collect(),
+            distance_bound: None,
         }))
     }
 }
 
 /// The rows that the run's batches ever hold, in the order that they first do.
-fn order_of_meeting(run: &Run, pool: &[u32]) -> Vec<u32> {
-    let mut batches = chain::batches(run, MAIN_PHASE, pool.to_vec());
+fn order_of_meeting(descent: &Descent, pool: &[u32]) -> Vec<u32> {
+    let mut batches = chain::batches(descent, MAIN_PHASE, pool.to_vec());
     let (mut met, mut order) = (vec![false; pool.len()], Vec::new());
-    for step in 0..run.config.optimizer.steps {
+    for step in 0..descent.optimizer.steps {
         order.extend(batches.at(step).iter().filter(|&&row| !std::mem::replace(&mut met[row as usize], true)));
         if order.len() == pool.len() {
             break;

@@ -84,7 +84,7 @@ fn each_broken_assumption_changes_the_standing_before_and_after_training() {
         let flags: String = changes.split_whitespace().map(|change| format!(" --set {change}")).collect();
         let experiment = gengap::Experiment::from_toml(BASE);
         let experiment = changes.split_whitespace().fold(experiment, |experiment, change| experiment?.set(change));
-        let foreseen = experiment.unwrap().plan().unwrap().runs[0].foresee();
+        let foreseen = gengap::internal::before_training(&experiment.unwrap().plan().unwrap().runs[0]);
         let trained = sandbox.run(&flags).remove(0).bounds;
         for id in ids.split_whitespace() {
             let find = |bounds: &[BoundResult]| bounds.iter().find(|bound| bound.id == id).unwrap().clone();

@@ -84,7 +84,7 @@ fn search(sandbox: &Sandbox, table: &str, change: &str) -> gengap::Result<Search
 fn repeats_count_no_row_that_chose_the_grid() {
     let runs = search(&loans(300), "loans.csv", "repeats=3").unwrap().plan.runs;
     assert!(runs.iter().any(|run| run.config.seed == 2));
-    assert!(runs.iter().all(|run| run.data.sample == runs[0].data.sample));
+    assert!(runs.iter().all(|run| run.config.data.seed == runs[0].config.data.seed));
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Child, Command, Stdio};
 
-use gengap::store::RunFolder;
+use gengap::internal::RunFolder;
 use serde_json::{Value, json};
 
 use crate::crashes::{assert_same_results, wait_until};

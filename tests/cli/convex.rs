@@ -20,7 +20,8 @@ fn solve(changes: &[&str]) -> (Examples, Vec<f64>) {
         changes.iter().fold(Experiment::from_toml(REGRESSION), |experiment, change| experiment?.set(change));
     let plan = experiment.unwrap().plan().unwrap();
     let examples = plan.loader.prepare(&plan.runs[0].config.data).unwrap().train.examples.clone();
-    let weights = sandbox.tensor("out/seed=0/weights.safetensors", &plan.runs[0].model.parameters[0].name);
+    let weights =
+        sandbox.tensor("out/seed=0/weights.safetensors", &plan.runs[0].descent().unwrap().model.parameters[0].name);
     (examples, weights.into_iter().map(f64::from).collect())
 }
 

@@ -6,8 +6,8 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use gengap::random::Stream;
-use gengap::store::RunFolder;
+use gengap::internal::RunFolder;
+use gengap::internal::Stream;
 use gengap::{Status, Summary};
 use rand::RngExt;
 

@@ -8,7 +8,7 @@ use candle_core::{Module, Tensor};
 use candle_nn::{VarBuilder, func, linear, ops};
 use gengap::bounds::Standing;
 use gengap::data::Shape;
-use gengap::{Error, Experiment, Options, Status, Summary};
+use gengap::{Experiment, Options, Status, Summary};
 
 use crate::support::{SMALL, Sandbox};
 
@@ -104,7 +104,7 @@ fn a_run_is_found_again_only_by_the_same_module() {
 #[test]
 fn a_module_that_would_void_the_bounds_is_refused_before_training() {
     let refusal = |experiment: Experiment| match experiment.plan() {
-        Err(Error::Input(message)) => message,
+        Err(error) if error.is_bad_input() => error.to_string(),
         _ => panic!("it was not refused as bad input"),
     };
     let faults: [(Between, &str); 5] = [

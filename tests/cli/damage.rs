@@ -4,7 +4,7 @@ use std::fs;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use gengap::store::RunFolder;
+use gengap::internal::RunFolder;
 use gengap::{Experiment, Observer, Options, Run, Status};
 
 use crate::crashes::results;

@@ -121,7 +121,7 @@ fn a_certificate_needs_the_drift_and_falls_to_a_test_error_above_it() {
     assert_eq!(find(&bounds(&sandbox, flags), "sgld-certificate").standing, Standing::Estimate);
     for size in ["", "--test-size 1000"] {
         let (text, _) = sandbox.exits(1, &format!("bounds {flags} --test-error 0.501 {size}"));
-        assert!(text.lines().any(|line| line.starts_with("sgld-certificate") && line.ends_with("refuted")), "{text}");
+        assert!(text.lines().any(|line| line.starts_with("sgld-certificate") && line.ends_with("REFUTED")), "{text}");
     }
 }
 

@@ -20,7 +20,8 @@ fn a_noisy_linear_classifier_errs_as_its_closed_form_says() {
     let bound = summary.bound("pac-bayes-gaussian").unwrap();
     let plan = Experiment::from_toml(LINEAR).unwrap().plan().unwrap();
     let (run, file) = (&plan.runs[0], "out/seed=0/weights.safetensors");
-    let weights: Vec<f32> = run.model.parameters.iter().flat_map(|tensor| sandbox.tensor(file, &tensor.name)).collect();
+    let weights: Vec<f32> =
+        run.descent().unwrap().model.parameters.iter().flat_map(|tensor| sandbox.tensor(file, &tensor.name)).collect();
     let dot = |one: &[f32], other: &[f32]| one.iter().zip(other).map(|(x, y)| f64::from(x * y)).sum::<f64>();
 
     let std = 2.0 * bound.term("std").unwrap();
@@ -52,7 +53,7 @@ fn measuring_a_convolutional_model_leaves_its_weights_alone() {
     let (measured, plain) = (Sandbox::with(config), Sandbox::with(config));
     let summary = measured.run("--set bounds.draws=200").remove(0);
     let bound = summary.bound("pac-bayes-gaussian").unwrap();
-    assert!(bound.measured < bound.value && bound.value < Some(0.5), "{bound:?}");
+    assert!(bound.measured.unwrap() < bound.value.unwrap() && bound.value.unwrap() < 0.5, "{bound:?}");
     plain.run("--set bounds.draws=0");
     assert_eq!(measured.read("out/seed=0/weights.safetensors"), plain.read("out/seed=0/weights.safetensors"));
 }
@@ -66,4 +67,22 @@ fn a_learnt_start_is_the_centre_of_the_prior_and_its_examples_are_not_counted() 
     let bound = summary.bound("pac-bayes-gaussian").unwrap();
     assert_eq!((summary.train.unwrap().error, bound.term("n")), (Some(0.0), Some(20.0)));
     assert!(bound.value > Some(0.5), "{bound:?}");
+}
+
+#[test]
+fn changing_the_draws_measures_again_and_trains_nothing() {
+    for start in ["", "--set bounds.prior_fraction=0.5"] {
+        let sandbox = Sandbox::with(crate::support::SMALL);
+        let first = sandbox.run(&format!("{start} --set bounds.draws=100")).remove(0);
+        let again = sandbox.run(&format!("{start} --set bounds.draws=300")).remove(0);
+        assert_eq!((&again.identity, again.train_seconds), (&first.identity, first.train_seconds));
+        let fresh = Sandbox::with(crate::support::SMALL).run(&format!("{start} --set bounds.draws=300")).remove(0);
+        assert_eq!(again.bounds, fresh.bounds);
+        assert_eq!(again.bound("pac-bayes-gaussian").unwrap().term("draws"), Some(300.0));
+
+        let swept = sandbox.run(&format!("{start} --sweep bounds.draws=[300,0,50] --sweep bounds.delta=[0.05,0.01]"));
+        assert!(swept.len() == 6 && swept.iter().all(|run| run.train_seconds == first.train_seconds));
+        let draws = |run: &gengap::Summary| run.bound("pac-bayes-gaussian").unwrap().term("draws");
+        assert_eq!(Vec::from_iter(swept.iter().step_by(2).map(draws)), [Some(300.0), None, Some(50.0)]);
+    }
 }

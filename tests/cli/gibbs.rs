@@ -1,8 +1,8 @@
 //! SGLD's long-run law against the Gibbs density `exp(-β U)`, with the real schedule and update kernel.
 
-use gengap::engine::update::Updater;
-use gengap::engine::{Measured, Rule, State, Step};
-use gengap::train::Trainer;
+use gengap::internal::Trainer;
+use gengap::internal::Updater;
+use gengap::internal::{Measured, Rule, State, Step};
 use gengap::{Experiment, Plan};
 
 /// The 0.1% point of Kolmogorov's statistic.
@@ -49,7 +49,7 @@ fn at_an_inverse_temperature_of_n_it_samples_the_posterior_of_linear_regression(
     let dot = |one: [f64; 2], other: [f64; 2]| one[0] * other[0] + one[1] * other[1];
 
     // Three hundred steps are several times the chain's memory.
-    let (mut trainer, mut draws) = (Trainer::new(&plan.runs[0], data, None).unwrap(), Vec::new());
+    let (mut trainer, mut draws) = (Trainer::new(plan.runs[0].descent().unwrap(), data, None).unwrap(), Vec::new());
     for limit in (300..=600_000).step_by(300) {
         while trainer.step() < limit {
             trainer.advance(limit).unwrap();
@@ -78,9 +78,9 @@ fn it_crosses_a_double_well_and_fills_each_side_in_proportion() {
     );
     let (run, rule) = (&plan.runs[0], Rule::plain(0));
     let mut state = State::start(vec![1.0; 8192], Vec::new(), &rule);
-    let (mut updater, mut measured) = (Updater::new(&run.model, &rule), Measured::default());
-    for index in 0..run.config.optimizer.steps {
-        let rates = run.config.optimizer.rates(index, 1);
+    let (mut updater, mut measured) = (Updater::new(&run.descent().unwrap().model, &rule), Measured::default());
+    for index in 0..run.descent().unwrap().optimizer.steps {
+        let rates = run.descent().unwrap().optimizer.rates(index, 1);
         let (step_size, noise_std) = (rates.step_size as f32, rates.noise_std as f32);
         let gradient: Vec<f32> = state.weights.iter().map(|w| 4.0 * w * (w * w - 1.0) + 0.25).collect();
         updater.apply(

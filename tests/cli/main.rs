@@ -17,6 +17,7 @@ mod gibbs;
 mod interpolation;
 mod limits;
 mod own_files;
+mod presets;
 mod report;
 mod runs;
 mod stored;

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
 use std::process::Command;
 
-use gengap::store::RunFolder;
+use gengap::internal::RunFolder;
 use gengap::{Status, Summary};
 use serde_json::Value;
 

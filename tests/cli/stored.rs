@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::Path;
 
+use gengap::bounds::BoundResult;
 use gengap::{FORMAT, Status, Summary};
 use safetensors::SafeTensors;
 use safetensors::tensor::TensorView;
@@ -125,4 +126,38 @@ fn a_run_of_a_newer_format_is_left_alone() {
     sandbox.write(&path, &newer);
     assert!(sandbox.exits(1, "run c.toml --out out").1.contains("newer gengap"));
     assert_eq!(sandbox.read(&path), newer);
+}
+
+#[test]
+fn a_run_whose_identity_held_its_draws_keeps_its_results() {
+    let values = |bounds: &[BoundResult]| Vec::from_iter(bounds.iter().map(|bound| bound.value));
+    let (sandbox, stored) = restored("drawn,seed=0");
+    let from_log = sandbox.exits(0, "bounds --json out/drawn,seed=0/trace.csv").0;
+    assert_eq!(values(&serde_json::from_str::<Vec<BoundResult>>(&from_log).unwrap()), values(&stored.bounds));
+    for _ in 0..2 {
+        let again = sandbox.run("").remove(0);
+        assert_eq!(
+            (&again.name, again.train_seconds, again.true_error),
+            (&stored.name, stored.train_seconds, stored.true_error)
+        );
+        assert_eq!(values(&again.bounds), values(&stored.bounds));
+    }
+
+    // Its start was not kept, so measuring again has to work it out.
+    let (sandbox, stored) = restored("drawn,seed=0");
+    let again = sandbox.run("--set bounds.draws=900").remove(0);
+    let distance = |run: &Summary| {
+        let bound = run.bound("pac-bayes-gaussian").unwrap();
+        (bound.term("kl").unwrap() * bound.term("std").unwrap().powi(2), bound.term("draws").unwrap())
+    };
+    assert_eq!((&again.name, again.train_seconds, distance(&again).1), (&stored.name, stored.train_seconds, 900.0));
+    assert!((distance(&again).0 / distance(&stored).0 - 1.0).abs() < 1e-3);
+}
+
+#[test]
+fn a_solved_run_is_not_solved_again() {
+    let (sandbox, stored) = restored("solved,seed=0");
+    let again = sandbox.run("").remove(0);
+    assert_eq!((&again.name, again.train_seconds, again.format), (&stored.name, stored.train_seconds, FORMAT));
+    assert_eq!(again.bounds, stored.bounds);
 }

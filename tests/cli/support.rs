@@ -79,7 +79,11 @@ impl Sandbox {
     /// `gengap` with `arguments`, which are split at spaces. Its named data sets are under `data`.
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_gengap"));
-        command.current_dir(self.0.path()).env("GENGAP_DATA", self.path("data")).args(arguments.split_whitespace());
+        command
+            .current_dir(self.0.path())
+            .env("GENGAP_DATA", self.path("data"))
+            .env("GENGAP_MIRROR", "http://127.0.0.1:9/")
+            .args(arguments.split_whitespace());
         command
     }
 

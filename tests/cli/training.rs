@@ -1,7 +1,7 @@
 //! The training loop against what can be worked out by hand, and the mistakes that are easy to make in one.
 
 use gengap::Experiment;
-use gengap::train::Trainer;
+use gengap::internal::Trainer;
 
 use crate::support::{SMALL, Sandbox};
 
@@ -96,7 +96,7 @@ fn a_learnt_start_does_not_depend_on_the_counted_examples() {
         changed
             .into_iter()
             .for_each(|row| data.train.examples.targets[row] = (data.train.examples.targets[row] + 1.0) % 3.0);
-        let mut trainer = Trainer::new(&plan.runs[0], data.into(), None).unwrap();
+        let mut trainer = Trainer::new(plan.runs[0].descent().unwrap(), data.into(), None).unwrap();
         while trainer.is_learning_prior() {
             assert!(trainer.learn_prior().unwrap());
         }
@@ -130,7 +130,7 @@ fn the_papers_models_have_its_parameter_counts() {
         ("kind = 'inception', batch_norm = false", 1_649_402),
     ] {
         let plan = Experiment::from_toml(&format!("{config}\nmodel = {{ {model} }}")).unwrap().plan().unwrap();
-        assert_eq!(plan.runs[0].model.parameter_count(), parameters, "{model}");
+        assert_eq!(plan.runs[0].descent().unwrap().model.parameter_count(), parameters, "{model}");
     }
 }
 

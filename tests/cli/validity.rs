@@ -1,7 +1,7 @@
 //! A smaller `bounds/validity`, and proof that it would catch a wrong bound.
 
-use gengap::analysis::{Quantity, Repeats, Tally};
 use gengap::bounds::{self, BoundResult, kl_inverse};
+use gengap::internal::{Quantity, Repeats, Tally};
 use gengap::{Experiment, Options, Summary};
 
 use crate::support::Sandbox;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Proxy};
 
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 
 /// A client for `address`, which gives up on a server that is silent for `patience`.
 pub fn agent(address: &str, patience: Duration) -> Result<Agent> {

@@ -3,7 +3,7 @@
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
-use crate::error::{AtPath, Result};
+use crate::base::error::{AtPath, Result};
 
 /// Held until it is dropped, which also removes its file.
 pub struct FolderLock {

@@ -10,7 +10,7 @@ use ureq::http::{Response, StatusCode};
 use ureq::{Agent, Body};
 
 use super::{Download, MAX_BYTES, client, part_of};
-use crate::error::{AtPath, Error, Result};
+use crate::base::error::{AtPath, Error, Result};
 
 /// A mirror that has sent something is given up after this many tries in a row that add nothing.
 const TRIES: usize = 3;

@@ -4,11 +4,11 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::{Rows, pickle};
+use crate::base::error::{AtPath, Result, bad_input};
+use crate::base::memory;
 use crate::data::Shape;
 use crate::data::files::{self, Bytes};
 use crate::data::values::{Values, check_size};
-use crate::error::{AtPath, Result, bad_input};
-use crate::memory;
 
 pub const IDX_FILES: [&str; 4] =
     ["train-images-idx3-ubyte", "train-labels-idx1-ubyte", "t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte"];

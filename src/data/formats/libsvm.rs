@@ -3,11 +3,11 @@
 use std::io::{BufRead, BufReader, Read};
 
 use super::{Rows, numbered_columns};
+use crate::base::error::{Error, Result, bad_input};
+use crate::base::memory;
 use crate::data::Shape;
 use crate::data::files::{DataFile, MAX_ROW_BYTES};
 use crate::data::values::{Numbers, Values, check_size};
-use crate::error::{Error, Result, bad_input};
-use crate::memory;
 
 /// The rows are held dense, with at most this many values for each one that the file gives.
 const MAX_EXPANSION: usize = 1_000;
@@ -49,7 +49,7 @@ fn visit_rows(file: &DataFile, mut visit: impl FnMut(u32, f64, &[(usize, f64)]) 
     let mut line = String::new();
     let mut entries = Vec::new();
     for line_number in 1..u32::MAX {
-        let error = |problem: String| Error::Input(format!("{file}, line {line_number}: {problem}"));
+        let error = |problem: String| Error::Row { path: file.path.clone(), line: line_number.into(), problem };
         line.clear();
         match text.by_ref().take(MAX_ROW_BYTES).read_line(&mut line).map_err(|cause| error(cause.to_string()))? as u64 {
             0 => break,

@@ -17,8 +17,8 @@ use super::delimited::Layout;
 use super::examples::Shape;
 use super::files::{Bytes, DataFile};
 use super::values::Values;
-use crate::error::{AtPath, Result, bad_input};
-use crate::memory;
+use crate::base::error::{AtPath, Result, bad_input};
+use crate::base::memory;
 pub use libsvm::Sparse;
 pub use table::Header;
 

@@ -2,9 +2,9 @@
 
 use std::io::Read;
 
+use crate::base::error::{Error, Result, bad_input};
+use crate::base::memory;
 use crate::data::values::check_size;
-use crate::error::{Error, Result, bad_input};
-use crate::memory;
 
 pub struct Array {
     /// For messages.

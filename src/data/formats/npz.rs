@@ -9,10 +9,10 @@ use zip::ZipArchive;
 use super::npy::Array;
 use super::table::category;
 use super::{Rows, numbered_columns};
+use crate::base::error::{AtPath, Result, bad_input};
+use crate::base::memory;
 use crate::data::values::{MAX_VALUES, Numbers, Values, check_size};
 use crate::data::{DataFile, DecimalMark, Shape};
-use crate::error::{AtPath, Result, bad_input};
-use crate::memory;
 
 const INPUTS: [&str; 7] = ["x", "data", "features", "images", "inputs", "embeddings", "arr0"];
 const LABELS: [&str; 6] = ["y", "label", "labels", "target", "targets", "arr1"];

@@ -7,6 +7,8 @@ use csv::StringRecord;
 use serde::{Deserialize, Serialize};
 
 use super::{Reading, Rows};
+use crate::base::error::{Error, Result, bad_input, nearest};
+use crate::base::memory;
 use crate::data::columns::{Column, as_toml, folded};
 use crate::data::config::TaskName;
 use crate::data::ids::{names_an_id, names_an_index};
@@ -14,8 +16,6 @@ use crate::data::number::split_unit;
 use crate::data::texts::Texts;
 use crate::data::values::{Numbers, Values, check_size};
 use crate::data::{Cell, DataFile, DecimalMark, Layout, Shape, Table};
-use crate::error::{Error, Result, bad_input, nearest};
-use crate::memory;
 
 const LABEL_NAMES: [&str; 4] = ["label", "target", "class", "y"];
 /// About how many cells are split while the batch before them is converted.

@@ -32,10 +32,10 @@ fn survives(source: &Path, trained: Option<&Loaded>) {
         Ok(loaded) => {
             assert!(loaded.train().inputs.iter().chain(&loaded.train().targets).all(|value| value.is_finite()))
         }
-        Err(error) => assert!(matches!(error, Error::Input(_)), "{error}"),
+        Err(error) => assert!(error.is_bad_input(), "{error}"),
     }
     if let Some(Err(error)) = trained.map(|trained| trained.preprocessing().examples(source.to_str().unwrap())) {
-        assert!(matches!(error, Error::Input(_)), "{error}");
+        assert!(error.is_bad_input(), "{error}");
     }
 }
 

@@ -6,7 +6,7 @@ use rand::RngExt;
 use rand_distr::{Distribution, StandardNormal};
 
 use super::*;
-use crate::random::{Rng, Stream};
+use crate::base::random::{Rng, Stream};
 
 const WHOLE: &str = "test_fraction = 0\nscale = false\n";
 

@@ -15,8 +15,7 @@ use flate2::write::GzEncoder;
 use tempfile::TempDir;
 
 use super::*;
-use crate::Error;
-use crate::config::{Origin, Setting, Settings};
+use crate::settings::{Origin, Setting, Settings};
 
 struct Loaded {
     config: DataConfig,
@@ -62,7 +61,7 @@ fn try_load_with(loader: &Loader, source: impl AsRef<Path>, section: &str) -> Re
     let (config, facts) = loader.resolve(&mut Reader::new(&settings), 0)?;
     let data = loader.prepare(&config).expect("what resolves can be prepared");
     assert_eq!((data.train.examples.len(), data.train.examples.shape), (facts.train_size, facts.shape));
-    Ok(Loaded { config, facts, data })
+    Ok(Loaded { config, facts: DataFacts::clone(&facts), data })
 }
 
 #[track_caller]
@@ -73,7 +72,9 @@ fn load(source: impl AsRef<Path>, section: &str) -> Loaded {
 #[track_caller]
 fn assert_refused(source: impl AsRef<Path>, section: &str, parts: &[&str]) {
     match try_load_with(&Loader::default(), source, section) {
-        Err(Error::Input(message)) => assert!(parts.iter().all(|part| message.contains(part)), "{message}"),
+        Err(error) if error.is_bad_input() => {
+            assert!(parts.iter().all(|part| error.to_string().contains(part)), "{error}")
+        }
         Err(other) => panic!("not an input error: {other}"),
         Ok(loaded) => panic!("accepted, with {:#?}", loaded.facts),
     }

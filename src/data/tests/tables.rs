@@ -3,7 +3,7 @@
 use rand::RngExt;
 
 use super::*;
-use crate::random::Stream;
+use crate::base::random::Stream;
 
 fn each_line(table: &str, change: impl Fn(usize, &str) -> String) -> String {
     table.lines().enumerate().map(|(index, line)| change(index, line) + "\n").collect()

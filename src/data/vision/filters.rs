@@ -5,7 +5,7 @@ use std::f32::consts::PI;
 use fearless_simd::f32x8;
 
 use super::stack::{DEPTH, Pixel, Stack};
-use crate::kernel::simd::*;
+use gengap_kernel::simd::*;
 
 const RADIUS: usize = 3;
 const SIDE: usize = 2 * RADIUS + 1;

@@ -9,7 +9,7 @@ use super::filters::Filters;
 use super::stack::{DEPTH, Pooling, Stack};
 use crate::data::examples::Shape;
 use crate::data::features::Apply;
-use crate::kernel::simd::*;
+use gengap_kernel::simd::*;
 
 /// First-order features on a fine grid, for objects that always lie in the same place.
 pub const GABOR: Design = Design { cells: 6, second_order: false };

@@ -2,7 +2,7 @@
 
 use fearless_simd::f32x8;
 
-use crate::kernel::simd::*;
+use gengap_kernel::simd::*;
 
 pub const DEPTH: usize = 8;
 pub type Pixel = [f32; DEPTH];

@@ -6,8 +6,8 @@ use candle_nn::VarBuilder;
 
 use super::layers::{Pass, Tap};
 use super::loss::losses;
+use crate::base::error::{Result, bad_input};
 use crate::engine::Rule;
-use crate::error::{Result, bad_input};
 use crate::model::Model;
 
 /// Autograd keeps every layer's output, so larger batches are taken in pieces of this many examples.
@@ -42,7 +42,7 @@ pub struct Differentiated {
 
 impl Autograd {
     pub fn new(model: Model, rule: &Rule, device: &Device) -> Result<Self> {
-        let norms = match (model.is_dense(), rule.reports_example_norms(&model)) {
+        let norms = match (model.is_dense(), model.has_example_norms(rule.needs_example_norms())) {
             (true, _) => Norms::OuterProducts,
             (false, true) => Norms::OneByOne,
             (false, false) => Norms::Unwanted,

@@ -12,8 +12,8 @@ pub use probe::probe;
 
 use super::update::Updater;
 use super::{Block, Engine, ExampleNorms, Measured, Rule, Setup, State};
+use crate::base::error::Result;
 use crate::data::TrainingSet;
-use crate::error::Result;
 
 /// Autograd on the CPU, followed by the update kernel that the native engine uses.
 pub struct CandleEngine {

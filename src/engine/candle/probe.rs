@@ -5,10 +5,10 @@ use rand::RngExt;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::Autograd;
+use crate::base::error::Result;
+use crate::base::random::Stream;
 use crate::engine::Rule;
-use crate::error::Result;
 use crate::model::{CustomModule, Model};
-use crate::random::Stream;
 
 const EXAMPLES: usize = 8;
 

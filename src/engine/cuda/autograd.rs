@@ -5,9 +5,9 @@ use candle_core::{DType, Storage, Tensor};
 use super::gpu::{Gpu, Pointer};
 use super::update::DeviceState;
 use super::{Batch, Differentiator, Inputs, Results};
+use crate::base::error::Result;
 use crate::data::Shape;
 use crate::engine::candle::Autograd;
-use crate::error::Result;
 
 impl Differentiator for Autograd {
     fn differentiate(&mut self, gpu: &Gpu, state: &DeviceState, batch: &Batch, results: &Results) -> Result<f32> {

@@ -17,8 +17,8 @@ use cudarc::driver::{CudaStream, DevicePtr, DevicePtrMut, DeviceSlice, SyncOnDro
 
 use super::gpu::{Buffer, Gpu, Pointer};
 use super::network::Target;
+use crate::base::error::Result;
 use crate::data::Shape;
-use crate::error::Result;
 use crate::model::Window;
 
 /// A convolution of stride 1 that is padded alike on every side, over a number of examples.

@@ -10,8 +10,8 @@ use cudarc::driver::{
     CudaFunction, CudaModule, CudaSlice, CudaStream, DevicePtr, DeviceRepr, LaunchConfig, ValidAsZeroBits, result,
 };
 
+use crate::base::error::{Error, Result};
 use crate::data::Shape;
-use crate::error::{Error, Result};
 
 const KERNELS: &str = include_str!(concat!(env!("OUT_DIR"), "/all.ptx"));
 

@@ -8,7 +8,7 @@ use cudarc::cublas::sys::cudaDataType::CUDA_R_32F;
 
 use super::gpu::{Gpu, Pointer};
 use super::network::Target;
-use crate::error::Result;
+use crate::base::error::Result;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Precision {

@@ -20,8 +20,8 @@ use self::native::Native;
 use self::update::{DeviceState, Updater};
 use super::candle::Autograd;
 use super::{Block, Engine, EngineKind, Measured, Rule, Setup, State, Step};
+use crate::base::error::Result;
 use crate::data::{Shape, TrainingSet};
-use crate::error::Result;
 
 /// Inputs to evaluate are sent to the card this many numbers at a time.
 const LARGEST_UPLOAD: usize = 1 << 25;

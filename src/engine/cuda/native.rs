@@ -7,9 +7,9 @@ use super::matrix::Precision;
 use super::network::{Chain, Kernels, Pass, Scratch, Strided, Target};
 use super::update::DeviceState;
 use super::{Batch, Differentiator, Inputs, Results};
+use crate::base::error::Result;
 use crate::data::{Shape, Task};
 use crate::engine::Rule;
-use crate::error::Result;
 use crate::model::{Layer, Loss, Model, Operation};
 
 /// Examples are taken in pieces, so that no buffer holds more numbers than this.
@@ -48,7 +48,7 @@ impl Native {
             outputs: model.outputs(),
             piece: (LARGEST_BUFFER / widest(&model.layers)).clamp(1, LARGEST_PIECE),
             coupled: !model.statistics.is_empty(),
-            norms: rule.reports_example_norms(model),
+            norms: model.has_example_norms(rule.needs_example_norms()),
             clip: rule.clip,
             precision: if exact { Precision::Full } else { Precision::Tf32 },
             inputs: Buffer::default(),

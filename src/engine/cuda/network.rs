@@ -6,8 +6,8 @@ use super::matrix::Precision;
 use super::pointwise::Pointwise;
 use super::product::Product;
 use super::windows::{MaxPool, MeanPool, ResponseNorm};
+use crate::base::error::Result;
 use crate::data::Shape;
-use crate::error::Result;
 use crate::model::{Layer, Operation};
 
 /// What every node of a pass shares.

@@ -4,8 +4,8 @@ use cudarc::driver::DeviceRepr;
 
 use super::gpu::{Buffer, Grid, Pointer, launch};
 use super::network::{Kernels, Pass, Strided, Target};
+use crate::base::error::Result;
 use crate::data::Shape;
-use crate::error::Result;
 use crate::model::{Activation, BATCH_NORM_EPSILON, BATCH_NORM_MOMENTUM};
 
 pub struct Pointwise {

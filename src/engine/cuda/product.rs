@@ -7,8 +7,8 @@ use super::gpu::{Grid, Pointer, launch};
 use super::matrix::{Matrix, Precision};
 use super::network::{Kernels, Pass, Strided, Target};
 use super::windows::Sliding;
+use crate::base::error::Result;
 use crate::data::Shape;
-use crate::error::Result;
 use crate::model::{Affine, Layer, Operation, Window};
 
 pub struct Product {

@@ -5,8 +5,8 @@ use rand::Rng as _;
 
 use super::Results;
 use super::gpu::{Buffer, Gpu, Grid, Pointer, THREADS, launch};
+use crate::base::error::Result;
 use crate::engine::{Block, CertificateSums, ExampleNorms, Measured, Rule, State, Step, StepSums};
-use crate::error::Result;
 use crate::model::{Model, Role};
 
 /// The columns of a step's record before the two of each certificate.
@@ -88,7 +88,7 @@ impl Updater {
         });
         let (mut signed_scales, partials, payments, records) = <(Buffer, _, _, _)>::default();
         signed_scales.upload(gpu, &scales.collect::<Vec<_>>())?;
-        let norms = rule.reports_example_norms(model);
+        let norms = model.has_example_norms(rule.needs_example_norms());
         Ok(Self { rule: rule.clone(), norms, signed_scales, partials, payments, records })
     }
 

@@ -4,8 +4,8 @@ use cudarc::driver::DeviceRepr;
 
 use super::gpu::{Buffer, Grid, Pointer, launch};
 use super::network::{Kernels, Pass, Strided, Target};
+use crate::base::error::Result;
 use crate::data::Shape;
-use crate::error::Result;
 use crate::model::{Layer, RESPONSE_ALPHA, RESPONSE_RADIUS, Window};
 
 /// A window and the images on either side of it.

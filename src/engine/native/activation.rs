@@ -1,7 +1,7 @@
 //! Activations and their slopes, in place.
 
-use crate::kernel::simd::*;
 use crate::model::Activation;
+use gengap_kernel::simd::*;
 
 pub fn activate(activation: Activation, values: &mut [f32]) {
     vectorized!(simd => activate_with(simd, activation, values));

@@ -7,13 +7,13 @@ use std::ops::Range;
 use super::patches::Patches;
 use super::pool::{MaxPool, unpool};
 use super::rows::{add_to_rows, of_rows, sum_rows};
-use crate::kernel::buffer::Buffer;
-use crate::kernel::matrix::{Matrix, MatrixMut, Write, multiply};
-use crate::kernel::pieces::{for_each_rows, piece};
-use crate::kernel::simd::{LANES, dot, vectorized};
-use crate::kernel::sparse::multiply_sparse;
-use crate::kernel::transpose::transpose;
 use crate::model::Affine;
+use gengap_kernel::buffer::Buffer;
+use gengap_kernel::matrix::{Matrix, MatrixMut, Write, multiply};
+use gengap_kernel::pieces::{for_each_rows, piece};
+use gengap_kernel::simd::{LANES, dot, vectorized};
+use gengap_kernel::sparse::multiply_sparse;
+use gengap_kernel::transpose::transpose;
 
 /// Small images are taken together until they have this many patches, which makes a product worth
 /// its set-up.

@@ -3,12 +3,12 @@
 use super::activation::{activate_with, pass_back_with};
 use super::rows::sum_rows;
 use crate::engine::update::Tile;
-use crate::kernel::buffer::Buffer;
-use crate::kernel::matrix::{Matrix, MatrixMut, Product, Write, multiply};
-use crate::kernel::pieces::for_each_rows;
-use crate::kernel::simd::{add_scaled, dot, vectorized};
-use crate::kernel::sparse::{looks_sparse, multiply_sparse};
 use crate::model::{Activation, Affine, Layer, Operation};
+use gengap_kernel::buffer::Buffer;
+use gengap_kernel::matrix::{Matrix, MatrixMut, Product, Write, multiply};
+use gengap_kernel::pieces::for_each_rows;
+use gengap_kernel::simd::{add_scaled, dot, vectorized};
+use gengap_kernel::sparse::{looks_sparse, multiply_sparse};
 
 /// The examples in a piece of a product. One that copies its weights needs more to repay that.
 const SHORT: usize = 32;

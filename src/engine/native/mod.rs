@@ -18,12 +18,12 @@ use worker::{Shared, Totals, Worker};
 
 use super::update::Updater;
 use super::{Block, Engine, ExampleNorms, Measured, Rule, Setup, State, Step};
+use crate::base::error::Result;
 use crate::data::TrainingSet;
-use crate::error::Result;
-use crate::kernel::matrix::Write;
-use crate::kernel::pieces::with_threads_awake;
-use crate::kernel::simd::{add_scaled, vectorized};
 use crate::model::Model;
+use gengap_kernel::matrix::Write;
+use gengap_kernel::pieces::with_threads_awake;
+use gengap_kernel::simd::{add_scaled, vectorized};
 
 /// Larger batches pass through the model this many examples at a time, so that memory does not grow
 /// with them.
@@ -48,7 +48,7 @@ impl Native {
     pub fn new(Setup { model, rule, data, state }: Setup) -> Self {
         let count = if model.is_dense() { WORKERS } else { 1 };
         let most_rows = if model.is_dense() { MOST_ROWS } else { MOST_IMAGES };
-        let measures_examples = rule.reports_example_norms(&model);
+        let measures_examples = model.has_example_norms(rule.needs_example_norms());
         let workers = (0..count).map(|_| Worker::new(&model)).collect();
         let updater = Updater::new(&model, &rule);
         Self { model, rule, data, state, updater, workers, most_rows, measures_examples }

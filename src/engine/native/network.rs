@@ -6,9 +6,9 @@ use super::head::Head;
 use super::trunk::{Pass, Trunk};
 use crate::data::Shape;
 use crate::engine::update::Tile;
-use crate::kernel::matrix::Write;
-use crate::kernel::pieces::for_each_rows;
 use crate::model::Model;
+use gengap_kernel::matrix::Write;
+use gengap_kernel::pieces::for_each_rows;
 
 thread_local!(static IMAGE: RefCell<Vec<f32>> = RefCell::default());
 

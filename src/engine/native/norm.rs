@@ -3,10 +3,10 @@
 use std::cell::RefCell;
 use std::ops::Range;
 
-use crate::kernel::matrix::Matrix;
-use crate::kernel::pieces::for_each_rows;
-use crate::kernel::simd::vectorized;
 use crate::model::{BATCH_NORM_EPSILON, BATCH_NORM_MOMENTUM, RESPONSE_ALPHA, RESPONSE_RADIUS};
+use gengap_kernel::matrix::Matrix;
+use gengap_kernel::pieces::for_each_rows;
+use gengap_kernel::simd::vectorized;
 
 use super::rows::of_rows;
 use super::trunk::Pass;

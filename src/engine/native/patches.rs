@@ -1,8 +1,8 @@
 //! The patches that a convolution reads of one image, as the rows of a matrix.
 
 use crate::data::Shape;
-use crate::kernel::simd::{LANES, add_scaled, vectorized};
 use crate::model::Window;
+use gengap_kernel::simd::{LANES, add_scaled, vectorized};
 
 #[derive(Clone, Copy)]
 pub struct Patches {

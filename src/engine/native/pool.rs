@@ -1,8 +1,8 @@
 //! Max-pooling of one image, laid out row, column, channel.
 
 use crate::data::Shape;
-use crate::kernel::simd::vectorized;
 use crate::model::Window;
+use gengap_kernel::simd::vectorized;
 
 #[derive(Clone, Copy)]
 pub struct MaxPool {

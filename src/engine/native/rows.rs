@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use crate::kernel::matrix::{Matrix, Write};
-use crate::kernel::simd::{add_scaled, vectorized};
+use gengap_kernel::matrix::{Matrix, Write};
+use gengap_kernel::simd::{add_scaled, vectorized};
 
 /// The values of `rows`, each of which has `width`.
 pub fn of_rows<'a>(values: &'a [f32], rows: &Range<usize>, width: usize) -> &'a [f32] {

@@ -9,9 +9,9 @@ use super::pool::{MaxPool, unpool};
 use super::rows::{add_to_rows, of_rows, sum_rows};
 use crate::data::Shape;
 use crate::engine::update::Tile;
-use crate::kernel::matrix::{Matrix, Write};
-use crate::kernel::pieces::for_each_rows;
 use crate::model::{Activation, Layer, Operation};
+use gengap_kernel::matrix::{Matrix, Write};
+use gengap_kernel::pieces::for_each_rows;
 
 /// Layers one after another.
 pub struct Trunk(Vec<Node>);

@@ -4,8 +4,8 @@ use super::network::Network;
 use crate::data::TrainingSet;
 use crate::engine::Rule;
 use crate::engine::update::Updater;
-use crate::kernel::matrix::Write;
 use crate::model::Model;
+use gengap_kernel::matrix::Write;
 
 /// What all workers read during a step.
 pub struct Shared<'a> {

@@ -3,10 +3,10 @@
 use super::models;
 use super::update::Noise;
 use super::*;
-use crate::bounds::kl_inverse;
-use crate::config::Rates;
 use crate::model::{Loss, predicted_class};
-use crate::train::ledger::Ledger;
+use gengap_bounds::Ledger;
+use gengap_bounds::Rates;
+use gengap_bounds::kl_inverse;
 
 on_every_engine!(the_end_point_and_the_log_ratio_are_those_of_the_proof, it_covers_and_its_faulty_variants_do_not);
 

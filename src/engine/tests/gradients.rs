@@ -207,7 +207,7 @@ fn the_cpu_engines_agree_on_wide_layers() {
 #[cfg(feature = "cuda")]
 mod parity {
     use super::*;
-    use crate::config::ModelConfig;
+    use crate::model::ModelConfig;
     use crate::model::ModelKind;
 
     #[test]

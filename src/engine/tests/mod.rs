@@ -12,9 +12,9 @@ use rand::RngExt;
 use rand_distr::StandardNormal;
 
 use super::*;
+use crate::base::random::Stream;
 use crate::data::{Examples, Task};
-use crate::kernel::levels::at_each_level;
-use crate::random::Stream;
+use gengap_kernel::levels::at_each_level;
 
 const fn config(kind: EngineKind, device: Device) -> EngineConfig {
     EngineConfig { kind, device }

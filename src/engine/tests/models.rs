@@ -1,9 +1,9 @@
 //! Small models that between them have every layer and loss.
 
 use super::Case;
-use crate::config::ModelConfig;
+use crate::base::error::Result;
 use crate::data::{Shape, Task};
-use crate::error::Result;
+use crate::model::ModelConfig;
 use crate::model::{Activation, Builder, Loss, Model, ModelKind, Padding};
 
 pub const THREE_CLASSES: Task = Task::Classify { classes: 3 };

@@ -1,7 +1,7 @@
 //! The CPU's noise, as the streams of a run seed it.
 
-use crate::kernel::noise::Normals;
-use crate::random::Stream;
+use crate::base::random::Stream;
+use gengap_kernel::noise::Normals;
 
 fn normals(stream: Stream, step: u64, position: u64, len: usize) -> Vec<f32> {
     let mut values = vec![0.0; len];

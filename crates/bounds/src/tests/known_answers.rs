@@ -1,0 +1,256 @@
+//! Values worked out apart from this code: by hand, with mpmath at 40 digits or more, or with SciPy.
+
+use super::*;
+
+#[track_caller]
+fn assert_digits(actual: f64, expected: f64, digits: i32) {
+    assert!((actual - expected).abs() <= 5.0 * 10f64.powi(-digits) * expected.abs(), "{actual} is not {expected}");
+}
+
+fn at_temperature(inverse_temperature: f64) -> Case {
+    Case { inverse_temperature, ..Case::default() }
+}
+
+fn falling_from(step_size: f64) -> Case {
+    Case { step_size, falling: true, ..Case::default() }
+}
+
+fn decaying() -> Case {
+    Case::default().with(|case| case.training.weight_decay = 0.1)
+}
+
+#[test]
+fn kl_keeps_its_digits_near_the_ends() {
+    assert_digits(kl(0.5, 1e-20), 22.33270374938051, 14);
+    assert_digits(kl(0.01, 1e-12), 0.22030867680542815, 14);
+    assert_digits(kl(0.3, 5e-324), 222.72115727435948, 14);
+    assert_digits(kl(0.5, 1.0 - 2f64.powi(-50)), 16.63553233343869, 14);
+    assert_eq!([kl(0.5, 0.0), kl(0.5, 1.0)], [f64::INFINITY; 2]);
+}
+
+#[test]
+fn kl_inverse_is_never_below_the_true_value() {
+    // Each is the least float that is not below the true value.
+    for (q, budget, expected) in [
+        (0.0, 0.01, 0.009950166250831947),
+        (0.03, 0.1, 0.1708495130391343),
+        (0.9, 0.001, 0.9128820725678015),
+        (0.02, 1e-9, 0.020006261630350224),
+        (1.0, 0.5, 1.0),
+        (0.5, 1e-20, 0.5000000000707108),
+        (0.0, 1e-18, 1e-18),
+        (1e-12, 1e-10, 1.0566022854932076e-10),
+        (0.999999, 1e-7, 0.99999938318305),
+        (0.3, 5.0, 0.9996696569283668),
+    ] {
+        assert!(kl_inverse(q, budget) >= expected, "{q}, {budget}");
+        assert_digits(kl_inverse(q, budget), expected, 14);
+    }
+}
+
+#[test]
+fn kl_inverse_at_its_edges() {
+    assert_eq!([kl_inverse(0.3, 0.0), kl_inverse(0.3, -5.0), kl_inverse(0.0, f64::INFINITY)], [0.3, 0.3, 1.0]);
+    assert!([kl_inverse(0.3, f64::NAN), kl_inverse(f64::NAN, 0.1), kl_inverse(1.5, 0.1)].iter().all(|p| p.is_nan()));
+}
+
+#[test]
+fn the_certificate_of_perez_ortiz_et_al() {
+    assert_digits(Counted { size: 60_000, unforeseen_classes: 0 }.risk(0.0951, 0.1383 * 60_000.0, 0.025), 0.315423, 6);
+}
+
+#[test]
+fn sgd_on_convex_losses() {
+    assert_digits(Case::default().value("sgd-convex"), 0.01, 12);
+    assert_digits(decaying().value("sgd-strongly-convex"), 0.00198656, 6);
+}
+
+#[test]
+fn sgd_on_a_nonconvex_loss() {
+    let long = falling_from(0.1).with(|case| case.training.steps = 100_000).result("sgd-nonconvex");
+    assert_digits(long.value.unwrap(), 0.000464798, 6);
+    assert_digits(long.term("closed_form").unwrap(), 0.000725361, 6);
+    let bold = falling_from(1.0).result("sgd-nonconvex");
+    assert_digits(bold.value.unwrap(), 0.0196536, 6);
+    assert_eq!(bold.term("first_step"), Some(100.0));
+    assert_eq!(Case::default().result("sgd-nonconvex").term("closed_form"), None);
+}
+
+#[test]
+fn sgld_stability() {
+    assert_digits(at_temperature(10.0).value("sgld-stability"), 0.00894427, 6);
+    let hot = at_temperature(100.0).result("sgld-stability");
+    assert_eq!((hot.value, hot.vacuous), (Some(1.0), true));
+    let falling = falling_from(0.5).result("sgld-stability");
+    assert_digits(falling.value.unwrap(), 0.0623771, 6);
+    assert_eq!(falling.term("first_step"), Some(288.0));
+}
+
+#[test]
+fn sharp_sgld_stability() {
+    let huge = at_temperature(0.01).with(|case| case.training.train_size = 1_000_000);
+    for (case, expected) in [
+        (at_temperature(10.0), 0.00170472),
+        (at_temperature(100.0), 0.0108062),
+        (Case::default().batches(100, UniformBatches), 0.00502553),
+        (Case::default().batches(10_000, UniformBatches), 0.00499997),
+        (Case::default().batches(10_000, ShuffledBatches), 0.00499997),
+        (Case::default().batches(128, ShuffledBatches), 0.0461020),
+        (falling_from(0.5), 0.00427774),
+        (huge.batches(1_000_000, UniformBatches), 5.0e-7),
+    ] {
+        assert_digits(case.value("sgld-stability-sharp"), expected, 6);
+    }
+    assert_eq!(falling_from(0.5).result("sgld-stability-sharp").term("first_step"), Some(21.0));
+}
+
+#[test]
+fn bounds_from_per_example_gradients() {
+    // Σ β η m is 5000 at β = 100, and 50 at β = 1. A drift of 1/2 leaves a variance of 3/4.
+    let full = Case { drift_norm: 0.5, ..Case::default() }.batches(10_000, UniformBatches);
+    assert_digits(full.value("sgld-bayes-stability"), 0.01, 9);
+    assert_digits(at_temperature(1.0).value("sgld-bayes-stability"), 0.00287085353, 9);
+    assert_digits(full.value("sgld-incoherence"), 0.00216528004, 9);
+}
+
+#[test]
+fn pac_bayes_for_sgld() {
+    assert_digits(decaying().value("sgld-pac-bayes"), 0.494715, 6);
+    // 0.01 (1 - exp(-2.5)) / (1 - exp(-0.0005))
+    assert_digits(decaying().result("sgld-pac-bayes").term("continuous_time_sum").unwrap(), 18.3628900, 8);
+    let kls = divergences(decaying().history().first(5000).unwrap(), 0.1);
+    for (actual, expected) in kls.into_iter().zip([1250.0, 605.863, 494.485, 664.866, 1386.087]) {
+        assert_digits(actual, expected, 6);
+    }
+    assert_digits(decaying().value("sgld-pac-bayes-kl"), 0.220475, 6);
+}
+
+#[test]
+fn the_certificate_counts_only_unseen_examples_and_shares_delta() {
+    let mut case = Case::default();
+    (case.training.train_size, case.observed.train.error, case.observed.log_ratio) =
+        (60_000, Some(0.058), Some(3486.0));
+    assert_digits(case.value("sgld-certificate"), 0.171739478781115, 13);
+
+    (case.training.prior_size, case.training.trials, case.training.certificates) = (54_000, 4.0, 3);
+    (case.observed.train.error, case.observed.counted_error) = (Some(0.01), Some(0.058));
+    case.observed.log_ratio = Some(300.0);
+    assert_digits(case.value("sgld-certificate"), 0.163466027542992, 13);
+}
+
+#[test]
+fn pac_bayes_for_a_gaussian() {
+    let result = Case::default().result("pac-bayes-gaussian");
+    assert_digits(result.value.unwrap(), 0.206443973318386, 13);
+    assert_eq!(result.measured, Some(0.11));
+}
+
+#[test]
+fn the_binomial_limit_is_never_below_scipy() {
+    for (errors, trials, delta, expected) in [
+        (0, 100, 0.05, 0.029513049607039932),
+        (5, 100, 0.05, 0.10225337764327451),
+        (590, 10_000, 0.05, 0.06302178733218564),
+        (9000, 10_000, 1e-6, 0.913690250202687),
+        (99, 100, 0.05, 0.9994871985837377),
+        (100, 100, 0.05, 1.0),
+        (400_000, 1_000_000, 0.025, 0.40096097082777643),
+    ] {
+        assert!(binomial_upper_limit(errors, trials, delta) >= expected, "{errors} of {trials}");
+        assert_digits(binomial_upper_limit(errors, trials, delta), expected, 10);
+    }
+    let case = Case::default().with(|case| case.observed.test = Some(Score { loss: 0.2, error: Some(0.059) }));
+    assert_digits(case.value("holdout"), 0.06302178733218564, 10);
+}
+
+#[test]
+fn uniform_convergence() {
+    assert_eq!(relu_vc_dimension(&[784, 600, 1]).round(), 15_290_713.0);
+    let mut case = Case::default();
+    (case.training.architecture, case.training.parameters) =
+        (Architecture::Linear { inputs: 20, bias: true }, Some(21));
+    assert_digits(case.value("finite-class"), 0.153212888620768, 13);
+    assert_digits(case.value("vc"), 0.185721976352360, 13);
+    case.training.train_size = 20;
+    assert!(case.result("vc").vacuous);
+}
+
+#[test]
+fn constants_of_linear_models_count_the_bias_and_the_outputs() {
+    // Unit inputs and a bias make R² = 2. The ball has radius 3 and targets are at most 1.
+    let root = f64::sqrt;
+    for (loss, outputs, lipschitz, smoothness) in [
+        (Loss::CrossEntropy, 10, 2.0, 1.0),
+        (Loss::Logistic, 1, root(2.0), 0.5),
+        (Loss::Logistic, 8, 4.0, 0.5),
+        (Loss::SmoothHinge { width: 0.5 }, 8, 4.0, 4.0),
+        (Loss::Huber { threshold: 3.0 }, 8, 12.0, 2.0),
+        (Loss::Squared, 8, 6.0 + root(2.0), 2.0),
+        (Loss::Sigmoid, 8, 1.0, 1.0 / root(27.0)),
+    ] {
+        let mut case = Case::default();
+        case.training = Training {
+            architecture: Architecture::Linear { inputs: 20, bias: true },
+            loss: Some(loss),
+            outputs,
+            input_norm: Some(1.0),
+            target_norm: Some(1.0),
+            max_norm: Some(3.0),
+            supplied: Supplied::default(),
+            ..case.training
+        };
+        let result = case.result(if loss == Loss::Sigmoid { "sgd-nonconvex" } else { "sgd-convex" });
+        assert_eq!(result.standing, Standing::Certified, "{loss:?}");
+        assert_digits(result.term("lipschitz").unwrap(), lipschitz, 12);
+        assert_digits(result.term("smoothness").unwrap(), smoothness, 12);
+        assert_eq!(result.term("loss_range"), (loss == Loss::Sigmoid).then_some(8.0));
+    }
+}
+
+#[test]
+fn each_bound_is_measured_against_its_own_quantity() {
+    let case = Case::default().with(|case| case.observed.test = Some(Score { loss: 0.75, error: Some(0.35) }));
+    for (id, expected) in [("sgd-convex", 0.25), ("sgld-stability", 0.35 - 0.1), ("sgld-certificate", 0.35)] {
+        assert_eq!(case.result(id).measured, Some(expected), "{id}");
+    }
+}
+
+#[test]
+fn the_compression_limit_matches_its_table() {
+    let table = [
+        (0, 100, 0.05, 0.043_865),
+        (10, 100, 0.05, 0.205_132),
+        (50, 1_000, 0.05, 0.073_232),
+        (300, 30_000, 0.05, 0.011_950),
+        (1_179, 43_200, 0.005, 0.030_554),
+        (7, 7, 0.05, 1.0),
+    ];
+    for (k, n, delta, expected) in table {
+        assert!((compression_limit(k, n, delta) - expected).abs() < 1e-6, "{k} of {n}");
+    }
+}
+
+#[test]
+fn repeated_rows_are_mistakes() {
+    let mut case = Case::default();
+    case.training.test_size = 1_000;
+    case.observed.test = Some(Score { loss: 0.5, error: Some(0.03) });
+    case.training.rows = RowFacts { repeated: 500, counted_repeated: 500, test_repeated: 20, ..RowFacts::default() };
+    // With no measurement of which were wrong anyway, none is taken to be.
+    assert!((case.value("holdout") - 0.073_232).abs() < 1e-6);
+    let budget = (100.0 + (200.0_f64 / 0.05).ln()) / 1e4;
+    assert!((kl(0.15, case.value("sgld-certificate")) - budget).abs() < 1e-12);
+    case.observed.with_repeats = Some(WithRepeats { counted: 0.12, test: Some(0.04), repeated_rows: 0 });
+    let result = case.result("sgld-certificate");
+    assert!((kl(0.12, result.value.unwrap()) - budget).abs() < 1e-12);
+    assert!((kl(0.1, result.term("if_independent").unwrap()) - budget).abs() < 1e-12);
+    case.training.rows.repeated_rows = 1;
+    assert_eq!(case.result("sgld-certificate").term("train_error"), Some(0.1 + 0.05));
+}
+
+#[test]
+fn an_unforeseen_class_costs_one_example_and_its_choice() {
+    let value = Case::default().with(|case| case.training.rows.unforeseen_classes = 2).value("sgld-certificate");
+    let budget = (100.0 + 2.0 * 1e6_f64.ln() + (2.0 * 9998_f64.sqrt() / 0.05).ln()) / 9998.0;
+    assert!((kl(1000.0 / 9998.0, value) - budget).abs() < 1e-12);
+}

@@ -1,0 +1,108 @@
+//! The `[model]` section.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Activation, Loss, ModelKind};
+use crate::base::error::Result;
+use crate::data::{Shape, Task};
+use crate::settings::{Allowed, Reader};
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ModelConfig {
+    pub kind: ModelKind,
+    /// The widths of the hidden dense layers.
+    pub hidden: Vec<usize>,
+    pub channels: Vec<usize>,
+    pub activation: Activation,
+    pub batch_norm: bool,
+    pub loss: Loss,
+    pub bias: bool,
+    pub init_scale: f64,
+    /// One for each layer with weights, or none.
+    pub layer_scales: Vec<f64>,
+    /// For a custom model, the hash that tells its module from any other.
+    pub module: Option<String>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum LossName {
+    CrossEntropy,
+    BoundedCrossEntropy,
+    Logistic,
+    Sigmoid,
+    Hinge,
+    SmoothHinge,
+    Squared,
+    Huber,
+}
+
+impl ModelConfig {
+    /// A model of this kind with the default settings for classification.
+    pub fn of_kind(kind: ModelKind) -> Self {
+        Self {
+            kind,
+            hidden: match kind {
+                ModelKind::Mlp => vec![100],
+                ModelKind::Alexnet => vec![384, 192],
+                _ => vec![],
+            },
+            channels: if kind == ModelKind::Cnn { vec![32, 64] } else { vec![] },
+            activation: Activation::Relu,
+            batch_norm: kind == ModelKind::Inception,
+            loss: Loss::CrossEntropy,
+            bias: true,
+            init_scale: if kind == ModelKind::Linear { 0.0 } else { 1.0 },
+            layer_scales: vec![],
+            module: None,
+        }
+    }
+
+    pub(crate) fn read(reader: &mut Reader, shape: Shape, task: Task) -> Result<Self> {
+        let mut usual = Self::of_kind(reader.required("model.kind", "linear, mlp, cnn, alexnet or inception")?);
+        // Two rounds of a 5x5 convolution and pooling need sides of 16.
+        if shape.height.min(shape.width) < 16 {
+            usual.channels.truncate(1);
+        }
+        let model = Self {
+            kind: usual.kind,
+            channels: reader.counts("model.channels", &usual.channels)?,
+            hidden: reader.counts("model.hidden", &usual.hidden)?,
+            activation: reader.or("model.activation", usual.activation)?,
+            batch_norm: reader.or("model.batch_norm", usual.batch_norm)?,
+            loss: read_loss(reader, task)?,
+            bias: reader.or("model.bias", usual.bias)?,
+            init_scale: reader.number("model.init_scale", Allowed::NonNegative, usual.init_scale)?,
+            layer_scales: reader.optional("model.layer_scales")?.unwrap_or_default(),
+            module: None,
+        };
+        if let Some(wanted) = model.layer_scales.iter().find_map(|&scale| Allowed::Positive.refuse(scale)) {
+            return Err(reader.error("model.layer_scales", format!("each must be {wanted}")));
+        }
+        Ok(model)
+    }
+}
+
+fn read_loss(reader: &mut Reader, task: Task) -> Result<Loss> {
+    let usual = if task == Task::Regress { LossName::Squared } else { LossName::CrossEntropy };
+    let loss = match reader.or("model.loss", usual)? {
+        LossName::CrossEntropy => Loss::CrossEntropy,
+        LossName::BoundedCrossEntropy => {
+            let power = reader.number("model.loss_power", Allowed::Probability, 0.5)?;
+            // The limit as the power falls to 0.
+            if power as f32 >= f32::EPSILON { Loss::BoundedCrossEntropy { power } } else { Loss::CrossEntropy }
+        }
+        LossName::Logistic => Loss::Logistic,
+        LossName::Sigmoid => Loss::Sigmoid,
+        LossName::Hinge => Loss::Hinge,
+        LossName::Squared => Loss::Squared,
+        LossName::SmoothHinge => {
+            Loss::SmoothHinge { width: reader.number("model.hinge_width", Allowed::Positive, 1.0)? }
+        }
+        LossName::Huber => Loss::Huber { threshold: reader.number("model.huber_threshold", Allowed::Positive, 1.0)? },
+    };
+    if task == Task::Regress && !loss.does_regression() {
+        return Err(reader.error("model.loss", "the targets are values, not classes, so use squared or huber"));
+    }
+    Ok(loss)
+}

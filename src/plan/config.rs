@@ -1,0 +1,90 @@
+//! The settings of one run, typed and checked.
+
+use std::sync::Arc;
+
+use crate::base::error::Result;
+use crate::data::{DataConfig, DataFacts, Loader};
+use crate::interpolation::Interpolation;
+use crate::model::CustomModule;
+use crate::settings::{Allowed, Reader};
+use crate::train::Descent;
+
+/// Past this, a run's share of δ could be too small for an f64.
+const MOST_TRIALS: f64 = 1e200;
+const MOST_DRAWS: usize = 100_000_000;
+
+/// The checked settings of one run.
+#[derive(Clone, Debug)]
+pub struct RunConfig {
+    /// With the repeat's number added.
+    pub seed: u64,
+    /// The `[data]` section.
+    pub data: DataConfig,
+    pub(crate) method: Method,
+    pub(crate) reporting: Reporting,
+}
+
+/// How a run comes by its classifier.
+#[derive(Clone, Debug)]
+pub enum Method {
+    Descent(Box<Descent>),
+    Interpolation(Interpolation),
+}
+
+/// How a run is measured, judged and logged. None of it changes the training or its identity.
+#[derive(Clone, Copy, Debug)]
+pub struct Reporting {
+    pub delta: f64,
+    /// How many settings were tried on this data; δ is divided among them.
+    pub trials: f64,
+    /// Draws of the weights for `pac-bayes-gaussian`. `None` for as many as cost little beside the training.
+    pub draws: Option<usize>,
+    /// What the user says of the loss's constants.
+    pub lipschitz: Option<f64>,
+    pub smoothness: Option<f64>,
+    /// Steps per row of `trace.csv`.
+    pub every: usize,
+    /// `None` to space checkpoints by what they cost.
+    pub checkpoint_seconds: Option<f64>,
+}
+
+impl RunConfig {
+    /// Reads every section. Some defaults depend on the data, which is loaded for that.
+    pub(super) fn read(
+        reader: &mut Reader,
+        loader: &Loader,
+        seed: u64,
+        modules: &[CustomModule],
+    ) -> Result<(Self, Arc<DataFacts>)> {
+        let (data, facts) = loader.resolve(reader, seed)?;
+        let method = match Interpolation::read(reader, &facts)? {
+            Some(interpolation) => Method::Interpolation(interpolation),
+            None => Method::Descent(Box::new(Descent::read(reader, seed, data.seed, Arc::clone(&facts), modules)?)),
+        };
+        let reporting = Reporting {
+            delta: reader.number("bounds.delta", Allowed::Fraction, 0.05)?,
+            trials: read_trials(reader)?,
+            draws: reader.optional_count("bounds.draws", 0)?,
+            lipschitz: reader.optional_number("bounds.lipschitz", Allowed::Positive)?,
+            smoothness: reader.optional_number("bounds.smoothness", Allowed::NonNegative)?,
+            every: if matches!(method, Method::Descent(_)) { reader.count("log.every", 1, 1)? } else { 1 },
+            checkpoint_seconds: reader.optional_number("log.checkpoint_seconds", Allowed::NonNegative)?,
+        };
+        if reporting.draws.is_some_and(|draws| draws > MOST_DRAWS) {
+            return Err(reader.error("bounds.draws", format!("the limit is {MOST_DRAWS}")));
+        }
+        Ok((Self { seed, data, method, reporting }, facts))
+    }
+}
+
+/// Paying for every setting that a search might have reached takes more than a whole number holds.
+fn read_trials(reader: &mut Reader) -> Result<f64> {
+    const KEY: &str = "bounds.trials";
+    let Some(toml::Value::Float(trials @ 1e15..)) = reader.given(KEY).map(|setting| &setting.value) else {
+        return Ok(reader.count(KEY, 1, 1)? as f64);
+    };
+    if *trials > MOST_TRIALS {
+        return Err(reader.error(KEY, format!("the limit is {MOST_TRIALS:e}")));
+    }
+    Ok(reader.default(KEY, *trials))
+}

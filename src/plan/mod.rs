@@ -1,0 +1,189 @@
+//! The runs of an experiment, each checked and named before any work starts.
+
+mod config;
+mod describe;
+pub mod footprint;
+pub mod identity;
+mod sharing;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use gengap_bounds::Training;
+use serde_json::{Map, Value, json};
+
+pub use config::{Method, RunConfig};
+use identity::{hash, identify};
+use sharing::Sharing;
+
+use crate::base::error::{Result, bad_input};
+use crate::base::names;
+use crate::data::{DataFacts, Loader};
+use crate::engine::Device;
+use crate::model::CustomModule;
+use crate::settings::{Allowed, MAX_RUNS, Reader, Variant};
+use crate::train::Descent;
+
+/// One training, fully described.
+#[derive(Clone, Debug)]
+pub struct Run {
+    /// Such as `wide,label_noise=0.5,seed=3`.
+    pub name: String,
+    /// A hash of its training settings, its seed and its data's content.
+    pub identity: String,
+    /// The same for all repeats of one setting.
+    pub group: String,
+    /// The `[[case]]` that it belongs to.
+    pub case: Option<String>,
+    /// The swept keys, with this run's values.
+    pub swept: Map<String, Value>,
+    /// Its checked settings.
+    pub config: RunConfig,
+    /// The text of `config.toml`.
+    pub(crate) resolved: String,
+    pub(crate) data: Arc<DataFacts>,
+    /// The identity of an earlier run of the plan that trains alike, and is only reported differently.
+    pub(crate) same_training: Option<String>,
+    /// A hash of which runs of the plan are in its group.
+    pub(crate) group_members: String,
+}
+
+/// The runs of `variants` and their repeats, for the experiment called `name`.
+pub fn runs(
+    name: &str,
+    variants: impl IntoIterator<Item = Variant>,
+    loader: &Loader,
+    modules: &[CustomModule],
+) -> Result<Vec<Run>> {
+    let mut runs = Vec::new();
+    let mut count = 0usize;
+    // For each training, the ways in which it is reported.
+    let mut views: HashMap<String, HashSet<String>> = HashMap::new();
+    let mut members: HashMap<String, String> = HashMap::new();
+    let mut sharing = Sharing::default();
+    for variant in variants {
+        let mut reader = Reader::new(&variant.settings);
+        let seed = reader.count("seed", 0, 0)?;
+        let repeats = reader.count("repeats", 1, 1)?;
+        count = count.saturating_add(repeats);
+        if count > MAX_RUNS {
+            bad_input!("with its repeats, the sweep has more than the limit of {MAX_RUNS} runs");
+        }
+        if i64::try_from(seed + repeats - 1).is_err() {
+            return Err(reader.error("seed", "with its repeats, that is more than TOML can hold"));
+        }
+        for repeat in 0..repeats {
+            let mut run = Run::new(name, &variant, (seed + repeat) as u64, loader, modules)?;
+            let view = format!("{:?} {:?}", run.config.reporting, run.descent().map(|descent| descent.evals));
+            let known = views.entry(run.identity.clone()).or_default();
+            if !known.insert(hash(&view)) {
+                continue;
+            } else if known.len() == 1 {
+                sharing.add(&run);
+            } else {
+                // A folder holds one summary, so a second δ for one training needs its own.
+                let own = hash(&format!("{} {view}", run.identity));
+                run.same_training = Some(std::mem::replace(&mut run.identity, own));
+                run.group = hash(&format!("{} {view}", run.group));
+            }
+            let group = members.entry(run.group.clone()).or_default();
+            *group = hash(&format!("{group} {}", run.identity));
+            runs.push((run, reader.given("bounds.trials").is_none()));
+        }
+    }
+    let finish = |(mut run, has_default_trials): (Run, bool)| {
+        if has_default_trials {
+            run.set_trials(sharing.count(&run));
+        }
+        run.group_members.clone_from(&members[&run.group]);
+        run
+    };
+    Ok(runs.into_iter().map(finish).collect())
+}
+
+impl Run {
+    fn new(experiment: &str, variant: &Variant, seed: u64, loader: &Loader, modules: &[CustomModule]) -> Result<Self> {
+        let mut reader = Reader::new(&variant.settings);
+        reader.record("name", &experiment);
+        reader.optional::<String>("description")?;
+        reader.record("seed", &seed);
+        reader.record("repeats", &1);
+        let (config, data) = RunConfig::read(&mut reader, loader, seed, modules)?;
+        reader.optional::<String>("published.source")?;
+        for key in ["published.train_error", "published.test_error", "published.certificate"] {
+            reader.optional_number(key, Allowed::Probability)?;
+        }
+        let settings = identity::settings(&config);
+        let mut without_seeds = settings.clone();
+        without_seeds["seed"] = json!(0);
+        if reader.given("data.seed").is_none() {
+            without_seeds["data"]["seed"] = json!(u64::MAX);
+        }
+        let swept = variant.swept.iter().map(|(key, value)| (key.clone(), json!(value))).collect();
+        Ok(Self {
+            name: names::folder(&names::label(variant.case.as_deref(), &swept), seed),
+            identity: identify(settings, &data.fingerprint),
+            group: identify(without_seeds, &data.content),
+            case: variant.case.clone(),
+            swept,
+            resolved: reader.into_resolved().to_string(),
+            config,
+            data,
+            same_training: None,
+            group_members: String::new(),
+        })
+    }
+
+    fn set_trials(&mut self, trials: usize) {
+        if trials > 1 {
+            self.config.reporting.trials = trials as f64;
+            let mut resolved = self.resolved_table();
+            resolved["bounds"]["trials"] = (trials as i64).into();
+            self.resolved = resolved.to_string();
+        }
+    }
+
+    /// The name without the seed.
+    pub fn label(&self) -> String {
+        names::label(self.case.as_deref(), &self.swept)
+    }
+
+    /// The run as the bounds see it.
+    pub fn training(&self) -> Training {
+        describe::describe(&self.config, &self.data)
+    }
+
+    /// How many numbers its classifier is made of.
+    pub fn parameter_count(&self) -> usize {
+        match &self.config.method {
+            Method::Descent(descent) => descent.model.parameter_count(),
+            Method::Interpolation(method) => method.parameter_count(&self.data),
+        }
+    }
+
+    /// Its steps, unless it is solved in one go.
+    #[doc(hidden)]
+    pub fn descent(&self) -> Option<&Descent> {
+        match &self.config.method {
+            Method::Descent(descent) => Some(descent),
+            Method::Interpolation(_) => None,
+        }
+    }
+
+    pub(crate) fn steps(&self) -> usize {
+        self.descent().map_or(0, |descent| descent.optimizer.steps)
+    }
+
+    pub(crate) fn is_on_gpu(&self) -> bool {
+        self.descent().is_some_and(|descent| descent.engine.device == Device::Cuda)
+    }
+
+    /// `config.toml` as JSON.
+    pub(crate) fn resolved_json(&self) -> Value {
+        json!(self.resolved_table())
+    }
+
+    fn resolved_table(&self) -> toml::Table {
+        self.resolved.parse().expect("it was written from a table")
+    }
+}

@@ -1,0 +1,146 @@
+//! Passes each step and evaluation of a run to the bounds and to every file that shows it.
+//!
+//! Those files are never patched. Opening a log writes them afresh from the stored steps, which is how a resumed run
+//! shows each step once, and how a new δ reaches them without any training.
+
+use gengap_bounds::{self as bounds, BoundResult, History, Measurements, Standing, Training};
+
+use crate::analysis::{Baseline, BoundColumn, before_training, bounds_table};
+use crate::base::error::Result;
+use crate::plan::Run;
+use crate::store::{Board, Checksums, Claim, Durability, EventFile, Record, StepFile, Tables};
+use crate::train::{Descent, Evaluation, StepRecord, twin_columns};
+
+/// Most bounds read every step so far, which makes evaluating them all the time quadratic. They are
+/// evaluated this many times at most, besides the start, the end and the steps with a certificate.
+const MOST_FULL_EVALUATIONS: usize = 200;
+
+pub struct Log<'a> {
+    descent: &'a Descent,
+    training: Training,
+    history: History,
+    /// The bounds that apply to the run. Others may seem to, until a step rules them out.
+    applicable: Vec<String>,
+    /// The steps after which every bound is evaluated, rising.
+    full_evaluations: Vec<usize>,
+    steps: StepFile,
+    tables: Tables,
+    board: Board<'a>,
+}
+
+impl<'a> Log<'a> {
+    /// Brings the folder's logs up to what `record` has measured.
+    pub fn open(folder: &Claim, run: &Run, descent: &'a Descent, record: &Record) -> Result<Self> {
+        let mut applicable = before_training(run);
+        applicable.retain(|bound| bound.standing != Standing::NotApplicable);
+        let ids: Vec<_> = applicable.iter().map(|bound| bound.id.clone()).collect();
+        let events = EventFile::create(folder, !record.evaluations.is_empty())?;
+        let mut log = Self {
+            descent,
+            training: run.training(),
+            history: History::with_capacity(descent.optimizer.steps),
+            applicable: ids.clone(),
+            full_evaluations: full_evaluations(descent),
+            steps: StepFile::open(folder, record.steps)?,
+            tables: Tables::create(folder.path(), run.config.reporting.every, ids)?,
+            board: Board::create(events, run, descent, &applicable)?,
+        };
+        let mut stored = log.steps.stored(descent)?;
+        let mut show_until = |log: &mut Self, end: usize| {
+            stored.by_ref().take(end - log.history.len()).try_for_each(|step| log.show(&step?))
+        };
+        for evaluation in record.evaluations_of(descent) {
+            show_until(&mut log, evaluation.step)?;
+            log.evaluation(record, evaluation)?;
+        }
+        show_until(&mut log, record.steps)?;
+        Ok(log)
+    }
+
+    /// Marks the end of what was stored. All that is logged from here on happens now.
+    pub fn go_on(&mut self) -> Result<()> {
+        self.board.file.stop_replaying();
+        self.board.file.empty_replaced()
+    }
+
+    pub fn step(&mut self, step: &StepRecord) -> Result<()> {
+        self.steps.append(step)?;
+        self.show(step)
+    }
+
+    fn show(&mut self, step: &StepRecord) -> Result<()> {
+        self.history.push(step.rates.step_size, step.rates.noise_std, step.drift_norm, step.example_norms);
+        self.tables.step(step)?;
+        self.board.step(step)
+    }
+
+    /// Logs an evaluation, unless it is of the final weights, which wait to be measured.
+    pub fn evaluation(&mut self, record: &Record, evaluation: &Evaluation) -> Result<()> {
+        if evaluation.step == self.descent.optimizer.steps {
+            return Ok(());
+        }
+        let observed = record.observed(evaluation, Measurements::default());
+        if self.full_evaluations.binary_search(&evaluation.step).is_ok() {
+            self.show_evaluation(evaluation, bounds::evaluate(&self.training, &self.history, &observed))
+        } else {
+            self.show_evaluation(evaluation, bounds::evaluate_without_steps(&self.training, observed))
+        }
+    }
+
+    fn show_evaluation(&mut self, evaluation: &Evaluation, mut bounds: Vec<BoundResult>) -> Result<()> {
+        bounds.retain(|bound| self.applicable.contains(&bound.id));
+        let twins = twin_columns(self.descent, evaluation.twins.as_ref(), &bounds);
+        self.tables.evaluation(evaluation, &twins, &bounds)?;
+        self.board.evaluation(evaluation, &twins, &bounds)
+    }
+
+    /// Lets readers see what is logged so far.
+    pub fn flush(&mut self, durability: Durability) -> Result<()> {
+        self.steps.output.flush(Durability::Cached)?;
+        self.tables.flush(durability)?;
+        self.board.file.flush(durability)
+    }
+
+    /// Stores the steps so far, from which the rest can be made again, and lists them in `record`.
+    pub fn save_steps(&mut self, record: &mut Record, durability: Durability) -> Result<()> {
+        self.steps.output.flush(durability)?;
+        record.files.extend([self.steps.output.listing()]);
+        Ok(())
+    }
+
+    /// Ends the logs of a run that has finished or diverged, and returns its bounds.
+    pub fn end(&mut self, record: &Record, measurements: Measurements) -> Result<Vec<BoundResult>> {
+        let mut bounds = Vec::new();
+        let mut baseline = Baseline { train_error: None, majority_error: record.majority_error };
+        if let (Some(last), false) = (record.evaluations.last(), record.diverged) {
+            bounds = bounds::evaluate(&self.training, &self.history, &record.observed(last, measurements));
+            baseline.train_error = last.train.error;
+            self.show_evaluation(last, bounds.clone())?;
+        }
+        self.steps.output.truncate()?;
+        self.board.end(
+            record.steps,
+            !record.diverged,
+            bounds_table(&bounds, baseline, BoundColumn::ALL).to_markdown(),
+        )?;
+        self.board.file.empty_replaced()?;
+        Ok(bounds)
+    }
+
+    /// Returns the checksums of the logs, for the summary to list.
+    pub fn close(mut self, durability: Durability) -> Result<Checksums> {
+        self.flush(durability)?;
+        Ok(self.tables.listings().into_iter().chain([self.board.file.listing()]).collect())
+    }
+}
+
+/// Every evaluation, or of very many the first in each equal stretch of the run.
+fn full_evaluations(descent: &Descent) -> Vec<usize> {
+    let mut steps = descent.evaluation_steps();
+    if descent.evals > MOST_FULL_EVALUATIONS {
+        steps.dedup_by_key(|step| *step * MOST_FULL_EVALUATIONS / descent.optimizer.steps);
+        steps.extend(&descent.certify_at);
+        steps.sort_unstable();
+    }
+    steps
+}

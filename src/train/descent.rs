@@ -1,0 +1,156 @@
+//! One training by gradient steps, fully described.
+
+use std::sync::Arc;
+
+use gengap_bounds::Rates;
+use rand::seq::SliceRandom;
+
+use super::{OptimizerConfig, TwinConfig};
+use crate::base::error::{Result, bad_input};
+use crate::base::random::Stream;
+use crate::data::DataFacts;
+use crate::engine::{self, EngineConfig};
+use crate::model::{CustomModule, Model, ModelConfig, ModelKind};
+use crate::settings::{Allowed, Reader};
+
+/// Each certificate keeps a vector as long as the weights, and updates it at every step.
+const MOST_CERTIFICATES: usize = 1_000;
+
+#[derive(Clone, Debug)]
+pub struct Descent {
+    pub seed: u64,
+    /// Fixes which examples the start is learnt on.
+    pub data_seed: u64,
+    pub(crate) data: Arc<DataFacts>,
+    pub model_config: ModelConfig,
+    pub model: Model,
+    pub optimizer: OptimizerConfig,
+    /// The share of the examples that the starting weights are learnt on.
+    pub prior_fraction: Option<f64>,
+    /// Steps before the last that get a certificate of their own, rising.
+    pub certify_at: Vec<usize>,
+    pub twin: Option<TwinConfig>,
+    /// How many evenly spaced evaluations follow the one at the start.
+    pub evals: usize,
+    /// Measure per-example gradient norms even for convolutions, where they cost extra.
+    pub example_norms: bool,
+    pub engine: EngineConfig,
+}
+
+impl Descent {
+    /// Reads every key that shapes the steps. `modules` are the program's own models.
+    pub(crate) fn read(
+        reader: &mut Reader,
+        seed: u64,
+        data_seed: u64,
+        data: Arc<DataFacts>,
+        modules: &[CustomModule],
+    ) -> Result<Self> {
+        let mut model_config = ModelConfig::read(reader, data.shape, data.task)?;
+        let optimizer = OptimizerConfig::read(reader, &data, &model_config)?;
+        if model_config.batch_norm && optimizer.clip.is_some() {
+            return Err(reader.error("optimizer.clip", "batch norm leaves no gradient per example to clip"));
+        }
+        let prior_fraction =
+            reader.optional_number("bounds.prior_fraction", Allowed::BelowOne)?.filter(|&share| share > 0.0);
+        let certify_at = read_certify_at(reader, optimizer.steps)?;
+        let twin = TwinConfig::read(reader, &data, prior_fraction.is_some())?;
+        let evals = reader.count("log.evals", 1, 20)?;
+        let example_norms = reader.or("log.example_norms", false)?;
+        let is_custom = model_config.kind == ModelKind::Custom;
+        let engine = EngineConfig::read(reader, is_custom)?;
+        let model = if is_custom && !modules.is_empty() {
+            let module = choose_module(reader, modules)?;
+            let model = Model::custom(module, data.shape, data.task, model_config.loss)?;
+            model_config.module = Some(engine::probe(module, &model)?);
+            model
+        } else {
+            Model::new(&model_config, data.shape, data.task)?
+        };
+        let n = data.train_size;
+        let descent = Self {
+            seed,
+            data_seed,
+            data,
+            model_config,
+            model,
+            optimizer,
+            prior_fraction,
+            certify_at,
+            twin,
+            evals,
+            example_norms,
+            engine,
+        };
+        if prior_fraction.is_some() && !(1..n).contains(&descent.prior_size()) {
+            let problem = format!("of {n} examples, that leaves none to learn the start on or none to certify");
+            return Err(reader.error("bounds.prior_fraction", problem));
+        }
+        Ok(descent)
+    }
+
+    pub fn rates(&self, step: usize) -> Rates {
+        self.optimizer.rates(step, self.data.train_size)
+    }
+
+    /// How many of the training examples the start is learnt on.
+    pub fn prior_size(&self) -> usize {
+        (self.prior_fraction.unwrap_or(0.0) * self.data.train_size as f64).round() as usize
+    }
+
+    /// For each training example, whether the start is learnt on it.
+    pub fn prior_split(&self) -> Vec<bool> {
+        let mut in_prior = vec![false; self.data.train_size];
+        if self.prior_fraction.is_some() {
+            in_prior[..self.prior_size()].fill(true);
+            in_prior.shuffle(&mut Stream::new(self.data_seed, "prior split").rng());
+        }
+        in_prior
+    }
+
+    /// At least as many as [`Self::evaluation_steps`].
+    pub fn evaluation_count(&self) -> usize {
+        1 + self.evals.min(self.optimizer.steps) + self.certify_at.len()
+    }
+
+    /// The steps after which the weights are evaluated, rising: the start, the evenly spaced ones that
+    /// end with the last, and those with a certificate.
+    pub fn evaluation_steps(&self) -> Vec<usize> {
+        let steps = self.optimizer.steps;
+        let evals = self.evals.min(steps);
+        let spaced = (0..=evals).map(|index| index * steps / evals);
+        let mut all: Vec<usize> = spaced.chain(self.certify_at.iter().copied()).collect();
+        all.sort_unstable();
+        all.dedup();
+        all
+    }
+
+    /// Roughly what a step costs, in multiplications.
+    pub fn work_per_step(&self) -> usize {
+        let update = if self.optimizer.noise.is_some() { 48 } else { 16 };
+        let per_example = 3 * self.model.multiplications() + 2000;
+        self.optimizer.batch_size.saturating_mul(per_example).saturating_add(update * self.model.parameter_count())
+    }
+}
+
+fn read_certify_at(reader: &mut Reader, steps: usize) -> Result<Vec<usize>> {
+    let mut certify_at = reader.counts("bounds.certify_at", &[])?;
+    if certify_at.iter().any(|&step| step > steps) {
+        return Err(reader.error("bounds.certify_at", format!("the run has only {steps} steps")));
+    }
+    certify_at.retain(|&step| step < steps);
+    certify_at.sort_unstable();
+    certify_at.dedup();
+    if certify_at.len() > MOST_CERTIFICATES {
+        bad_input!("bounds.certify_at has {} steps, past the limit of {MOST_CERTIFICATES}", certify_at.len());
+    }
+    Ok(certify_at)
+}
+
+fn choose_module<'a>(reader: &mut Reader, modules: &'a [CustomModule]) -> Result<&'a CustomModule> {
+    let name = reader.or("model.module", modules[0].name.clone())?;
+    modules.iter().find(|module| module.name == name).ok_or_else(|| {
+        let names: Vec<&str> = modules.iter().map(|module| module.name.as_str()).collect();
+        reader.error("model.module", format!("the program's modules are {}", names.join(", ")))
+    })
+}
