@@ -81,7 +81,12 @@ impl Guess {
     }
 
     fn decimal(&self) -> Option<DecimalMark> {
-        let cells = || self.rows.iter().flatten().map(str::trim);
+        // A column of texts, such as addresses, may have a few that read as numbers by accident.
+        let column = |at: usize| self.rows.iter().filter_map(move |row| row.get(at)).map(str::trim);
+        let is_text = |cell: &&str| Cell::read(cell, None) == Cell::Text;
+        let of_numbers: Vec<usize> =
+            (0..self.width).filter(|&at| 2 * column(at).filter(is_text).count() <= self.rows.len()).collect();
+        let cells = || of_numbers.iter().flat_map(|&at| column(at));
         let shown = |mark| cells().any(|cell| DecimalMark::shown_by(cell) == Some(mark));
         let open = || cells().any(|cell| cell.contains(',') && Cell::read(cell, None) == Cell::Ambiguous);
         match (shown(DecimalMark::Point), shown(DecimalMark::Comma), self.delimiter) {

@@ -6,7 +6,6 @@
 
 use std::collections::HashMap;
 
-use rand::RngExt;
 use rayon::prelude::*;
 use statrs::function::factorial::ln_binomial;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -14,7 +13,6 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::formats::Rows;
 use super::matches::sets_of_equal;
 use crate::base::error::Result;
-use crate::base::random::Stream;
 
 /// A table with more cells than this is searched through a sample of its rows.
 const SAMPLE_CELLS: usize = 1 << 20;
@@ -24,7 +22,7 @@ const COMMON: f64 = 0.1;
 const LEAST_VALUES: usize = 16;
 /// Among the rows that share a value, each is compared with this many that follow.
 const NEIGHBOURS: usize = 3;
-/// How many of the finest columns suggest rows to compare.
+/// This many of the finest columns suggest rows to compare, and as many with the most surprising repeats.
 const LEADING_COLUMNS: usize = 16;
 /// The commonest choices of columns that the sample shows are looked for in the whole table.
 const MOST_CHOICES: usize = 4;
@@ -32,6 +30,7 @@ const MOST_CHOICES: usize = 4;
 /// One column of the sample.
 struct Fine {
     at: usize,
+    precision: Precision,
     /// Each sampled row's value, and the surprise of agreeing in it.
     keys: Vec<u64>,
     surprises: Vec<f64>,
@@ -46,14 +45,19 @@ pub fn agreeing(rows: &Rows, inputs: &[usize], least: usize) -> Result<Vec<Vec<u
     if rows.columns.is_empty() {
         return Ok(Vec::new());
     }
-    let share = (SAMPLE_CELLS / rows.columns.len()) as f64 / count as f64;
-    let mut rng = Stream::new(0, "fine columns").rng();
-    let sample: Vec<u32> = (0..count as u32).filter(|_| rng.random::<f64>() < share).collect();
+    let sample = rows.sample(SAMPLE_CELLS);
     let cells = rows.cells(&sample)?;
-    let mut columns: Vec<Fine> = inputs.par_iter().filter_map(|&at| Fine::new(at, &cells[at])).collect();
+    let training_rows = sample.partition_point(|&row| (row as usize) < rows.training_rows());
+    let fine = |&at: &usize| Fine::new(at, &cells[at], Precision::of(&cells[at], training_rows));
+    let mut columns: Vec<Fine> = inputs.par_iter().filter_map(fine).collect();
     columns.sort_by_key(|column| std::cmp::Reverse(column.values));
     let pairs = count as f64 * (count as f64 - 1.0) / 2.0;
-    let needed = |agreeing: usize| pairs.ln() + ln_binomial(columns.len() as u64, agreeing as u64);
+    // A column whose values seldom repeat offers few chances to agree.
+    let often = columns.iter().filter(|column| 2 * column.values < sample.len()).count();
+    let needed = |choice: &[usize]| {
+        let is_often = choice.iter().all(|&index| 2 * columns[index].values < sample.len());
+        pairs.ln() + ln_binomial(if is_often { often } else { columns.len() } as u64, choice.len() as u64)
+    };
 
     let mut sets = Vec::new();
     let mut choices: HashMap<Vec<usize>, usize> = HashMap::new();
@@ -64,7 +68,7 @@ pub fn agreeing(rows: &Rows, inputs: &[usize], least: usize) -> Result<Vec<Vec<u
         };
         let choice: Vec<usize> = (0..columns.len()).filter(agrees).collect();
         let surprise: f64 = choice.iter().map(|&index| columns[index].surprises[one]).sum();
-        if choice.len() >= least && surprise > needed(choice.len()) {
+        if choice.len() >= least && surprise > needed(&choice) {
             sets.push(vec![sample[one], sample[other]]);
             *choices.entry(choice).or_default() += 1;
         }
@@ -73,7 +77,7 @@ pub fn agreeing(rows: &Rows, inputs: &[usize], least: usize) -> Result<Vec<Vec<u
     choices.sort_by(|one, other| other.1.cmp(&one.1).then(one.0.cmp(&other.0)));
     for (choice, _) in choices.iter().take(MOST_CHOICES) {
         let chosen: Vec<&Fine> = choice.iter().map(|&index| &columns[index]).collect();
-        sets.extend(agreeing_in(rows, &chosen, needed(chosen.len()))?);
+        sets.extend(agreeing_in(rows, &chosen, needed(choice))?);
     }
     Ok(sets)
 }
@@ -82,8 +86,11 @@ pub fn agreeing(rows: &Rows, inputs: &[usize], least: usize) -> Result<Vec<Vec<u
 fn pairs_to_compare(columns: &[Fine]) -> Vec<(usize, usize)> {
     let mut pairs = Vec::new();
     // Only a column in which some value repeats has a pair to suggest.
-    let leading = columns.iter().filter(|column| column.values < column.keys.len());
-    for column in leading.take(LEADING_COLUMNS) {
+    let mut repeating: Vec<&Fine> = columns.iter().filter(|column| column.values < column.keys.len()).collect();
+    // In a long table even the finest columns repeat by chance, and could crowd out those whose values are copied.
+    let finest = repeating.len().min(LEADING_COLUMNS);
+    repeating[finest..].sort_by_cached_key(|column| std::cmp::Reverse(column.surprise_of_repeats() as u64));
+    for column in repeating.iter().take(2 * LEADING_COLUMNS) {
         for (index, &one) in column.order.iter().enumerate() {
             let following = column.order[index + 1..].iter().take(NEIGHBOURS);
             let sharing = following.filter(|&&other| column.keys[other as usize] == column.keys[one as usize]);
@@ -108,7 +115,7 @@ fn agreeing_in(rows: &Rows, columns: &[&Fine], needed: f64) -> Result<Vec<Vec<u3
         let mut hash = 0;
         let mut surprise = 0.0;
         for (index, column) in columns.iter().enumerate() {
-            let key = key_of(cells[column.at]);
+            let key = column.precision.key(cells[column.at]);
             hash = xxh3_64_with_seed(&key.to_le_bytes(), hash);
             if surprise <= needed {
                 surprise += known[index].get(&key).unwrap_or(&rarest[index]);
@@ -120,22 +127,56 @@ fn agreeing_in(rows: &Rows, columns: &[&Fine], needed: f64) -> Result<Vec<Vec<u3
     Ok(sets_of_equal(&hashes, |row| surprising[row as usize]))
 }
 
-/// A fraction to about five figures, so that a copy saved with fewer digits mostly still agrees.
-fn key_of(cell: f64) -> u64 {
-    const DROPPED_BITS: u32 = 37;
-    if cell.is_nan() {
-        f64::NAN.to_bits()
-    } else if cell.fract() == 0.0 {
-        (cell + 0.0).to_bits()
-    } else {
-        (cell.to_bits() + (1 << (DROPPED_BITS - 1))) >> DROPPED_BITS << DROPPED_BITS
+/// How closely two cells of a column are compared.
+#[derive(Clone, Copy)]
+enum Precision {
+    Single,
+    /// The source and its test file may have been saved with different digits. This rounds to the
+    /// fewer decimals, if either has few, and then to about five figures.
+    TwoFiles {
+        decimals: Option<i32>,
+    },
+}
+
+impl Precision {
+    /// For a column whose `cells` after the first `training_rows` are those of a test file.
+    fn of(cells: &[f64], training_rows: usize) -> Self {
+        if training_rows == cells.len() {
+            return Self::Single;
+        }
+        let fits = |part: &[f64], decimals| part.iter().all(|&cell| cell.is_nan() || rounded(cell, decimals) == cell);
+        let (train, test) = cells.split_at(training_rows);
+        Self::TwoFiles { decimals: (0..=6).find(|&decimals| fits(train, decimals) || fits(test, decimals)) }
+    }
+
+    fn key(self, cell: f64) -> u64 {
+        const DROPPED_BITS: u32 = 37;
+        match self {
+            _ if cell.is_nan() => f64::NAN.to_bits(),
+            _ if cell.fract() == 0.0 => (cell + 0.0).to_bits(),
+            Self::Single => f64::from(cell as f32).to_bits(),
+            Self::TwoFiles { decimals: Some(decimals) } => (rounded(cell, decimals) + 0.0).to_bits(),
+            Self::TwoFiles { decimals: None } => {
+                (cell.to_bits() + (1 << (DROPPED_BITS - 1))) >> DROPPED_BITS << DROPPED_BITS
+            }
+        }
     }
 }
 
+fn rounded(cell: f64, decimals: i32) -> f64 {
+    (cell * 10f64.powi(decimals)).round() / 10f64.powi(decimals)
+}
+
 impl Fine {
+    /// The total surprise of the rows that repeat an earlier row's value.
+    fn surprise_of_repeats(&self) -> f64 {
+        let repeats = self.order.windows(2).filter(|pair| self.keys[pair[0] as usize] == self.keys[pair[1] as usize]);
+        repeats.map(|pair| self.surprises[pair[1] as usize]).sum()
+    }
+
     /// `None` for a coarse column.
-    fn new(at: usize, cells: &[f64]) -> Option<Self> {
-        let keys: Vec<u64> = cells.iter().map(|&cell| key_of(cell)).collect();
+    fn new(at: usize, cells: &[f64], precision: Precision) -> Option<Self> {
+        let keys: Vec<u64> = cells.iter().map(|&cell| precision.key(cell)).collect();
         let value = |place: u32| f64::from_bits(keys[place as usize]);
         let mut order: Vec<u32> = (0..keys.len() as u32).collect();
         order.sort_by(|&one, &other| value(one).total_cmp(&value(other)));
@@ -163,6 +204,6 @@ impl Fine {
                 places.iter().for_each(|&place| surprises[place as usize] = surprise);
             }
         }
-        Some(Self { at, keys, surprises, order, values: counts.len() })
+        Some(Self { at, precision, keys, surprises, order, values: counts.len() })
     }
 }

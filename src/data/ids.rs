@@ -8,15 +8,39 @@ use crate::base::error::Result;
 
 /// What the writers of tables call a row's own number.
 const INDEX_NAMES: [&str; 8] = ["", "index", "idx", "row", "rownames", "#", "no", "no."];
-const ID_WORDS: [&str; 12] =
-    ["id", "uuid", "guid", "uid", "pid", "eid", "ptid", "patid", "usubjid", "mrn", "ssn", "identifier"];
+const ID_WORDS: &[&str] = &[
+    "cusip",
+    "eid",
+    "guid",
+    "gvkey",
+    "iban",
+    "id",
+    "identifier",
+    "imei",
+    "isin",
+    "mrn",
+    "msisdn",
+    "patid",
+    "permno",
+    "pid",
+    "ptid",
+    "rid",
+    "seqn",
+    "ssn",
+    "uid",
+    "usubjid",
+    "uuid",
+];
 /// Those who tend to have several rows each.
-const OWNERS: [&str; 27] = [
+const OWNERS: &[&str] = &[
     "account",
+    "acct",
     "animal",
     "author",
+    "case",
     "child",
     "client",
+    "company",
     "cust",
     "customer",
     "device",
@@ -24,7 +48,10 @@ const OWNERS: [&str; 27] = [
     "driver",
     "email",
     "employee",
+    "firm",
+    "fullname",
     "individual",
+    "kunden",
     "member",
     "mouse",
     "name",
@@ -33,20 +60,23 @@ const OWNERS: [&str; 27] = [
     "person",
     "player",
     "respondent",
+    "serial",
     "speaker",
     "student",
     "subj",
     "subject",
+    "ticker",
     "user",
     "writer",
 ];
 /// After an owner, these make the name of an ID.
-const ID_ENDINGS: [&str; 10] = ["id", "no", "nr", "nbr", "num", "number", "code", "key", "ref", "name"];
+const ID_ENDINGS: &[&str] =
+    &["#", "code", "email", "id", "key", "name", "nbr", "no", "nr", "num", "number", "nummer", "ref"];
 
 /// With fewer cells, a column's values show nothing.
 const LEAST_CELLS: usize = 10;
 /// A column that is named for an owner and has fewer values, such as `student`, is a category.
-const LEAST_OWNERS: usize = 8;
+pub const LEAST_OWNERS: usize = 4;
 /// With fewer values, codes such as `A11` are categories.
 const LEAST_CODES: usize = 13;
 /// With fewer stretches of one value, a file may merely be sorted by a category.
@@ -62,17 +92,24 @@ pub fn names_an_index(name: &str) -> bool {
 
 /// Whether a header such as `id`, `user_id`, `PassengerId` or `patient no` names an ID.
 pub fn names_an_id(name: &str) -> bool {
-    let lower = folded(name);
-    let words: Vec<&str> =
-        lower.split(|letter: char| !letter.is_alphabetic()).filter(|word| !word.is_empty()).collect();
-    let has_id_word = [words.first(), words.last()].into_iter().flatten().any(|word| ID_WORDS.contains(word));
-    let stem = name.strip_suffix("Id").or(name.strip_suffix("ID"));
-    let joined = words.concat();
-    let is_owners = |owner: &&str| joined.strip_prefix(owner).is_some_and(|ending| ID_ENDINGS.contains(&ending));
-    names_an_index(name)
-        || has_id_word
-        || stem.is_some_and(|stem| stem.ends_with(char::is_lowercase))
-        || OWNERS.iter().any(is_owners)
+    let words = words(name);
+    let is_owners =
+        |owner: &&str| words.concat().strip_prefix(owner).is_some_and(|ending| ID_ENDINGS.contains(&ending));
+    names_an_index(name) || words.iter().any(|word| ID_WORDS.contains(&&**word)) || OWNERS.iter().any(is_owners)
+}
+
+/// Whether a header such as `subject` names those whom the rows are about. Its values decide the rest.
+pub fn names_an_owner(name: &str) -> bool {
+    OWNERS.contains(&&*words(name).concat())
+}
+
+/// The words of a header in lower case, whether signs or capitals part them.
+fn words(name: &str) -> Vec<String> {
+    let letters: Vec<char> = name.chars().collect();
+    let is_word = |letter: char| letter.is_alphabetic() || letter == '#';
+    let words =
+        letters.chunk_by(|&one, &next| is_word(one) && is_word(next) && !(one.is_lowercase() && next.is_uppercase()));
+    words.filter(|word| is_word(word[0])).map(|word| String::from_iter(word).to_lowercase()).collect()
 }
 
 /// Why `column` is an ID, if its `cells` in the rows `aside` show that it is.
@@ -85,7 +122,7 @@ pub fn judge(rows: &Rows, column: &Column, aside: &[u32], cells: &[f64]) -> Opti
         return None;
     }
     let distinct = count_distinct(&known);
-    if distinct >= LEAST_OWNERS && OWNERS.contains(&&*folded(&column.name)) {
+    if distinct >= LEAST_OWNERS && names_an_owner(&column.name) {
         return Some("its name and its many values are an ID's");
     }
     let Some(texts) = &column.texts else {
@@ -97,13 +134,17 @@ pub fn judge(rows: &Rows, column: &Column, aside: &[u32], cells: &[f64]) -> Opti
         let is_shuffled = distinct == known.len() && (least_span..rows.labels.len() as f64).contains(&span(&known));
         return (counts_up || is_shuffled || repeat_too_seldom(&known)).then_some("it numbers the rows");
     };
-    let is_code = |cell: &f64| {
-        let text = &texts.names[*cell as usize];
-        text.contains(|letter: char| letter.is_ascii_digit()) && text.contains(char::is_alphabetic)
+    let cells = || known.iter().map(|&cell| &texts.names[cell as usize]);
+    let without_digits = |text: &String| text.replace(|letter: char| letter.is_ascii_digit(), "");
+    let are_serial = cells().map(without_digits).collect::<HashSet<_>>().len() == 1;
+    // A short code with letters of its own, such as a diagnosis, is a category.
+    let is_code = |text: &String| {
+        let is_mixed = text.contains(|letter: char| letter.is_ascii_digit()) && text.contains(char::is_alphabetic);
+        text.contains('@') || (is_mixed && (are_serial || text.len() >= 8))
     };
     if 5 * distinct >= 4 * known.len() {
         Some("its texts hardly repeat")
-    } else if distinct >= LEAST_CODES && known.iter().all(is_code) {
+    } else if distinct >= LEAST_CODES && cells().all(is_code) {
         Some("it holds many different codes")
     } else {
         None
@@ -120,6 +161,8 @@ pub struct Patterns {
     pub numbering: Vec<usize>,
     /// The columns of whole numbers that never repeat.
     pub distinct: Vec<usize>,
+    /// The columns that [`decides_label`] holds for, each with its cells in the first rows.
+    pub deciding: Vec<(usize, Vec<f64>)>,
 }
 
 impl Patterns {
@@ -131,10 +174,15 @@ impl Patterns {
         let count = rows.training_rows().min(ORDERED_ROWS).min((1 << 22) / rows.columns.len());
         let cells = rows.cells(&Vec::from_iter(0..count as u32))?;
         for (at, (column, cells)) in rows.columns.iter().zip(&cells).enumerate() {
-            if column.is_id || column.declared || cells.len() < LEAST_CELLS || !are_whole(cells) {
+            if column.is_id || column.declared || cells.len() < LEAST_CELLS {
                 continue;
             }
-            if comes_in_blocks(cells) {
+            if decides_label(rows, column, cells, |row| Some(row as u32)) {
+                patterns.deciding.push((at, cells.clone()));
+            }
+            if !are_whole(cells) {
+                continue;
+            } else if comes_in_blocks(column, cells) {
                 patterns.in_blocks.push(at);
             } else if column.texts.is_none() && repeat_too_seldom(cells) {
                 patterns.numbering.push(at);
@@ -175,14 +223,43 @@ fn repeat_too_seldom(cells: &[f64]) -> bool {
     distinct >= 0.8 * count && (too_few || (distinct == count && values <= count))
 }
 
-fn comes_in_blocks(cells: &[f64]) -> bool {
+fn comes_in_blocks(column: &Column, cells: &[f64]) -> bool {
     let blocks: Vec<&[f64]> = cells.chunk_by(|one, next| one == next).collect();
-    if blocks.len() < LEAST_BLOCKS || 2 * blocks.len() > cells.len() || count_distinct(cells) < blocks.len() {
+    let values = count_distinct(cells);
+    // Late rows and appended batches give a value a second or a third stretch.
+    if values < LEAST_BLOCKS || 2 * blocks.len() > cells.len() || blocks.len() > 3 * values {
         return false;
     }
-    // A file that is sorted by a measurement, such as an age, has blocks too.
-    let is_sorted = cells.is_sorted() || cells.iter().rev().is_sorted();
-    let is_counted = cells[0] <= 1.0 && span(cells) + 1.0 == blocks.len() as f64;
-    let are_equal = blocks[..blocks.len() - 1].iter().all(|block| block.len() == blocks[0].len());
+    // A file that is sorted by a measurement or a name has blocks too.
+    let rises = |pair: &&[&[f64]]| match &column.texts {
+        Some(texts) => texts.names.get(pair[0][0] as usize) < texts.names.get(pair[1][0] as usize),
+        None => pair[0][0] < pair[1][0],
+    };
+    let rising = blocks.windows(2).filter(rises).count();
+    let is_sorted = 10 * rising.min(blocks.len() - 1 - rising) < blocks.len();
+    let is_counted = column.texts.is_none() && (0.0..=1.0).contains(&cells[0]) && span(cells) + 1.0 == values as f64;
+    let usual = blocks[blocks.len() / 2].len();
+    let are_equal = 10 * blocks.iter().filter(|block| block.len() == usual).count() > 9 * blocks.len();
     !is_sorted || is_counted || are_equal
+}
+
+/// Whether rows that share a value of `column` share their label, while the next value says nothing of
+/// it. An owner's ID is like that under any name.
+///
+/// `cells` are those of the first rows. `group` gives each one's group, or `None` to pass it over.
+pub fn decides_label(rows: &Rows, column: &Column, cells: &[f64], group: impl Fn(usize) -> Option<u32>) -> bool {
+    let mut order: Vec<usize> = (0..cells.len()).filter(|&row| !cells[row].is_nan() && group(row).is_some()).collect();
+    let count = order.len();
+    // Texts are numbered as they first appear, and a file may be sorted by its label.
+    let key = |row: usize| if column.texts.is_some() { (cells[row] * 0.618_033_988_75).fract() } else { cells[row] };
+    order.sort_by(|&one, &other| key(one).total_cmp(&key(other)).then(group(one).cmp(&group(other))));
+    let mut pairs = [0_usize; 2];
+    let mut changes = [0_usize; 2];
+    for pair in order.windows(2).filter(|pair| group(pair[0]) != group(pair[1])) {
+        let is_same = usize::from(cells[pair[0]] == cells[pair[1]]);
+        pairs[is_same] += 1;
+        changes[is_same] += usize::from(rows.labels[pair[0]] != rows.labels[pair[1]]);
+    }
+    let [between, within] = [0, 1].map(|kind| changes[kind] as f64 / pairs[kind] as f64);
+    pairs[0] >= LEAST_BLOCKS && changes[0] >= LEAST_CELLS && 3 * pairs[1] >= count && 8.0 * within < between
 }

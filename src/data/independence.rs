@@ -1,11 +1,13 @@
 //! What one run's rows show of whether they are independent draws, as the bounds assume.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::columns::as_toml;
 use super::groups::Grouping;
+use super::ids::decides_label;
 use super::matches::{Duplicates, Matches};
 use super::selection::Selection;
 use super::source::Source;
@@ -48,6 +50,8 @@ pub struct Inspection<'a> {
     pub duplicates: Duplicates,
     /// The columns that the model reads.
     pub inputs: &'a [usize],
+    /// Whether the user has left `data.group` unset.
+    pub finds_groups: bool,
     /// Whether the format or the user fixed the list of classes.
     pub knows_classes: bool,
 }
@@ -84,6 +88,7 @@ impl Inspection<'_> {
             repeated.sort_unstable();
             found.repeated = repeated.into();
         }
+        found.doubt = found.doubt.take().or_else(|| self.unnamed_owner(&sets));
         test_repeated.sort_unstable();
         test_repeated.dedup();
         found.test_repeated = test_repeated.into();
@@ -97,6 +102,23 @@ impl Inspection<'_> {
         let at = self.source.patterns.numbering.iter().find(|at| self.inputs.contains(at))?;
         let name = &self.source.rows.columns[*at].name;
         Some(format!("`{name}` numbers the rows, so list it in data.ignore, or call it a \"number\" in data.columns"))
+    }
+
+    /// Asks about a column that acts as an ID in rows that neither a group nor the `repeating` sets explain.
+    fn unnamed_owner(&self, repeating: &[Vec<u32>]) -> Option<String> {
+        let rows = &self.source.rows;
+        let deciding = &self.source.patterns.deciding;
+        if deciding.is_empty() || !self.finds_groups || self.duplicates == Duplicates::Chance {
+            return None;
+        }
+        let explained: HashSet<u32> = repeating.iter().chain(&self.matches.equal).flatten().copied().collect();
+        let group = |row: usize| (!explained.contains(&(row as u32))).then(|| self.grouping.group(row as u32));
+        let (at, _) = deciding.iter().find(|(at, cells)| decides_label(rows, &rows.columns[*at], cells, group))?;
+        Some(format!(
+            "rows that share a value of `{}` share their label, as one owner's rows would, so name it in data.group, or \
+             set data.group = false if the rows are independent",
+            rows.columns[*at].name
+        ))
     }
 
     /// The rows that `data.duplicates` drops, rising.

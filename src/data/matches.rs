@@ -6,10 +6,10 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::fine;
 use super::formats::Rows;
 use super::groups::Identifier;
 use super::values::Values;
+use super::{fine, profiles};
 use crate::base::error::Result;
 
 /// So many sets of matching rows are no accident, if all have one size or agree in fine columns.
@@ -32,7 +32,7 @@ pub enum Duplicates {
 pub struct Matches {
     /// Rows with the same inputs and label.
     pub equal: Vec<Vec<u32>>,
-    /// Those, joined with the rows that agree in columns too fine to meet by chance.
+    /// Those, joined with the rows that agree in some columns more closely than chance allows.
     pub all: Vec<Vec<u32>>,
 }
 
@@ -54,7 +54,8 @@ impl Matches {
         // One column's values may come from a list, however fine they look. Against the word of an ID
         // even two are too few, since one is often worked out from the other.
         let least_columns = if ids.is_empty() { 2 } else { 3 };
-        let mut alike = joined(&fine::agreeing(rows, inputs, least_columns)?);
+        let mut alike =
+            joined(&[fine::agreeing(rows, inputs, least_columns)?, profiles::agreeing(rows, inputs)?].concat());
         // New accounts may all look alike, which makes a few sets. Copies with fresh IDs make many.
         if alike.len() < MANY_SETS {
             alike = alike.into_iter().flat_map(|set| split_by(set, owner)).collect();

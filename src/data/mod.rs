@@ -20,6 +20,7 @@ mod memo;
 mod number;
 mod pipeline;
 mod preprocessing;
+mod profiles;
 mod sample;
 mod selection;
 mod source;

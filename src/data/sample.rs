@@ -157,7 +157,9 @@ impl Sample {
                 self.task == Task::Regress || source.rows.fixed_classes.is_some() || !self.config.classes.is_empty();
             let duplicates = self.config.duplicates();
             let rows = &self.rows;
-            let inspection = Inspection { source, rows, grouping, matches, duplicates, inputs, knows_classes };
+            let finds_groups = self.config.group == GroupBy::RepeatingId;
+            let inspection =
+                Inspection { source, rows, grouping, matches, duplicates, inputs, finds_groups, knows_classes };
             independence = inspection.independence(&mut notes);
         }
         if self.config.label_noise > 0.0 {

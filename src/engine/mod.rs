@@ -91,7 +91,7 @@ pub fn create(config: &EngineConfig, setup: Setup) -> Result<Box<dyn Engine>> {
 /// Stands in for the GPU engines in a build without them.
 #[cfg(not(feature = "cuda"))]
 mod cuda {
-    use super::{Engine, EngineKind, Result, Setup};
+    use crate::engine::{Engine, EngineKind, Result, Setup};
 
     const MISSING: &str = "engine.device is \"cuda\", but this build of gengap has no GPU support. To get one that has, \
         install CUDA 13 and cuDNN 9, and run `CUDA_COMPUTE_CAP=90 cargo install --path . --locked --features cuda` in \

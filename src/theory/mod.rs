@@ -74,7 +74,7 @@ impl Topic {
 mod testing {
     use clap::{Command, FromArgMatches, Subcommand};
 
-    use super::{Lesson, Topic};
+    use crate::theory::{Lesson, Topic};
 
     /// The lesson for a command line such as `tails --n 10`.
     pub fn lesson(line: &str) -> Lesson {

@@ -41,6 +41,9 @@ fn every_preset_trains() {
         if !text.contains("[interpolate]") {
             flags += " --set optimizer.steps=2 --set optimizer.batch_size=2 --set log.evals=1 --set bounds.draws=8";
         }
+        if text.contains("certify_at") {
+            flags += " --set bounds.certify_at=[1]";
+        }
         if !["mnist\"", "cifar10\""].iter().any(|named| text.contains(named)) {
             // With its own data at hand, the preset is also planned as it is written.
             let repeats = gengap::Experiment::load(name).unwrap().set("repeats=1").unwrap();

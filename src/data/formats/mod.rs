@@ -11,6 +11,8 @@ use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::PathBuf;
 
+use rand::RngExt;
+
 use super::columns::Column;
 use super::config::TaskName;
 use super::delimited::Layout;
@@ -19,6 +21,7 @@ use super::files::{Bytes, DataFile};
 use super::values::Values;
 use crate::base::error::{AtPath, Result, bad_input};
 use crate::base::memory;
+use crate::base::random::Stream;
 pub use libsvm::Sparse;
 pub use table::Header;
 
@@ -105,6 +108,13 @@ impl Rows {
     pub fn visit_all(&self, mut visit: impl FnMut(&[f64])) -> Result<()> {
         let Values::Numbers(numbers) = &self.values else { return Ok(()) };
         numbers.visit(&Vec::from_iter(0..self.labels.len() as u32), self.shape.len(), |_, cells| visit(cells))
+    }
+
+    /// Rows at random, rising, that have about so many `cells` in all. A smaller table gives every row.
+    pub fn sample(&self, cells: usize) -> Vec<u32> {
+        let share = (cells / self.columns.len().max(1)) as f64 / self.labels.len() as f64;
+        let mut rng = Stream::new(0, "sample of rows").rng();
+        (0..self.labels.len() as u32).filter(|_| rng.random::<f64>() < share).collect()
     }
 
     /// Every row's cell in column `at`.

@@ -69,7 +69,9 @@ fn every_row_that_matches_another_is_marked_and_its_line_is_given() {
 fn rows_that_agree_in_fine_columns_match_whatever_else_differs() {
     let folder = Folder::new();
     // The last is too large to be searched whole.
-    for (owners, each, fixed, varying) in [(100, 24, 20, 1), (100, 24, 3, 3), (30, 80, 4, 10), (20_000, 3, 6, 30)] {
+    for (owners, each, fixed, varying) in
+        [(100, 24, 20, 1), (100, 24, 3, 3), (15, 100, 12, 1), (300, 10, 2, 30), (30, 80, 4, 10), (20_000, 3, 6, 30)]
+    {
         let loaded = load(folder.file("t.csv", snapshots(owners, each, fixed, varying)), WHOLE);
         let share = repeated(&loaded).len() as f64 / (owners * each) as f64;
         assert!(share > 0.9, "{owners} x {each}, {fixed} of {} columns: {share}", fixed + varying);
@@ -95,7 +97,9 @@ fn a_test_file_s_copies_are_marked_on_both_sides_at_any_precision() {
         rows.iter().map(|row| row.map(cell).join(",") + if row[0] < 0.5 { ",0\n" } else { ",1\n" }).collect()
     };
     let path = folder.file("t.csv", table(&rows[..100], |cell| cell.to_string()));
-    for cell in [|cell: f64| format!("{cell:.14e}"), |cell: f64| format!("{cell:.6e}")] {
+    for cell in
+        [|cell: f64| format!("{cell:.14e}"), |cell: f64| format!("{cell:.6e}"), |cell: f64| format!("{cell:.3}")]
+    {
         folder.file("test.csv", table(&rows[95..], cell));
         let loaded = load(&path, "test = 'test.csv'\nscale = false");
         assert_eq!(repeated(&loaded), [95, 96, 97, 98, 99]);
@@ -153,7 +157,12 @@ fn an_id_is_known_by_its_name_or_by_its_values() {
     let folder = Folder::new();
     type Id = fn(usize) -> String;
     let number: Id = |owner| (owner * 37 % 101).to_string();
-    let kinds: [(&str, Id, &str); 7] = [
+    let kinds: [(&str, Id, &str); 12] = [
+        ("patient_id_x", number, ""),
+        ("idCliente", number, ""),
+        ("Customer #", number, ""),
+        ("contact", |owner| format!("{}@example.org", "abcdefghij".repeat(10).split_at(owner).0), ""),
+        ("Full name", |owner| "ab".repeat(owner + 1), ""),
         ("PatientID", number, ""),
         ("patient no", number, ""),
         ("Subject", number, ""),
@@ -193,8 +202,63 @@ fn groups_that_are_in_doubt_leave_nothing_certified() {
 #[test]
 fn a_test_file_s_groups_are_mistakes_if_they_were_trained_on() {
     let folder = Folder::new();
+    let once = |owners: std::ops::Range<usize>, x: usize| -> String {
+        ["subject,x,label\n".to_owned()]
+            .into_iter()
+            .chain(owners.map(|owner| format!("{owner},{x}{owner}.5,{}\n", owner % 2)))
+            .collect()
+    };
+    folder.file("later.csv", once(90..120, 2));
+    assert_eq!(
+        load(folder.file("t.csv", once(0..100, 1)), "test = 'later.csv'").facts.independence.test_repeated.len(),
+        10
+    );
     folder.file("test.csv", visits("patient_id", |owner| owner.to_string(), 90..120));
     let loaded =
         load(folder.file("t.csv", visits("patient_id", |owner| owner.to_string(), 0..100)), "test = 'test.csv'");
     assert_eq!((loaded.facts.test_size, loaded.facts.independence.test_repeated.len()), (30, 10));
+}
+
+#[test]
+fn a_profile_of_coarse_columns_matches_if_it_is_isolated() {
+    let folder = Folder::new();
+    let mut rng = rng(5);
+    // Related answers repeat often, but by degrees.
+    let mut answers = |shared: f64| -> String {
+        let mood = shared * rng.random::<f64>();
+        (0..14).map(|_| format!("{},", (5.0 * (mood + (1.0 - shared) * rng.random::<f64>())) as u8)).collect()
+    };
+    let owners: Vec<String> = (0..60).map(|_| answers(0.0)).collect();
+    let related: Vec<String> = (0..1800).map(|_| answers(0.8)).collect();
+    let count = |answers: &[String]| {
+        let rows = answers
+            .iter()
+            .cycle()
+            .zip(0..1800)
+            .map(|(answers, row)| format!("{answers}{}.5,{}\n", row * 7 % 1801, row % 2));
+        repeated(&load(folder.file("t.csv", rows.collect::<String>()), WHOLE)).len()
+    };
+    assert_eq!((count(&owners), count(&related)), (1800, 0));
+}
+
+#[test]
+fn owners_are_noticed_behind_gaps_counters_and_any_name() {
+    let folder = Folder::new();
+    let found = |table: String, section: &str| load(folder.file("t.csv", table), section).facts.independence;
+    let mut rng = rng(6);
+    let mut table = |name: &str, id: &dyn Fn(usize, usize) -> String| {
+        let rows = (0..1200)
+            .map(|row| format!("{},{}{}\n", id(row / 20, row % 20), normals(&mut rng, 2), row / 20 * 7 % 11 % 2));
+        format!("{name},a,b,label\n") + &rows.collect::<String>()
+    };
+    let merged = table("Subject", &|owner, visit| if visit == 0 { owner.to_string() } else { String::new() });
+    assert!(found(merged, "").doubt.unwrap().contains("missing in 1140 rows"));
+    assert!(found(table("sample_id", &|owner, visit| format!("P{owner}_visit{visit}")), "").group.is_some());
+    let guests = table("customer_id", &|owner, visit| (visit % 2 * (20 * owner + visit)).to_string());
+    assert!(found(guests, "").doubt.unwrap().contains("a tenth of the rows"));
+
+    let opaque = visits("q7", |owner| (owner * 37 % 101).to_string(), 0..100).replace("owner,", "index,");
+    let opaque: String = opaque.lines().map(|line| line.split_once(',').unwrap().1.to_owned() + "\n").collect();
+    assert!(found(opaque.clone(), "").doubt.unwrap().contains("`q7`"));
+    assert_eq!([found(opaque.clone(), "group = false").doubt, found(opaque, "group = 'q7'").doubt], [None, None]);
 }

@@ -158,9 +158,9 @@ fn ids_are_never_used_silently() {
         let loaded = load(folder.file("t.csv", with_column(&table, "height", drawn)), "");
         assert_eq!(loaded.facts.shape.len(), clean.facts.shape.len() + 1, "independent draws are no ID");
     }
-    let path = folder.file("t.csv", with_column(&table, "serial", |row| (row * row * row).to_string()));
-    load(&path, "").assert_note("`serial` is used");
-    load(&path, "ignore = ['Serial']").assert_same_examples(&clean, "ignored by name");
+    let path = folder.file("t.csv", with_column(&table, "volume", |row| (row * row * row).to_string()));
+    load(&path, "").assert_note("`volume` is used");
+    load(&path, "ignore = ['Volume']").assert_same_examples(&clean, "ignored by name");
     let path = folder.file("t.csv", with_column(&table, "id", |row| row.to_string()));
     assert_eq!(load(path, "columns = { id = 'number' }").facts.shape.len(), clean.facts.shape.len() + 1);
 }
@@ -337,4 +337,11 @@ fn what_is_ambiguous_names_its_line_column_and_setting() {
     assert_refused(file(b"class,target,x\n1,2,3\n"), "", &["`class`", "`target`", "data.label"]);
     assert_refused(file(b"a,b\n"), "", &["no rows"]);
     assert_refused(file(b""), "", &["empty"]);
+}
+
+#[test]
+fn an_address_that_reads_as_a_number_shows_no_decimal_mark() {
+    let rows = (0..200).map(|row| format!("10.{}.{}.200,{}.305,{}\n", row % 130, row * 7 % 250, row * 3 % 7, row % 2));
+    let folder = Folder::new();
+    assert_eq!(load(folder.file("t.csv", "ip,x,y\n".to_owned() + &rows.collect::<String>()), "").facts.shape.len(), 1);
 }

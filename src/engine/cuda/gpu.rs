@@ -41,7 +41,7 @@ macro_rules! launch {
         // Matching keeps the arguments alive until the launch has copied them.
         match $gpu.stream.launch_builder(&function)$(.arg(&$argument))+ {
             // SAFETY: every pointer comes from a buffer that was reserved at the size which the kernel reaches.
-            call => unsafe { call.launch(grid.0) }.map(drop).map_err($crate::Error::from),
+            call => unsafe { call.launch(grid.0) }.map(drop).map_err($crate::base::error::Error::from),
         }
     }};
 }
