@@ -250,9 +250,13 @@ fn comes_in_blocks(column: &Column, cells: &[f64]) -> bool {
 pub fn decides_label(rows: &Rows, column: &Column, cells: &[f64], group: impl Fn(usize) -> Option<u32>) -> bool {
     let mut order: Vec<usize> = (0..cells.len()).filter(|&row| !cells[row].is_nan() && group(row).is_some()).collect();
     let count = order.len();
-    // Texts are numbered as they first appear, and a file may be sorted by its label.
+    // A file may be sorted by its label, so neither the rows' order nor that in which texts first appear may count.
+    let scrambled = |row: usize| group(row).map(|group| group.wrapping_mul(0x9E37_79B1));
     let key = |row: usize| if column.texts.is_some() { (cells[row] * 0.618_033_988_75).fract() } else { cells[row] };
-    order.sort_by(|&one, &other| key(one).total_cmp(&key(other)).then(group(one).cmp(&group(other))));
+    order.sort_by(|&one, &other| key(one).total_cmp(&key(other)).then(scrambled(one).cmp(&scrambled(other))));
+    // A value that a tenth of the rows have is where a measurement piles up, and is no owner's.
+    let sharing = order.chunk_by(|&one, &next| cells[one] == cells[next]);
+    let order: Vec<usize> = sharing.filter(|rows| 10 * rows.len() < cells.len()).flatten().copied().collect();
     let mut pairs = [0_usize; 2];
     let mut changes = [0_usize; 2];
     for pair in order.windows(2).filter(|pair| group(pair[0]) != group(pair[1])) {

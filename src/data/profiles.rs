@@ -46,6 +46,10 @@ pub fn agreeing(rows: &Rows, inputs: &[usize]) -> Result<Vec<Vec<u32>>> {
     })?;
     let whole: Vec<u64> = halves[0].iter().zip(&halves[1]).map(|(one, other)| one ^ other.rotate_left(17)).collect();
     let sets = sets_of_equal(&whole, |_| true);
+    // A few columns that do not settle the label were joined on from a list, as a month's interest rates are.
+    if 2 * profile.len() < inputs.len() && !share_labels(rows, &sets) {
+        return Ok(Vec::new());
+    }
     let mut is_isolated = vec![false; sets.len()];
     for hashes in &halves {
         let mut sharing: HashMap<u64, usize> = sets.iter().map(|set| (hashes[set[0] as usize], 0)).collect();
@@ -57,6 +61,16 @@ pub fn agreeing(rows: &Rows, inputs: &[usize]) -> Result<Vec<Vec<u32>>> {
     // Among rare values, chance isolates a few small sets too.
     let isolated: usize = sets.iter().zip(is_isolated).filter(|&(_, is)| is).map(|(set, _)| set.len()).sum();
     Ok(if 4 * isolated > 3 * sets.iter().map(Vec::len).sum::<usize>() { sets } else { Vec::new() })
+}
+
+/// Whether labels differ less than half as often within the `sets` as between them.
+fn share_labels(rows: &Rows, sets: &[Vec<u32>]) -> bool {
+    let differ = |one: u32, other: u32| rows.labels[one as usize] != rows.labels[other as usize];
+    let members = sets.concat();
+    let within = sets.iter().flat_map(|set| set.windows(2)).filter(|pair| differ(pair[0], pair[1])).count();
+    let far_away = members.iter().cycle().skip(members.len() / 2);
+    let between = members.iter().zip(far_away).filter(|&(&one, &other)| differ(one, other)).count();
+    2 * within * members.len() < between * (members.len() - sets.len())
 }
 
 /// The columns in which nearly all surprisingly like pairs of the sample's `count` rows agree.

@@ -262,3 +262,29 @@ fn owners_are_noticed_behind_gaps_counters_and_any_name() {
     assert!(found(opaque.clone(), "").doubt.unwrap().contains("`q7`"));
     assert_eq!([found(opaque.clone(), "group = false").doubt, found(opaque, "group = 'q7'").doubt], [None, None]);
 }
+
+#[test]
+fn a_few_columns_from_a_list_match_only_if_they_settle_the_label() {
+    let folder = Folder::new();
+    let mut rng = rng(7);
+    let mut rates = || (0..8).map(|_| format!("{},", rng.random_range(0..12))).collect::<String>();
+    let months: Vec<String> = (0..40).map(|_| rates()).collect();
+    let mut count = |label: fn(usize) -> usize| {
+        let row = |row: usize| format!("{}{}{}\n", months[row % 40], normals(&mut rng, 10), label(row));
+        repeated(&load(folder.file("t.csv", (0..1600).map(row).collect::<String>()), WHOLE)).len()
+    };
+    assert!(count(|row| row / 40 % 2) < 16);
+    assert_eq!(count(|row| row % 40 % 2), 1600);
+}
+
+#[test]
+fn a_measurement_that_piles_up_at_zero_is_no_owner() {
+    let folder = Folder::new();
+    let mut rng = rng(8);
+    let row = |row: usize| {
+        let (amount, label) = if row.is_multiple_of(4) { (row as f64 / 7.0, rng.random_range(0..2)) } else { (0.0, 0) };
+        format!("{amount},{}{label}\n", normals(&mut rng, 2))
+    };
+    let table = "amount,a,b,label\n".to_owned() + &(0..1200).map(row).collect::<String>();
+    assert_eq!(load(folder.file("t.csv", table), "").facts.independence.doubt, None);
+}
