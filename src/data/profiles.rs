@@ -66,10 +66,10 @@ pub fn agreeing(rows: &Rows, inputs: &[usize]) -> Result<Vec<Vec<u32>>> {
 /// Whether labels differ less than half as often within the `sets` as between them.
 fn share_labels(rows: &Rows, sets: &[Vec<u32>]) -> bool {
     let differ = |one: u32, other: u32| rows.labels[one as usize] != rows.labels[other as usize];
-    let members = sets.concat();
+    let mut members = sets.concat();
+    members.shuffle(&mut Stream::new(0, "profile labels").rng());
     let within = sets.iter().flat_map(|set| set.windows(2)).filter(|pair| differ(pair[0], pair[1])).count();
-    let far_away = members.iter().cycle().skip(members.len() / 2);
-    let between = members.iter().zip(far_away).filter(|&(&one, &other)| differ(one, other)).count();
+    let between = members.windows(2).filter(|pair| differ(pair[0], pair[1])).count();
     2 * within * members.len() < between * (members.len() - sets.len())
 }
 

@@ -12,7 +12,12 @@ use crate::support::Sandbox;
 
 /// Copies a stored run to `out`, with its config as `c.toml`.
 fn restored(name: &str) -> (Sandbox, Summary) {
-    let (sandbox, folder) = (Sandbox::new(), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1"));
+    restored_from(1, name)
+}
+
+fn restored_from(format: u32, name: &str) -> (Sandbox, Summary) {
+    let sandbox = Sandbox::new();
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/format-{format}"));
     sandbox.copy_files(folder.join(name), &format!("out/{name}"));
     sandbox.write("c.toml", sandbox.read(format!("out/{name}/config.toml")));
     let summary = serde_json::from_slice(&sandbox.read(format!("out/{name}/summary.json"))).unwrap();
@@ -160,4 +165,14 @@ fn a_solved_run_is_not_solved_again() {
     let again = sandbox.run("").remove(0);
     assert_eq!((&again.name, again.train_seconds, again.format), (&stored.name, stored.train_seconds, FORMAT));
     assert_eq!(again.bounds, stored.bounds);
+}
+
+#[test]
+fn a_run_of_format_2_passes_its_checksums_and_is_judged_again_without_training() {
+    let (sandbox, stored) = restored_from(2, "seed=0");
+    sandbox.exits(0, "bounds out/seed=0/trace.csv");
+    let again = sandbox.run("--set bounds.delta=0.1 --set bounds.trials=2").remove(0);
+    assert_eq!((stored.format, &again.name, again.train_seconds), (2, &stored.name, stored.train_seconds));
+    let [then, now] = [&stored, &again].map(|run| run.bound("pac-bayes-gaussian").unwrap().value.unwrap());
+    assert!((then - now).abs() < 1e-9, "{then} became {now}");
 }
