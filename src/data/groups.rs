@@ -104,7 +104,7 @@ impl Identifier {
 
 /// For each of `texts`, a number that those of one owner share.
 ///
-/// Case makes no other owner. Nor does a last part that only counts an owner's rows, as in `P017_visit03`.
+/// Spelling makes no other owner. Nor does a last part that only counts an owner's rows, as in `P017_visit03`.
 fn owners_of(texts: &Texts, rows: usize) -> Vec<f64> {
     let names: Vec<String> = texts.names.iter().map(|name| name.to_lowercase()).collect();
     let parts: Option<Vec<(&str, &str)>> =
@@ -121,7 +121,19 @@ fn owners_of(texts: &Texts, rows: usize) -> Vec<f64> {
         None => names.iter().map(String::as_str).collect(),
     };
     let mut numbers = HashMap::new();
-    keys.into_iter().zip(0..).map(|(key, place)| f64::from(*numbers.entry(key).or_insert(place))).collect()
+    keys.into_iter()
+        .zip(0..)
+        .map(|(key, place)| f64::from(*numbers.entry(plain_spelling(key)).or_insert(place)))
+        .collect()
+}
+
+/// The words and numbers of `id`, without punctuation or leading zeros: `p-7` and `p007` give `p 7`.
+fn plain_spelling(id: &str) -> String {
+    let letters: Vec<char> = id.chars().collect();
+    let kind = |letter: char| (letter.is_alphanumeric(), letter.is_ascii_digit());
+    let parts = letters.chunk_by(|&one, &next| kind(one) == kind(next)).filter(|part| part[0].is_alphanumeric());
+    let unpadded = |part: &[char]| String::from_iter(part).trim_start_matches('0').to_owned();
+    Vec::from_iter(parts.map(unpadded)).join(" ")
 }
 
 /// How one run's rows are grouped.

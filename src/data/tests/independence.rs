@@ -288,3 +288,16 @@ fn a_measurement_that_piles_up_at_zero_is_no_owner() {
     let table = "amount,a,b,label\n".to_owned() + &(0..1200).map(row).collect::<String>();
     assert_eq!(load(folder.file("t.csv", table), "").facts.independence.doubt, None);
 }
+
+#[test]
+fn an_owner_spelt_in_several_ways_is_one_group() {
+    let folder = Folder::new();
+    let mut rng = rng(9);
+    let row = |row: usize| {
+        let owner = row % 40;
+        let spellings = [format!("P{owner}"), format!("p-{owner}"), format!("P{owner:03}")];
+        format!("{},{}{}\n", spellings[row % 3], normals(&mut rng, 2), owner % 2)
+    };
+    let table = "patient_id,a,b,label\n".to_owned() + &(0..1200).map(row).collect::<String>();
+    assert!((20..=40).contains(&load(folder.file("t.csv", table), WHOLE).facts.train_size));
+}
