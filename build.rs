@@ -1,4 +1,5 @@
-//! Rebuilds the crate when one of its built-in presets changes, and compiles the kernels of the `cuda` feature.
+//! Rebuilds the crate when one of its built-in presets changes, and compiles the kernels of the
+//! `cuda` feature.
 
 use std::env;
 use std::process::Command;
@@ -15,7 +16,13 @@ fn main() {
         // The driver translates PTX for whichever card it finds, if that is no older than this.
         let architecture = format!("-arch=compute_{}", compute_capability());
         let status = Command::new("nvcc")
-            .args(["--ptx", "-std=c++17", &architecture, &format!("{KERNELS}/all.cu"), "--output-directory"])
+            .args([
+                "--ptx",
+                "-std=c++17",
+                &architecture,
+                &format!("{KERNELS}/all.cu"),
+                "--output-directory",
+            ])
             .arg(env::var_os("OUT_DIR").expect("cargo names a folder"))
             .status()
             .expect("the cuda feature needs nvcc on the PATH; see docs/gpu.md");
@@ -27,9 +34,17 @@ fn main() {
 fn compute_capability() -> u32 {
     let Ok(written) = env::var("CUDA_COMPUTE_CAP") else { return OLDEST };
     // A final letter asks for instructions that only one family has. Our kernels use none.
-    match written.trim().to_lowercase().trim_start_matches("sm_").trim_end_matches(['a', 'f']).parse() {
+    match written
+        .trim()
+        .to_lowercase()
+        .trim_start_matches("sm_")
+        .trim_end_matches(['a', 'f'])
+        .parse()
+    {
         Ok(major @ ..20) => major * 10,
         Ok(capability) => capability,
-        Err(_) => panic!("CUDA_COMPUTE_CAP is `{written}`; it must be like 90, for compute capability 9.0"),
+        Err(_) => panic!(
+            "CUDA_COMPUTE_CAP is `{written}`; it must be like 90, for compute capability 9.0"
+        ),
     }
 }

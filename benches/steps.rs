@@ -1,7 +1,8 @@
-//! Microseconds per training step through the real loop, with logging and bounds on, as one JSON line per workload.
+//! Microseconds per training step through the real loop, with logging and bounds on, as one JSON
+//! line per workload.
 //!
-//! `cargo bench --bench steps -- [WORKLOAD]...` times the cases of `workloads.toml`. The name `peak` gives what all
-//! cores together can multiply and add.
+//! `cargo bench --bench steps -- [WORKLOAD]...` times the cases of `workloads.toml`. The name
+//! `peak` gives what all cores together can multiply and add.
 
 use std::hint::black_box;
 use std::time::Instant;
@@ -16,14 +17,16 @@ const SITTINGS: usize = 5;
 
 fn main() -> Result<()> {
     let experiment = Experiment::from_toml(include_str!("workloads.toml"))?;
-    let mut names: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let mut names: Vec<String> =
+        std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     if names.is_empty() {
         names = experiment.plan()?.runs.into_iter().filter_map(|run| run.case).collect();
     }
     for name in names {
         if name == "peak" {
-            let best =
-                (0..SITTINGS).map(|_| rayon::broadcast(|_| dispatch!(Level::new(), simd => gflops(simd))).iter().sum());
+            let best = (0..SITTINGS).map(|_| {
+                rayon::broadcast(|_| dispatch!(Level::new(), simd => gflops(simd))).iter().sum()
+            });
             println!("{}", json!({ "gflops": best.fold(0.0, f64::max) }));
             continue;
         }
@@ -33,7 +36,9 @@ fn main() -> Result<()> {
             .div_ceil(workload.plan()?.runs[0].descent().expect("it takes steps").work_per_step())
             .clamp(2, 40_000);
         let steps = (SECONDS / seconds_per_step(&workload, trial_steps)?).ceil() as usize;
-        let mut times = (0..SITTINGS).map(|_| seconds_per_step(&workload, steps)).collect::<Result<Vec<_>>>()?;
+        let mut times = (0..SITTINGS)
+            .map(|_| seconds_per_step(&workload, steps))
+            .collect::<Result<Vec<_>>>()?;
         times.sort_by(f64::total_cmp);
         println!("{}", json!({ "workload": name, "us_per_step": times[SITTINGS / 2] * 1e6 }));
     }
@@ -53,7 +58,8 @@ fn seconds_per_step(workload: &Experiment, steps: usize) -> Result<f64> {
 fn gflops<S: Simd>(simd: S) -> f64 {
     const ROUNDS: usize = 50_000_000;
     let mut sums = black_box([S::f32s::splat(simd, 1.0); 12]);
-    let (half, started) = (S::f32s::splat(simd, black_box(0.5)), Instant::now());
+    let half = S::f32s::splat(simd, black_box(0.5));
+    let started = Instant::now();
     for _ in 0..ROUNDS {
         for sum in &mut sums {
             *sum = sum.mul_add(half, half);

@@ -1,6 +1,7 @@
 //! Trains a model that gengap does not ship, one attention block, and prints its certificate.
 //!
-//! `cargo run --release --example attention [KEY=VALUE]...`, for instance with `engine.device=cuda`.
+//! `cargo run --release --example attention
+//! [KEY=VALUE]...`, for instance with `engine.device=cuda`.
 
 use candle_core::{D, Module, Tensor};
 use candle_nn::{Linear, VarBuilder, linear, linear_no_bias, ops};
@@ -67,15 +68,22 @@ pub fn experiment() -> gengap::Result<Experiment> {
 }
 
 fn main() -> gengap::Result<()> {
-    let plan =
-        std::env::args().skip(1).try_fold(experiment()?, |experiment, change| experiment.set(&change))?.plan()?;
+    let plan = std::env::args()
+        .skip(1)
+        .try_fold(experiment()?, |experiment, change| experiment.set(&change))?
+        .plan()?;
     let summaries = plan.run(&Options::new(plan.default_folder()))?;
     for summary in &summaries {
         match summary.bound("sgld-certificate").and_then(|bound| bound.value.zip(bound.measured)) {
-            Some((value, measured)) => println!("certified error: at most {value:.3}; test error: {measured:.3}"),
+            Some((value, measured)) => {
+                println!("certified error: at most {value:.3}; test error: {measured:.3}")
+            }
             None => println!("no certificate; the run is {}", summary.status),
         }
     }
-    println!("The report is {}", gengap::report::write(&plan.default_folder(), &summaries)?.page.display());
+    println!(
+        "The report is {}",
+        gengap::report::write(&plan.default_folder(), &summaries)?.page.display()
+    );
     Ok(())
 }

@@ -1,4 +1,5 @@
-//! The main job through the library: train with SGLD, then read the certificate beside the test error.
+//! The main job through the library: train with SGLD, then read the certificate beside the test
+//! error.
 
 use gengap::{Experiment, Options};
 
@@ -8,7 +9,10 @@ fn main() -> gengap::Result<()> {
         if let Some(bound) = run.bound("sgld-certificate")
             && let (Some(limit), Some(measured)) = (bound.value, bound.measured)
         {
-            println!("{}: true error at most {limit:.3} ({}); test error {measured:.3}", run.name, bound.standing);
+            println!(
+                "{}: true error at most {limit:.3} ({}); test error {measured:.3}",
+                run.name, bound.standing
+            );
         }
     }
     Ok(())

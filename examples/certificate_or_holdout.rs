@@ -56,7 +56,8 @@ fn main() -> Result<()> {
 }
 
 fn panel(problem: &Problem) -> Result<Panel> {
-    let (mut certificates, mut holdouts) = (Vec::new(), Vec::new());
+    let mut certificates = Vec::new();
+    let mut holdouts = Vec::new();
     for size in SIZES {
         let mut means = [0.0; 2];
         for seed in 0..SEEDS {
@@ -64,11 +65,15 @@ fn panel(problem: &Problem) -> Result<Panel> {
                 *mean += bound / f64::from(SEEDS);
             }
         }
-        eprintln!("{}, {size} examples: certificate {:.4}, holdout {:.4}", problem.title, means[0], means[1]);
+        eprintln!(
+            "{}, {size} examples: certificate {:.4}, holdout {:.4}",
+            problem.title, means[0], means[1]
+        );
         certificates.push((size as f64, means[0]));
         holdouts.push((size as f64, means[1]));
     }
-    let panel = Panel::new(problem.title, Axis::log("examples in all"), Axis::log("true error at most"));
+    let panel =
+        Panel::new(problem.title, Axis::log("examples in all"), Axis::log("true error at most"));
     Ok(panel
         .with(Series::marked_line("certificate: train on all", certificates).ink(Ink::Nth(0)))
         .with(Series::marked_line("holdout: test on a fifth", holdouts).ink(Ink::Nth(1))))
@@ -77,9 +82,12 @@ fn panel(problem: &Problem) -> Result<Panel> {
 fn both_bounds(problem: &Problem, size: usize, seed: u32) -> Result<[f64; 2]> {
     let folder = tempfile::tempdir()?;
     let subset = folder.path().join("subset.npz");
-    let config = format!("model.kind = 'linear'\noptimizer.kind = 'sgd'\n[data]\n{}", problem.source);
-    let drawn =
-        Experiment::from_toml(&format!("seed = {seed}\n{config}\ntrain_size = {size}\ntest_size = 0"))?.plan()?;
+    let config =
+        format!("model.kind = 'linear'\noptimizer.kind = 'sgd'\n[data]\n{}", problem.source);
+    let drawn = Experiment::from_toml(&format!(
+        "seed = {seed}\n{config}\ntrain_size = {size}\ntest_size = 0"
+    ))?
+    .plan()?;
     save(&drawn.loader.prepare(&drawn.runs[0].config.data)?.train.examples, &subset)?;
 
     let common = [
@@ -90,7 +98,8 @@ fn both_bounds(problem: &Problem, size: usize, seed: u32) -> Result<[f64; 2]> {
         "log.evals=1".into(),
     ];
     let bound = |id: &str, changes: &[&str]| -> Result<f64> {
-        let mut changes = common.iter().map(String::as_str).chain(problem.shared.iter().chain(changes).copied());
+        let mut changes =
+            common.iter().map(String::as_str).chain(problem.shared.iter().chain(changes).copied());
         let plan = changes.try_fold(Experiment::load("certify/mnist")?, Experiment::set)?.plan()?;
         let summary = plan.run(&Options::new(folder.path().join(id)))?.remove(0);
         let certified = summary.bound(id).filter(|bound| bound.reason.is_none());
@@ -101,11 +110,19 @@ fn both_bounds(problem: &Problem, size: usize, seed: u32) -> Result<[f64; 2]> {
 
 /// Writes NumPy's format, so that both methods read the very same rows.
 fn save(examples: &Examples, path: &Path) -> Result<()> {
-    let (rows, shape) = (examples.len(), examples.shape);
-    let sides = if shape.is_image() { format!("{}, {}", shape.height, shape.width) } else { shape.len().to_string() };
+    let rows = examples.len();
+    let shape = examples.shape;
+    let sides = if shape.is_image() {
+        format!("{}, {}", shape.height, shape.width)
+    } else {
+        shape.len().to_string()
+    };
     let mut archive = ZipWriter::new(File::create(path)?);
-    for (name, sides, values) in [("x.npy", &*sides, &*examples.inputs), ("y.npy", "", &examples.targets)] {
-        let header = format!("{{'descr': '<f4', 'fortran_order': False, 'shape': ({rows}, {sides}), }}");
+    for (name, sides, values) in
+        [("x.npy", &*sides, &*examples.inputs), ("y.npy", "", &examples.targets)]
+    {
+        let header =
+            format!("{{'descr': '<f4', 'fortran_order': False, 'shape': ({rows}, {sides}), }}");
         archive.start_file(name, SimpleFileOptions::default())?;
         archive.write_all(b"\x93NUMPY\x01\x00\x76\x00")?;
         archive.write_all(format!("{header:117}\n").as_bytes())?;

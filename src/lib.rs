@@ -53,7 +53,7 @@
 //!
 //! `cuda` lets `engine.device = "cuda"` train on an NVIDIA card.
 
-#![deny(unsafe_code)]
+#![deny(missing_docs, unsafe_code)]
 
 // Each module uses only those above it, and a test holds them to that.
 mod base;
@@ -95,7 +95,8 @@ pub use base::error::{Error, Result};
 pub use gengap_bounds as bounds;
 pub use plan::{Run, RunConfig};
 pub use run::{
-    Answer, Certificate, Experiment, Observer, Options, Plan, Prediction, Predictor, Search, Shard, certify,
+    Answer, Certificate, Experiment, Observer, Options, Plan, Prediction, Predictor, Search, Shard,
+    certify,
 };
 pub use store::{FORMAT, Status, Summary};
 

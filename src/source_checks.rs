@@ -20,7 +20,8 @@ fn code_of(module: &str) -> Vec<(PathBuf, String)> {
     let folder = root().join("src").join(module);
     let is_code = |path: &PathBuf| {
         let within = path.strip_prefix(&folder).unwrap();
-        path.extension().is_some_and(|extension| extension == "rs") && !within.to_string_lossy().contains("tests")
+        path.extension().is_some_and(|extension| extension == "rs")
+            && !within.to_string_lossy().contains("tests")
     };
     let code = |path: PathBuf| {
         let text = fs::read_to_string(&path).unwrap();
@@ -33,8 +34,9 @@ fn code_of(module: &str) -> Vec<(PathBuf, String)> {
 /// The library's modules, in the order that `lib.rs` declares them.
 fn modules() -> Vec<String> {
     let text = fs::read_to_string(root().join("src/lib.rs")).unwrap();
-    let declared =
-        text.lines().filter_map(|line| line.trim_start_matches("pub ").strip_prefix("mod ")?.strip_suffix(';'));
+    let declared = text
+        .lines()
+        .filter_map(|line| line.trim_start_matches("pub ").strip_prefix("mod ")?.strip_suffix(';'));
     declared.filter(|&name| name != "source_checks").map(String::from).collect()
 }
 
@@ -49,13 +51,24 @@ fn a_module_uses_only_those_declared_before_it() {
     assert!(modules.len() > 10);
     for (place, module) in modules.iter().enumerate() {
         for (path, code) in code_of(module) {
-            // The names at the crate's root come from all over, so only the last module may use them.
-            let is_allowed = |used: &str| modules[..=place].iter().any(|it| it == used) || place + 1 == modules.len();
+            // The names at the crate's root come from all over, so only the last module may use
+            // them.
+            let is_allowed = |used: &str| {
+                modules[..=place].iter().any(|it| it == used) || place + 1 == modules.len()
+            };
             for used in code.split("crate::").skip(1).map(first_word) {
-                assert!(is_allowed(used), "{} uses crate::{used}, which is not before {module}", path.display());
+                assert!(
+                    is_allowed(used),
+                    "{} uses crate::{used}, which is not before {module}",
+                    path.display()
+                );
             }
             let is_top = path.ends_with(Path::new(module).join("mod.rs"));
-            assert!(!code.contains(if is_top { "super::" } else { "super::super" }), "{}", path.display());
+            assert!(
+                !code.contains(if is_top { "super::" } else { "super::super" }),
+                "{}",
+                path.display()
+            );
         }
     }
 }
@@ -67,15 +80,16 @@ fn declared_keys() -> BTreeSet<String> {
 #[test]
 fn the_keys_that_are_read_are_those_that_are_declared() {
     let mut read = BTreeSet::new();
-    // These only pass keys on, or look them up in a finished run. `theory` names its own functions with dots.
+    // These only pass keys on, or look them up in a finished run. `theory` names its own functions
+    // with dots.
     let readers = modules()
         .into_iter()
         .filter(|module| !["settings", "analysis", "report", "theory", "cli"].contains(&&**module));
     for (_, code) in readers.flat_map(|module| code_of(&module)) {
         let is_key = |text: &&str| {
-            let dotted = text
-                .split_once('.')
-                .is_some_and(|(section, name)| keys::is_section(section) && name == first_word(name));
+            let dotted = text.split_once('.').is_some_and(|(section, name)| {
+                keys::is_section(section) && name == first_word(name)
+            });
             dotted || keys::find(text).is_some()
         };
         read.extend(code.split('"').filter(is_key).map(String::from));
@@ -85,8 +99,9 @@ fn the_keys_that_are_read_are_those_that_are_declared() {
 
 #[test]
 fn every_key_is_in_the_docs_and_the_docs_name_no_other() {
-    let pages =
-        files_under(&root().join("docs")).into_iter().filter(|path| path.extension().is_some_and(|it| it == "md"));
+    let pages = files_under(&root().join("docs"))
+        .into_iter()
+        .filter(|path| path.extension().is_some_and(|it| it == "md"));
     let pages: Vec<String> = pages.map(|path| fs::read_to_string(path).unwrap()).collect();
     let quoted = |page: &str| -> Vec<String> {
         let words = page.split('`').flat_map(|text| text.split([' ', '=', '\n', '\'']));
@@ -99,9 +114,14 @@ fn every_key_is_in_the_docs_and_the_docs_name_no_other() {
             let has = |form: String| page.contains(&form);
             has(key.clone())
                 || (has(section.into())
-                    && [format!("`{name}`"), format!(".{name}`"), format!("`{name} ="), format!("\n{name} =")]
-                        .into_iter()
-                        .any(has))
+                    && [
+                        format!("`{name}`"),
+                        format!(".{name}`"),
+                        format!("`{name} ="),
+                        format!("\n{name} ="),
+                    ]
+                    .into_iter()
+                    .any(has))
         };
         assert!(pages.iter().any(is_on), "{key} is not in the docs");
     }

@@ -24,11 +24,19 @@ pub enum BoundColumn {
 
 impl BoundColumn {
     /// What fits a terminal.
-    pub const BRIEF: &[Self] = &[Self::Id, Self::Subject, Self::Limit, Self::Measured, Self::Standing];
+    pub const BRIEF: &[Self] =
+        &[Self::Id, Self::Subject, Self::Limit, Self::Measured, Self::Standing];
     /// What is known before training.
     pub const PLANNED: &[Self] = &[Self::Id, Self::Standing, Self::Limit, Self::Reason];
-    pub const ALL: &[Self] =
-        &[Self::Id, Self::Subject, Self::Limit, Self::Measured, Self::Standing, Self::Holds, Self::Reason];
+    pub const ALL: &[Self] = &[
+        Self::Id,
+        Self::Subject,
+        Self::Limit,
+        Self::Measured,
+        Self::Standing,
+        Self::Holds,
+        Self::Reason,
+    ];
 
     /// As [`Table::titled`] takes it.
     pub fn title(&self) -> &'static str {
@@ -73,7 +81,9 @@ pub fn bounds_table<'a>(
 pub fn subject(bound: &BoundResult) -> String {
     let controls = bound.controls;
     match (bound.form, bound.classifier) {
-        (Form::Gap, Classifier::Weights) if bound.holds == Holds::Probability => format!("{controls} gap"),
+        (Form::Gap, Classifier::Weights) if bound.holds == Holds::Probability => {
+            format!("{controls} gap")
+        }
         (Form::Gap, _) => format!("mean {controls} gap"),
         (Form::Risk, Classifier::Weights) => format!("true {controls}"),
         (Form::Risk, Classifier::RunAverage) => format!("mean true {controls}"),
@@ -107,8 +117,8 @@ pub fn bound_notes(settings: &[Repeats]) -> Vec<String> {
     }
     if settings.iter().any(|setting| setting.runs.len() > 1) {
         notes.push(
-            "Over repeats, a bound at level δ shows its largest value, \
-             and one in expectation its mean."
+            "Over repeats, a bound at level δ shows its largest value, and one in expectation its \
+             mean."
                 .into(),
         );
     }
@@ -118,13 +128,16 @@ pub fn bound_notes(settings: &[Repeats]) -> Vec<String> {
     let most = trials().fold(1.0, f64::max);
     let count = |trials: f64| if trials < 1e9 { trials.to_string() } else { number(trials) };
     if most > 1.0 && fewest < most {
-        notes.push(format!("δ was divided among {} to {} runs (bounds.trials).", count(fewest), count(most)));
+        notes.push(format!(
+            "δ was divided among {} to {} runs (bounds.trials).",
+            count(fewest),
+            count(most)
+        ));
     } else if most > 1.0 {
         notes.push(format!("δ was divided among {} runs (bounds.trials).", count(most)));
     } else if runs().nth(1).is_some() {
         notes.push(
-            "δ was not divided, so a bound holds for each run \
-             but not for the best of several."
+            "δ was not divided, so a bound holds for each run but not for the best of several."
                 .into(),
         );
     }
@@ -153,7 +166,9 @@ pub(crate) fn csv_rows(run: &Summary, pooled: &[Pooled]) -> impl Iterator<Item =
         // No single run can refute a bound in expectation, so its rows take the verdict of all.
         let follows_repeats = bound.holds == Holds::Expectation && bound.value.is_some();
         let (standing, reason) = match pooled.iter().find(|pooled| pooled.weakest.id == bound.id) {
-            Some(pooled) if follows_repeats && pooled.is_refuted() => (pooled.standing, &pooled.reason),
+            Some(pooled) if follows_repeats && pooled.is_refuted() => {
+                (pooled.standing, &pooled.reason)
+            }
             _ => (bound.standing, &bound.reason),
         };
         [
@@ -185,19 +200,25 @@ mod tests {
         let runs = repeats_with("holdout", &each);
         let bounds = runs.iter().flat_map(|run| &run.bounds);
         let expected = "\
-            bound    on the      at most  measured  standing\n\
-            holdout  true error    0.501     0.200  certified, trivial\n\
-            holdout  true error    0.100     0.500  REFUTED\n";
-        assert_eq!(bounds_table(bounds, Baseline::of(&runs[0]), BoundColumn::BRIEF).to_string(), expected);
+            bound    on the      at most  measured  standing\nholdout  true error    0.501     \
+                        0.200  certified, trivial\nholdout  true error    0.100     0.500  \
+                        REFUTED\n";
+        assert_eq!(
+            bounds_table(bounds, Baseline::of(&runs[0]), BoundColumn::BRIEF).to_string(),
+            expected
+        );
     }
 
     #[test]
     fn a_bound_has_a_row_before_its_value_is_known() {
-        let mut bounds = repeats_with("holdout", &[(Standing::Estimate, 0.9, 0.2)]).remove(0).bounds;
+        let mut bounds =
+            repeats_with("holdout", &[(Standing::Estimate, 0.9, 0.2)]).remove(0).bounds;
         bounds[0].value = None;
         let expected = "\
-            bound    standing  at most  reason\n\
-            holdout  estimate        -  a made-up reason\n";
-        assert_eq!(bounds_table(&bounds, Baseline::default(), BoundColumn::PLANNED).to_string(), expected);
+            bound    standing  at most  reason\nholdout  estimate        -  a made-up reason\n";
+        assert_eq!(
+            bounds_table(&bounds, Baseline::default(), BoundColumn::PLANNED).to_string(),
+            expected
+        );
     }
 }

@@ -48,7 +48,9 @@ impl Mean {
         let are_equal = values.iter().all(|value| *value == values[0]);
         let value = if are_equal { *values.first()? } else { values.iter().sum::<f64>() / count };
         let margin = match StudentsT::new(0.0, 1.0, count - 1.0) {
-            Ok(student) if value.is_finite() => Some(student.inverse_cdf(0.975) * standard_error(values)),
+            Ok(student) if value.is_finite() => {
+                Some(student.inverse_cdf(0.975) * standard_error(values))
+            }
             _ => None,
         };
         Some(Self { value, margin, range })
@@ -59,14 +61,19 @@ impl Mean {
     pub fn of_bound(values: &[f64], holds: Holds) -> Option<Self> {
         match holds {
             Holds::Expectation => Self::of(values, Range::NON_NEGATIVE),
-            Holds::Probability => Self::of(&[values.iter().copied().reduce(f64::max)?], Range::NON_NEGATIVE),
+            Holds::Probability => {
+                Self::of(&[values.iter().copied().reduce(f64::max)?], Range::NON_NEGATIVE)
+            }
         }
     }
 
     /// The confidence interval, less the values that the quantity cannot take.
     pub fn interval(&self) -> Option<(f64, f64)> {
         let margin = self.margin?;
-        Some(((self.value - margin).max(self.range.least), (self.value + margin).min(self.range.most)))
+        Some((
+            (self.value - margin).max(self.range.least),
+            (self.value + margin).min(self.range.most),
+        ))
     }
 
     /// Such as `0.120 ±0.030`, or `0.120 [0, 0.420]` where `±` would leave the range.
@@ -80,7 +87,8 @@ impl Mean {
         };
         // It is the rounded numbers that a reader adds up.
         let read = |text: &str| text.parse().unwrap_or(f64::NAN);
-        let leaves = read(&value) - read(&margin) < self.range.least || read(&value) + read(&margin) > self.range.most;
+        let leaves = read(&value) - read(&margin) < self.range.least
+            || read(&value) + read(&margin) > self.range.most;
         match self.interval() {
             Some((low, high)) if leaves => format!("{value} [{}, {}]", number(low), write(high)),
             _ => format!("{value} ±{margin}"),
@@ -129,7 +137,10 @@ mod tests {
         // The tabulated 97.5% point for four degrees of freedom is 2.7764.
         let mean = Mean::of(&[1.0, 2.0, 3.0, 4.0, 5.0], Range::ANY).unwrap();
         assert!(mean.value == 3.0 && (mean.margin.unwrap() - 2.7764 * 0.5f64.sqrt()).abs() < 1e-4);
-        assert_eq!(Mean::of(&[2.0], Range::ANY), Some(Mean { value: 2.0, margin: None, range: Range::ANY }));
+        assert_eq!(
+            Mean::of(&[2.0], Range::ANY),
+            Some(Mean { value: 2.0, margin: None, range: Range::ANY })
+        );
         assert_eq!(Mean::of(&[], Range::ANY), None);
     }
 

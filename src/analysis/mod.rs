@@ -1,4 +1,5 @@
-//! Judges runs before and after training, alone and over repeats, and sets the verdicts out in tables.
+//! Judges runs before and after training, alone and over repeats, and sets the verdicts out in
+//! tables.
 
 mod bounds_table;
 mod foreign_log;

@@ -15,7 +15,10 @@ pub struct Baseline {
 
 impl Baseline {
     pub fn of(run: &Summary) -> Self {
-        Self { train_error: run.train.and_then(|score| score.error), majority_error: run.majority_error }
+        Self {
+            train_error: run.train.and_then(|score| score.error),
+            majority_error: run.majority_error,
+        }
     }
 
     /// How far the true error that `bound` allows lies above that of naming the commonest class.
@@ -50,7 +53,10 @@ pub struct Pooled<'a> {
 impl<'a> Pooled<'a> {
     /// `None` if no finished run has the bound.
     pub fn of(setting: &Repeats<'a>, id: &str) -> Option<Self> {
-        let runs: Vec<_> = setting.finished().filter_map(|run| Some((run.bound(id)?, Baseline::of(run)))).collect();
+        let runs: Vec<_> = setting
+            .finished()
+            .filter_map(|run| Some((run.bound(id)?, Baseline::of(run))))
+            .collect();
         let mut pooled = Self::of_runs(&runs)?;
         if pooled.value.is_some() && pooled.weakest.holds == Holds::Expectation {
             let excess = |bound: &BoundResult| Some(bound.measured? - stored_value(bound)?);
@@ -59,8 +65,7 @@ impl<'a> Pooled<'a> {
                 let count = excesses.len();
                 pooled.standing = Standing::Refuted;
                 pooled.reason = Some(format!(
-                    "the mean measured on {count} independent samples exceeds it \
-                     at the 0.1% level"
+                    "the mean measured on {count} independent samples exceeds it at the 0.1% level"
                 ));
             }
         }
@@ -73,18 +78,23 @@ impl<'a> Pooled<'a> {
         let is_refuted = |bound: &BoundResult| bound.standing == Standing::Refuted;
         // Repeats may have been evaluated at different δ, and together are no surer than the least
         // sure of them.
-        let weakest =
-            each().max_by_key(|bound| (is_refuted(bound), bound.standing, bound.term("delta").map(f64::to_bits)))?;
+        let weakest = each().max_by_key(|bound| {
+            (is_refuted(bound), bound.standing, bound.term("delta").map(f64::to_bits))
+        })?;
         let applies = weakest.standing != Standing::NotApplicable;
-        let pool = |values: Vec<f64>| if applies { Mean::of_bound(&values, weakest.holds) } else { None };
+        let pool =
+            |values: Vec<f64>| if applies { Mean::of_bound(&values, weakest.holds) } else { None };
         let value = pool(each().filter_map(stored_value).collect());
-        let above_majority = pool(runs.iter().filter_map(|(bound, baseline)| baseline.above_majority(bound)).collect());
+        let above_majority = pool(
+            runs.iter().filter_map(|(bound, baseline)| baseline.above_majority(bound)).collect(),
+        );
         let measured: Vec<f64> = each().filter_map(|bound| bound.measured).collect();
         let vacuous = match weakest.holds {
             Holds::Probability => applies && each().any(BoundResult::says_nothing),
             Holds::Expectation => {
                 let mean_reaches_one = value.is_some_and(|mean| mean.value >= 1.0);
-                each().all(BoundResult::says_nothing) || (weakest.controls == Controls::Error && mean_reaches_one)
+                each().all(BoundResult::says_nothing)
+                    || (weakest.controls == Controls::Error && mean_reaches_one)
             }
         };
         Some(Self {
@@ -152,12 +162,14 @@ pub(crate) mod tests {
         let run = |(seed, (standing, value, measured)): (usize, &(Standing, f64, f64))| {
             json!({
                 "format": 1, "name": format!("seed={seed}"), "status": "finished", "version": "0",
-                "identity": seed.to_string(), "group": "one", "sample": seed.to_string(), "swept": {},
+                "identity": seed.to_string(), "group": "one",
+                "sample": seed.to_string(), "swept": {},
                 "config": {
                     "name": "made-up", "seed": seed, "data": { "dimension": 2 },
                     "bounds": { "delta": 0.05, "trials": 1 },
                 },
-                "parameters": 2, "train_size": 10, "test_size": 10, "steps": 1, "train_seconds": 0.0,
+                "parameters": 2, "train_size": 10, "test_size": 10, "steps": 1,
+                "train_seconds": 0.0,
                 "train": { "loss": 0.1, "error": 0.1 }, "test": { "loss": 0.2, "error": 0.2 },
                 "majority_error": 0.5, "notes": [],
                 "bounds": [{
@@ -178,21 +190,34 @@ pub(crate) mod tests {
     }
 
     fn certified(id: &str, each: &[(f64, f64)]) -> Vec<Summary> {
-        let each: Vec<_> = each.iter().map(|&(value, measured)| (Standing::Certified, value, measured)).collect();
+        let each: Vec<_> =
+            each.iter().map(|&(value, measured)| (Standing::Certified, value, measured)).collect();
         repeats_with(id, &each)
     }
 
     #[test]
     fn a_bound_on_each_run_shows_its_largest_value() {
-        assert_eq!(shown(&certified("holdout", &[(0.2, 0.1), (0.4001, 0.1), (0.3, 0.1)])), "0.401 certified");
-        assert_eq!(shown(&certified("sgld-stability", &[(0.2, 0.1), (0.2202, 0.1)])), "0.211 ±0.128 certified");
-        assert_eq!(shown(&certified("vc", &[(0.2, 0.1), (f64::INFINITY, 0.1)])), "inf certified, vacuous");
+        assert_eq!(
+            shown(&certified("holdout", &[(0.2, 0.1), (0.4001, 0.1), (0.3, 0.1)])),
+            "0.401 certified"
+        );
+        assert_eq!(
+            shown(&certified("sgld-stability", &[(0.2, 0.1), (0.2202, 0.1)])),
+            "0.211 ±0.128 certified"
+        );
+        assert_eq!(
+            shown(&certified("vc", &[(0.2, 0.1), (f64::INFINITY, 0.1)])),
+            "inf certified, vacuous"
+        );
     }
 
     #[test]
     fn a_bound_that_does_not_beat_the_commonest_class_is_trivial() {
         assert_eq!(shown(&certified("holdout", &[(0.499, 0.1)])), "0.499 certified");
-        assert_eq!(shown(&certified("holdout", &[(0.2, 0.1), (0.5, 0.1)])), "0.500 certified, trivial");
+        assert_eq!(
+            shown(&certified("holdout", &[(0.2, 0.1), (0.5, 0.1)])),
+            "0.500 certified, trivial"
+        );
         assert_eq!(shown(&certified("vc", &[(0.39, 0.1)])), "0.390 certified");
         assert_eq!(shown(&certified("vc", &[(0.41, 0.1)])), "0.410 certified, trivial");
         assert_eq!(shown(&certified("sgd-convex", &[(0.9, 0.1)])), "0.900 certified");
@@ -210,14 +235,18 @@ pub(crate) mod tests {
     #[test]
     fn only_independent_samples_refute_a_bound_in_expectation() {
         // The tabulated 99.9% point for two degrees of freedom is 22.33. These give 22.5 and 22.2.
-        let around = |mean: f64| certified("sgd-convex", &[(0.1, mean - 0.01), (0.1, mean), (0.1, mean + 0.01)]);
+        let around = |mean: f64| {
+            certified("sgd-convex", &[(0.1, mean - 0.01), (0.1, mean), (0.1, mean + 0.01)])
+        };
         assert_eq!(shown(&around(0.230)), "0.100 REFUTED");
         assert_eq!(shown(&around(0.228)), "0.100 certified");
 
         let mut overlapping = around(0.5);
         overlapping[2].sample = overlapping[0].sample.clone();
         let mut from_a_file = around(0.5);
-        from_a_file.iter_mut().for_each(|run| run.config["data"] = json!({ "source": "table.csv" }));
+        from_a_file
+            .iter_mut()
+            .for_each(|run| run.config["data"] = json!({ "source": "table.csv" }));
         assert_eq!([shown(&overlapping), shown(&from_a_file)], ["0.100 certified"; 2]);
 
         // Counts of errors often tie, which leaves no spread to judge a few of them by.

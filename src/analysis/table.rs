@@ -12,11 +12,11 @@ const WIDTH: usize = 100;
 
 /// Rows of cells under optional titles. `to_string` lays it out for a terminal.
 pub struct Table {
-    columns: Vec<Column>,
+    columns: Vec<Heading>,
     lines: Vec<Line>,
 }
 
-struct Column {
+struct Heading {
     title: Cell,
     /// Numbers are aligned to the right.
     holds_numbers: bool,
@@ -57,13 +57,16 @@ impl Cell {
 
     /// A spreadsheet runs text that starts like a formula, unless an apostrophe comes first.
     fn for_csv(&self) -> String {
-        let is_formula = self.is_text && self.content.trim_start().starts_with(['=', '+', '-', '@']);
+        let is_formula =
+            self.is_text && self.content.trim_start().starts_with(['=', '+', '-', '@']);
         format!("{}{}", if is_formula { "'" } else { "" }, self.content)
     }
 
     fn for_markdown(&self) -> String {
         let is_markup = |letter: char| letter.is_control() || "\\`*_[]<>&|!".contains(letter);
-        let escaped = |letter| if is_markup(letter) { format!("&#{};", letter as u32) } else { letter.into() };
+        let escaped = |letter| {
+            if is_markup(letter) { format!("&#{};", letter as u32) } else { letter.into() }
+        };
         self.content.chars().map(escaped).collect()
     }
 }
@@ -76,11 +79,14 @@ impl Table {
 
     /// A `>` before a title makes its column one of numbers.
     pub fn titled(titles: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        let column = |title: &str| Column {
+        let column = |title: &str| Heading {
             title: title.strip_prefix('>').unwrap_or(title).into(),
             holds_numbers: title.starts_with('>'),
         };
-        Self { columns: titles.into_iter().map(|title| column(title.as_ref())).collect(), lines: Vec::new() }
+        Self {
+            columns: titles.into_iter().map(|title| column(title.as_ref())).collect(),
+            lines: Vec::new(),
+        }
     }
 
     /// Adds a row. Cells that it lacks are blank.
@@ -129,7 +135,7 @@ impl Table {
     /// A `<table>`, whose columns of numbers have the class `number`.
     pub fn to_html(&self) -> String {
         let row = |tag: &str, cells: &[Cell]| {
-            let cell = |(cell, column): (&Cell, &Column)| {
+            let cell = |(cell, column): (&Cell, &Heading)| {
                 let class = if column.holds_numbers { r#" class="number""# } else { "" };
                 format!("<{tag}{class}>{}</{tag}>", HtmlEscape(&cell.content))
             };
@@ -141,20 +147,35 @@ impl Table {
 
     /// As TensorBoard reads it.
     pub fn to_markdown(&self) -> String {
-        let row =
-            |cells: &[Cell]| format!("| {} |\n", cells.iter().map(Cell::for_markdown).collect::<Vec<_>>().join(" | "));
-        let rule: String = self.columns.iter().map(|column| if column.holds_numbers { "-:|" } else { "-|" }).collect();
+        let row = |cells: &[Cell]| {
+            format!(
+                "| {} |\n",
+                cells.iter().map(Cell::for_markdown).collect::<Vec<_>>().join(" | ")
+            )
+        };
+        let rule: String = self
+            .columns
+            .iter()
+            .map(|column| if column.holds_numbers { "-:|" } else { "-|" })
+            .collect();
         format!("{}|{rule}\n{}", row(&self.titles()), self.rows().map(row).collect::<String>())
     }
 
     /// Writes it as CSV, and then `more` rows, which a long sweep need not hold all at once.
-    pub fn write_csv(&self, out: impl io::Write, more: impl IntoIterator<Item = Vec<Cell>>) -> io::Result<()> {
+    pub fn write_csv(
+        &self,
+        out: impl io::Write,
+        more: impl IntoIterator<Item = Vec<Cell>>,
+    ) -> io::Result<()> {
         let mut writer = csv::Writer::from_writer(out);
-        for row in [self.titles()].into_iter().chain(self.rows().map(<[Cell]>::to_vec)).chain(more) {
+        for row in [self.titles()].into_iter().chain(self.rows().map(<[Cell]>::to_vec)).chain(more)
+        {
             // The kind of an error tells a reader that has had enough from a full disk.
-            writer.write_record(row.iter().map(Cell::for_csv)).map_err(|error| match error.into_kind() {
-                csv::ErrorKind::Io(error) => error,
-                other => io::Error::other(format!("{other:?}")),
+            writer.write_record(row.iter().map(Cell::for_csv)).map_err(|error| {
+                match error.into_kind() {
+                    csv::ErrorKind::Io(error) => error,
+                    other => io::Error::other(format!("{other:?}")),
+                }
             })?;
         }
         writer.flush()
@@ -163,7 +184,9 @@ impl Table {
     /// One row for a terminal. The last column wraps, and one of no width is left out.
     fn aligned(&self, cells: &[Cell], widths: &[usize]) -> String {
         let mut line = String::new();
-        for (index, column) in self.columns.iter().enumerate().filter(|&(index, _)| widths[index] > 0) {
+        for (index, column) in
+            self.columns.iter().enumerate().filter(|&(index, _)| widths[index] > 0)
+        {
             let content = printable(&cells[index].content);
             let padding = " ".repeat(widths[index] - content.width());
             line += &if column.holds_numbers {
@@ -194,7 +217,9 @@ impl fmt::Display for Table {
         for line in &self.lines {
             match line {
                 Line::Paragraph(text) => writeln!(formatter, "{}", text.trim_end())?,
-                Line::Cells(cells) => writeln!(formatter, "{}", self.aligned(cells, &widths).trim_end())?,
+                Line::Cells(cells) => {
+                    writeln!(formatter, "{}", self.aligned(cells, &widths).trim_end())?
+                }
             }
         }
         Ok(())
@@ -229,7 +254,10 @@ mod tests {
         assert_eq!(awkward().to_string(), "name          gap\n=A1 <b>|*\\n  -0.5\n");
         let row = "<tr><td>=A1 &lt;b&gt;|*\n</td><td class=\"number\">-0.5</td></tr>\n</table>";
         assert!(awkward().to_html().ends_with(row));
-        assert_eq!(awkward().to_markdown(), "| name | gap |\n|-|-:|\n| =A1 &#60;b&#62;&#124;&#42;&#10; | -0.5 |\n");
+        assert_eq!(
+            awkward().to_markdown(),
+            "| name | gap |\n|-|-:|\n| =A1 &#60;b&#62;&#124;&#42;&#10; | -0.5 |\n"
+        );
         let mut csv = Vec::new();
         awkward().write_csv(&mut csv, [vec![Cell::from("-1"), Cell::value(-1)]]).unwrap();
         assert_eq!(String::from_utf8(csv).unwrap(), "name,gap\n\"'=A1 <b>|*\n\",-0.5\n'-1,-1\n");

@@ -13,6 +13,7 @@ const LEAST_TRIALS: usize = 100;
 /// One certified bound over the repeats of a setting.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Tally {
+    /// In what sense the bound is true.
     pub holds: Holds,
     /// Each trial's bound, and the true value of what it limits.
     pub trials: Vec<(f64, f64)>,
@@ -29,13 +30,15 @@ impl Tally {
         let first = setting.runs[0].bound(id)?;
         let trial = |run: &&Summary| {
             // A trial that its test set refuted may be one of the failures that are to be counted.
-            let bound =
-                run.bound(id).filter(|bound| matches!(bound.standing, Standing::Certified | Standing::Refuted))?;
+            let bound = run.bound(id).filter(|bound| {
+                matches!(bound.standing, Standing::Certified | Standing::Refuted)
+            })?;
             Some((bound.value?, truth(run, bound)?))
         };
         let trials: Vec<_> = setting.runs.iter().map(trial).collect::<Option<_>>()?;
         let enough = trials.len() >= LEAST_TRIALS && !setting.share_one_sample();
-        let delta = setting.runs.iter().filter_map(|run| run.bound(id)?.term("delta")).fold(0.0, f64::max);
+        let delta =
+            setting.runs.iter().filter_map(|run| run.bound(id)?.term("delta")).fold(0.0, f64::max);
         enough.then(|| Self { holds: first.holds, trials, delta, range: Range::limited_by(first) })
     }
 
@@ -54,7 +57,9 @@ impl Tally {
     /// average.
     pub fn nearness(&self) -> f64 {
         match self.holds {
-            Holds::Probability => self.trials.iter().map(|(bound, truth)| truth / bound).fold(f64::MIN, f64::max),
+            Holds::Probability => {
+                self.trials.iter().map(|(bound, truth)| truth / bound).fold(f64::MIN, f64::max)
+            }
             Holds::Expectation => {
                 self.trials.iter().map(|(_, truth)| truth).sum::<f64>()
                     / self.trials.iter().map(|(bound, _)| bound).sum::<f64>()
@@ -68,10 +73,13 @@ impl Tally {
             Holds::Probability => {
                 let failures = Binomial::new(self.delta, self.trials.len() as u64).ok();
                 let fewer = (self.exceeded() as u64).checked_sub(1);
-                failures.zip(fewer).is_some_and(|(failures, fewer)| failures.sf(fewer) < SIGNIFICANCE)
+                failures
+                    .zip(fewer)
+                    .is_some_and(|(failures, fewer)| failures.sf(fewer) < SIGNIFICANCE)
             }
             Holds::Expectation => {
-                let excess: Vec<f64> = self.trials.iter().map(|(bound, truth)| truth - bound).collect();
+                let excess: Vec<f64> =
+                    self.trials.iter().map(|(bound, truth)| truth - bound).collect();
                 mean_is_above_zero(&excess)
             }
         }

@@ -48,7 +48,11 @@ pub enum Error {
         source: io::Error,
     },
     /// The work would not fit in memory, and was not started.
-    #[error("{what} needs about {} of memory, and there is room for {}", bytes(*needed), bytes(*room))]
+    #[error(
+        "{what} needs about {} of memory, and there is room for {}",
+        bytes(*needed),
+        bytes(*room),
+    )]
     Memory {
         /// What needs it.
         what: String,
@@ -97,7 +101,15 @@ impl Error {
     /// Whether the caller's settings or data are at fault, for which the command exits with 2.
     pub fn is_bad_input(&self) -> bool {
         use Error::*;
-        matches!(self, Setting { .. } | UnknownKey { .. } | Row { .. } | Unreadable { .. } | Memory { .. } | Input(_))
+        matches!(
+            self,
+            Setting { .. }
+                | UnknownKey { .. }
+                | Row { .. }
+                | Unreadable { .. }
+                | Memory { .. }
+                | Input(_)
+        )
     }
 }
 
@@ -132,6 +144,9 @@ impl<T, E: Into<io::Error>> AtPath<T> for Result<T, E> {
 }
 
 /// The candidate closest in spelling to `name`.
-pub(crate) fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+pub(crate) fn nearest<'a>(
+    name: &str,
+    candidates: impl IntoIterator<Item = &'a str>,
+) -> Option<&'a str> {
     candidates.into_iter().min_by_key(|candidate| strsim::damerau_levenshtein(name, candidate))
 }

@@ -7,11 +7,13 @@ use serde_json::{Map, Value};
 /// Leaves room for the seed and a suffix within the 255 bytes that file systems allow.
 const LONGEST: usize = 180;
 
-/// A case and the values of the swept keys, such as `wide,label_noise=0.5`. Empty if there is neither.
+/// A case and the values of the swept keys, such as `wide,label_noise=0.5`. Empty if there is
+/// neither.
 pub fn label(case: Option<&str>, swept: &Map<String, Value>) -> String {
     let leaf = |key: &'_ str| key.rsplit('.').next().unwrap_or_default().to_owned();
     let settings = swept.iter().map(|(key, value)| {
-        let ambiguous = leaf(key) == "seed" || swept.keys().filter(|other| leaf(other) == leaf(key)).count() > 1;
+        let ambiguous = leaf(key) == "seed"
+            || swept.keys().filter(|other| leaf(other) == leaf(key)).count() > 1;
         format!("{}={}", if ambiguous { key.clone() } else { leaf(key) }, short(value))
     });
     case.map(str::to_owned).into_iter().chain(settings).collect::<Vec<_>>().join(",")
@@ -20,18 +22,26 @@ pub fn label(case: Option<&str>, swept: &Map<String, Value>) -> String {
 /// A value without commas, quotes or brackets.
 pub fn short(value: &Value) -> String {
     match value {
-        Value::String(text) => Path::new(text).file_name().map_or(text.clone(), |name| name.to_string_lossy().into()),
-        Value::Array(items) if items.is_empty() => "none".into(),
-        Value::Array(items) => {
-            items.iter().map(short).collect::<Vec<_>>().join(if items[0].is_number() { "x" } else { "+" })
+        Value::String(text) => {
+            Path::new(text).file_name().map_or(text.clone(), |name| name.to_string_lossy().into())
         }
+        Value::Array(items) if items.is_empty() => "none".into(),
+        Value::Array(items) => items
+            .iter()
+            .map(short)
+            .collect::<Vec<_>>()
+            .join(if items[0].is_number() { "x" } else { "+" }),
         Value::Object(entries) => entries.values().map(short).collect::<Vec<_>>().join("_"),
         other => other.to_string(),
     }
 }
 
 pub fn folder(label: &str, seed: u64) -> String {
-    if label.is_empty() { format!("seed={seed}") } else { format!("{},seed={seed}", safe_for_files(label)) }
+    if label.is_empty() {
+        format!("seed={seed}")
+    } else {
+        format!("{},seed={seed}", safe_for_files(label))
+    }
 }
 
 /// `runs/NAME`, for the experiment of that name.
@@ -51,10 +61,17 @@ pub fn safe_for_files(text: &str) -> String {
     if text.is_empty() { "_".into() } else { replaced.collect() }
 }
 
-/// `text` with its control characters spelt out, so that it cannot move a terminal's cursor or break a line.
+/// `text` with its control characters spelt out, so that it cannot move a terminal's cursor or
+/// break a line.
 pub fn printable(text: &str) -> String {
     text.chars()
-        .map(|letter| if letter.is_control() { letter.escape_default().collect() } else { String::from(letter) })
+        .map(|letter| {
+            if letter.is_control() {
+                letter.escape_default().collect()
+            } else {
+                String::from(letter)
+            }
+        })
         .collect()
 }
 

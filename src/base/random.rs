@@ -1,4 +1,5 @@
-//! Random streams, keyed so that no two uses share one and any of them can be replayed without state.
+//! Random streams, keyed so that no two uses share one and any of them can be replayed without
+//! state.
 
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
@@ -8,7 +9,8 @@ pub type Rng = Xoshiro256PlusPlus;
 
 /// One independent source of randomness: a seed, a purpose and a phase.
 ///
-/// The bounds need the noise to be independent of everything else, so every use of randomness has its own purpose.
+/// The bounds need the noise to be independent of everything else, so every use of randomness has
+/// its own purpose.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stream {
     seed: u64,
@@ -17,6 +19,7 @@ pub struct Stream {
 }
 
 impl Stream {
+    /// The stream of `seed` for one `purpose`, in the main phase.
     pub fn new(seed: u64, purpose: &str) -> Self {
         Self { seed, purpose: xxh3_64(purpose.as_bytes()), phase: 0 }
     }

@@ -16,10 +16,12 @@ use crate::train::Sampler;
 #[derive(clap::Args)]
 #[command(
     allow_negative_numbers = true,
-    after_help = "The log has a row for every step, with these columns. A bound whose column is absent is left out.
+    after_help = "The log has a row for every step, with these columns. A bound whose column is \
+                  absent is left out.
   step                   from 0, or from 1 if --steps is given
   step_size              η, or use --step-size
-  noise_std              σ, or use --inverse-temperature or --noise-std; with none of them it is SGD
+  noise_std              σ, or use --inverse-temperature or --noise-std; with none of them it is \
+                  SGD
   grad_norm              the norm of the batch's mean gradient, without weight decay
   drift_norm             the norm of the update really made, over η, without weight decay and noise
   example_grad_norm      the root mean square of the per-example gradient norms,
@@ -42,7 +44,14 @@ pub struct Args {
     column: Vec<(String, String)>,
 
     /// The number of training examples
-    #[arg(short = 'n', long, alias = "n", value_name = "N", value_parser = count, help_heading = "Training")]
+    #[arg(
+        short = 'n',
+        long,
+        alias = "n",
+        value_name = "N",
+        value_parser = count,
+        help_heading = "Training",
+    )]
     train_size: Option<usize>,
     /// How many steps were taken, to catch a log that was cut short
     #[arg(long, value_name = "N", value_parser = count, help_heading = "Training")]
@@ -50,35 +59,76 @@ pub struct Args {
     /// Examples in a batch
     #[arg(long, value_name = "B", value_parser = count, help_heading = "Training")]
     batch_size: Option<usize>,
-    /// uniform (a fresh batch at each step) or shuffle (a permutation for each epoch, its short last batch kept)
+    /// uniform (a fresh batch at each step) or shuffle (a permutation for each epoch, its short
+    /// last batch kept)
     #[arg(long, value_parser = sampler, help_heading = "Training")]
     sampler: Option<Sampler>,
     /// A constant η
-    #[arg(long, value_name = "ETA", value_parser = within(Allowed::NonNegative), help_heading = "Training")]
+    #[arg(
+        long,
+        value_name = "ETA",
+        value_parser = within(Allowed::NonNegative),
+        help_heading = "Training",
+    )]
     step_size: Option<f64>,
     /// A constant β, for noise of variance 2η/β beside the gradient of the mean loss
-    #[arg(long, visible_alias = "beta", value_name = "BETA", value_parser = within(Allowed::Positive))]
+    #[arg(
+        long,
+        visible_alias = "beta",
+        value_name = "BETA",
+        value_parser = within(Allowed::Positive),
+    )]
     #[arg(help_heading = "Training")]
     inverse_temperature: Option<f64>,
     /// A constant σ
-    #[arg(long, value_name = "SIGMA", value_parser = within(Allowed::NonNegative), help_heading = "Training")]
+    #[arg(
+        long,
+        value_name = "SIGMA",
+        value_parser = within(Allowed::NonNegative),
+        help_heading = "Training",
+    )]
     #[arg(conflicts_with = "inverse_temperature")]
     noise_std: Option<f64>,
     /// λ, which shrinks the weights by 1 - ηλ at each step [default: 0]
-    #[arg(long, visible_alias = "lambda", value_name = "LAMBDA", value_parser = within(Allowed::NonNegative))]
+    #[arg(
+        long,
+        visible_alias = "lambda",
+        value_name = "LAMBDA",
+        value_parser = within(Allowed::NonNegative),
+    )]
     #[arg(help_heading = "Training")]
     weight_decay: Option<f64>,
     /// The momentum, or Adam's β₁ [default: 0]
-    #[arg(long, value_name = "MU", value_parser = within(Allowed::BelowOne), help_heading = "Training")]
+    #[arg(
+        long,
+        value_name = "MU",
+        value_parser = within(Allowed::BelowOne),
+        help_heading = "Training",
+    )]
     momentum: Option<f64>,
     /// The norm that each single example's gradient was clipped to
-    #[arg(long, value_name = "NORM", value_parser = within(Allowed::Positive), help_heading = "Training")]
+    #[arg(
+        long,
+        value_name = "NORM",
+        value_parser = within(Allowed::Positive),
+        help_heading = "Training",
+    )]
     clip: Option<f64>,
     /// The weight of an L1 penalty, applied by a proximal step
-    #[arg(long, value_name = "WEIGHT", value_parser = within(Allowed::NonNegative), help_heading = "Training")]
+    #[arg(
+        long,
+        value_name = "WEIGHT",
+        value_parser = within(Allowed::NonNegative),
+        help_heading = "Training",
+    )]
     l1: Option<f64>,
     /// The radius of a ball that the weights were projected onto
-    #[arg(long, value_name = "RADIUS", value_parser = within(Allowed::Positive), help_heading = "Training")]
+    #[arg(
+        long,
+        value_name = "RADIUS",
+        value_parser = within(Allowed::Positive),
+        help_heading = "Training",
+    )]
     max_norm: Option<f64>,
     /// How many of the training examples the start was learnt on; give --train-error on the others
     #[arg(long, value_name = "N", value_parser = count, help_heading = "Training")]
@@ -91,7 +141,12 @@ pub struct Args {
     #[arg(long, value_name = "L", value_parser = within(Allowed::Positive), help_heading = "Model")]
     lipschitz: Option<f64>,
     /// M: a limit on the curvature of any example's loss
-    #[arg(long, value_name = "M", value_parser = within(Allowed::NonNegative), help_heading = "Model")]
+    #[arg(
+        long,
+        value_name = "M",
+        value_parser = within(Allowed::NonNegative),
+        help_heading = "Model",
+    )]
     smoothness: Option<f64>,
     /// C: the loss lies between 0 and this
     #[arg(long, value_name = "C", value_parser = within(Allowed::Positive), help_heading = "Model")]
@@ -107,20 +162,40 @@ pub struct Args {
     batch_norm: bool,
 
     /// The final weights' 0-1 error on the whole training set
-    #[arg(long, value_name = "SHARE", value_parser = within(Allowed::Probability), help_heading = "Results")]
+    #[arg(
+        long,
+        value_name = "SHARE",
+        value_parser = within(Allowed::Probability),
+        help_heading = "Results",
+    )]
     train_error: Option<f64>,
     /// Their 0-1 error on the test set
-    #[arg(long, value_name = "SHARE", value_parser = within(Allowed::Probability), help_heading = "Results")]
+    #[arg(
+        long,
+        value_name = "SHARE",
+        value_parser = within(Allowed::Probability),
+        help_heading = "Results",
+    )]
     test_error: Option<f64>,
     /// The number of test examples
     #[arg(long, value_name = "N", value_parser = count, help_heading = "Results")]
     test_size: Option<usize>,
     /// Their mean loss on the training set
-    #[arg(long, value_name = "LOSS", value_parser = within(Allowed::NonNegative), help_heading = "Results")]
+    #[arg(
+        long,
+        value_name = "LOSS",
+        value_parser = within(Allowed::NonNegative),
+        help_heading = "Results",
+    )]
     #[arg(requires = "test_loss")]
     train_loss: Option<f64>,
     /// Their mean loss on the test set
-    #[arg(long, value_name = "LOSS", value_parser = within(Allowed::NonNegative), help_heading = "Results")]
+    #[arg(
+        long,
+        value_name = "LOSS",
+        value_parser = within(Allowed::NonNegative),
+        help_heading = "Results",
+    )]
     #[arg(requires = "train_loss")]
     test_loss: Option<f64>,
     /// The chance that a high-probability bound may fail [default: 0.05]
@@ -140,11 +215,18 @@ fn within(allowed: Allowed) -> impl Fn(&str) -> Result<f64, String> + Clone {
 
 fn count(text: &str) -> Result<usize, &'static str> {
     let whole = |number: &f64| number.fract() == 0.0 && (1.0..1e15).contains(number);
-    text.parse().ok().filter(whole).map(|number| number as usize).ok_or("it must be a whole number, 1 or more")
+    text.parse()
+        .ok()
+        .filter(whole)
+        .map(|number| number as usize)
+        .ok_or("it must be a whole number, 1 or more")
 }
 
 fn trials(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|trials| (1.0..=1e200).contains(trials)).ok_or("it must be a number from 1 to 1e200")
+    text.parse()
+        .ok()
+        .filter(|trials| (1.0..=1e200).contains(trials))
+        .ok_or("it must be a number from 1 to 1e200")
 }
 
 fn sampler(text: &str) -> Result<Sampler, &'static str> {
@@ -152,7 +234,8 @@ fn sampler(text: &str) -> Result<Sampler, &'static str> {
 }
 
 fn renaming(text: &str) -> Result<(String, String), &'static str> {
-    let (ours, theirs) = text.split_once('=').ok_or("write it as OURS=THEIRS, like step_size=lr")?;
+    let (ours, theirs) =
+        text.split_once('=').ok_or("write it as OURS=THEIRS, like step_size=lr")?;
     Ok((ours.trim().to_owned(), theirs.to_owned()))
 }
 
@@ -165,14 +248,25 @@ impl Args {
         let (mut training, mut observed) = match (own_run, self.train_size) {
             (Some(own_run), _) => own_run,
             (None, Some(train_size)) => (Training::foreign(train_size), Observed::default()),
-            (None, None) => return Err(Error::Input("pass the number of training examples as --train-size".into())),
+            (None, None) => {
+                return Err(Error::Input(
+                    "pass the number of training examples as --train-size".into(),
+                ));
+            }
         };
         self.describe(&mut training)?;
         self.add_results(&training, &mut observed);
 
         let Self { step_size, noise_std, inverse_temperature, .. } = self;
         let momentum = training.has(Ingredient::Momentum) || training.has(Ingredient::DataWeight);
-        let format = LogFormat { columns: self.column, steps, step_size, noise_std, inverse_temperature, momentum };
+        let format = LogFormat {
+            columns: self.column,
+            steps,
+            step_size,
+            noise_std,
+            inverse_temperature,
+            momentum,
+        };
         let log = ForeignLog::read(&self.trace, &format)?;
         if is_own {
             folder_of(&self.trace).check_log("trace.csv")?;
@@ -188,21 +282,32 @@ impl Args {
         observed.log_ratio = log.log_ratio;
 
         let mut results = bounds::evaluate(&training, &log.history, &observed);
-        for result in results.iter_mut().filter(|result| result.controls == bounds::Controls::Loss) {
+        for result in results.iter_mut().filter(|result| result.controls == bounds::Controls::Loss)
+        {
             result.measured.take_if(|_| !knows_losses);
         }
         if json { print_json(&results) } else { print(table(&training, &observed, &results)) }?;
-        Ok(if results.iter().any(|result| result.standing == Standing::Refuted) { FAILED } else { DONE })
+        Ok(if results.iter().any(|result| result.standing == Standing::Refuted) {
+            FAILED
+        } else {
+            DONE
+        })
     }
 
     /// Lays the flags over what is known of the training.
     fn describe(&self, training: &mut Training) -> Result<()> {
         let n = self.train_size.unwrap_or(training.train_size);
         training.batch_size = self.batch_size.or(training.batch_size);
-        if training.batch_size.is_some_and(|size| size > n) || self.prior_size.is_some_and(|size| size >= n) {
-            return Err(Error::Input(format!("--batch-size and --prior-size must fit within the {n} examples")));
+        if training.batch_size.is_some_and(|size| size > n)
+            || self.prior_size.is_some_and(|size| size >= n)
+        {
+            return Err(Error::Input(format!(
+                "--batch-size and --prior-size must fit within the {n} examples"
+            )));
         }
-        if let Some(sampler) = if training.batch_size == Some(n) { Some(Sampler::Uniform) } else { self.sampler } {
+        if let Some(sampler) =
+            if training.batch_size == Some(n) { Some(Sampler::Uniform) } else { self.sampler }
+        {
             let samplers = [Ingredient::UniformBatches, Ingredient::ShuffledBatches];
             training.ingredients.retain(|ingredient| !samplers.contains(ingredient));
             training.ingredients.insert(samplers[usize::from(sampler == Sampler::Shuffle)]);
@@ -218,9 +323,9 @@ impl Args {
             (self.stopped_early, Ingredient::StoppedOnData),
             (self.batch_norm, Ingredient::BatchNorm),
         ];
-        training
-            .ingredients
-            .extend(flagged.into_iter().filter(|&(is_used, _)| is_used).map(|(_, ingredient)| ingredient));
+        training.ingredients.extend(
+            flagged.into_iter().filter(|&(is_used, _)| is_used).map(|(_, ingredient)| ingredient),
+        );
         training.foreign = true;
         training.train_size = n;
         training.prior_size = self.prior_size.unwrap_or(training.prior_size);
@@ -244,14 +349,15 @@ impl Args {
             loss: loss.unwrap_or(known.loss),
             error: error.or(known.error),
         };
-        let on_all = self.train_error.filter(|_| training.prior_size == 0);
+        let on_all = if training.prior_size == 0 { self.train_error } else { None };
         observed.train = laid_over(observed.train, self.train_loss, on_all);
         if self.train_error.or(self.test_error).is_some() {
             observed.with_repeats = None;
         }
         observed.counted_error = self.train_error.or(observed.counted_error);
         if self.test_error.or(self.test_loss).is_some() {
-            observed.test = Some(laid_over(observed.test.unwrap_or_default(), self.test_loss, self.test_error));
+            observed.test =
+                Some(laid_over(observed.test.unwrap_or_default(), self.test_loss, self.test_error));
         }
     }
 }
@@ -263,7 +369,10 @@ fn own_run(trace: &Path) -> Result<Option<(Training, Observed)>> {
     let Some(training) = training else { return Ok(None) };
     let record = folder.record()?.filter(|record| !record.diverged);
     let measurements = folder.measurements()?.values();
-    match record.as_ref().and_then(|record| Some(record.observed(record.evaluations.last()?, measurements))) {
+    match record
+        .as_ref()
+        .and_then(|record| Some(record.observed(record.evaluations.last()?, measurements)))
+    {
         Some(observed) => Ok(Some((training, observed))),
         None => {
             let status = folder.summary()?.map_or(Status::Interrupted, |summary| summary.status);
@@ -292,9 +401,13 @@ fn table(training: &Training, observed: &Observed, results: &[BoundResult]) -> S
     table.text(0, "");
     table.text(
         0,
-        "Each value is an estimate: a log cannot show that the training kept to the assumptions. A bound on a mean \
-         holds over samples and runs, so a single run may exceed it.",
+        "Each value is an estimate: a log cannot show that the training kept to the assumptions. \
+         A bound on a mean holds over samples and runs, so a single run may exceed it.",
     );
     let steps = counted(training.steps, "step");
-    format!("{steps} on {}, δ = {}\n\n{table}", counted(training.train_size, "example"), training.delta)
+    format!(
+        "{steps} on {}, δ = {}\n\n{table}",
+        counted(training.train_size, "example"),
+        training.delta
+    )
 }

@@ -15,7 +15,9 @@ use crate::analysis::Table;
 /// Train on your data, and prove a limit on the true error of the best weights found
 #[derive(clap::Args)]
 #[command(
-    mut_arg("config", |arg| arg.value_name("DATA").help("A table, a file or folder of images, a named data set, or a config (.toml) or preset")),
+    mut_arg("config", |arg| arg.value_name("DATA").help(
+        "A table, a file or folder of images, a named data set, or a config (.toml) or preset"
+    )),
     after_help = "Examples:
   gengap certify loans.csv --label defaulted
   gengap certify fashion-mini --set bounds.delta=0.01
@@ -40,8 +42,9 @@ pub struct Args {
 impl Args {
     pub fn execute(self, json: bool) -> Result<Exit> {
         let given = &self.experiment.config;
-        let is_config = given.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
-            || !given.exists() && Preset::find(&given.to_string_lossy()).is_some();
+        let is_config =
+            given.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
+                || !given.exists() && Preset::find(&given.to_string_lossy()).is_some();
         let loaded = if is_config { Experiment::load(given)? } else { Experiment::of_data(given) };
         let mut experiment = self.experiment.applied_to(loaded)?;
         if let Some(label) = self.label {
@@ -80,8 +83,12 @@ fn details(certificate: &Certificate) -> Table {
     let Certificate { run, folder, trials, .. } = certificate;
     let mut table = Table::new("<<");
     table.row(["best run".into(), folder.display().to_string()]);
-    table.row(["δ divided by".into(), if *trials < 1e9 { trials.to_string() } else { format!("{trials:e}") }]);
-    for (title, score, size) in [("training error", run.train, run.train_size), ("test error", run.test, run.test_size)]
+    table.row([
+        "δ divided by".into(),
+        if *trials < 1e9 { trials.to_string() } else { format!("{trials:e}") },
+    ]);
+    for (title, score, size) in
+        [("training error", run.train, run.train_size), ("test error", run.test, run.test_size)]
     {
         if let Some(error) = score.and_then(|score| score.error) {
             table.row([title.into(), format!("{} on {}", number(error), counted(size, "example"))]);
@@ -92,8 +99,13 @@ fn details(certificate: &Certificate) -> Table {
         let rows = counted(certificate.repeated, "row");
         table.row(["counted as mistakes".into(), format!("{rows} that match another")]);
         let how = "if you vouch for them with --set data.duplicates=chance";
-        table.row(["certificate without that".into(), format!("{:.3}, {how}", (vouched * 1e3).ceil() / 1e3)]);
+        table.row([
+            "certificate without that".into(),
+            format!("{:.3}, {how}", (vouched * 1e3).ceil() / 1e3),
+        ]);
     }
-    run.majority_error.into_iter().for_each(|error| table.row(["commonest class's error".into(), number(error)]));
+    run.majority_error
+        .into_iter()
+        .for_each(|error| table.row(["commonest class's error".into(), number(error)]));
     table
 }

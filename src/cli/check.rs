@@ -12,9 +12,11 @@ use crate::base::names;
 use crate::plan::{Run, footprint};
 use crate::run::{Options, estimate_seconds};
 
-/// Train nothing: list the runs, each bound's standing, the values known in advance, and the time and memory needed
+/// Train nothing: list the runs, each bound's standing, the values known in advance, and the time
+/// and memory needed
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  gengap check quickstart\n  gengap check mine.toml --set optimizer.clip=1")]
+#[command(after_help = "Examples:\n  gengap check quickstart\n  gengap check mine.toml --set \
+                        optimizer.clip=1")]
 pub struct Args {
     #[command(flatten)]
     experiment: ExperimentArgs,
@@ -27,7 +29,9 @@ impl Args {
         let seconds = estimate_seconds(&plan.runs)?;
         let runs: Vec<(&Run, f64)> = plan.runs.iter().zip(seconds.iter().copied()).collect();
         if json {
-            print_json(&runs.iter().map(|&(run, seconds)| described(run, seconds)).collect::<Vec<_>>())?;
+            print_json(
+                &runs.iter().map(|&(run, seconds)| described(run, seconds)).collect::<Vec<_>>(),
+            )?;
             return Ok(DONE);
         }
         let mut text = String::new();
@@ -35,7 +39,8 @@ impl Args {
         for repeats in runs.chunk_by(|(one, _), (next, _)| one.group == next.group) {
             let (first, seconds) = repeats[0];
             let (last, _) = repeats[repeats.len() - 1];
-            let more = if repeats.len() > 1 { format!(" to {}", last.config.seed) } else { String::new() };
+            let more =
+                if repeats.len() > 1 { format!(" to {}", last.config.seed) } else { String::new() };
             text += &format!(
                 "{}{more}: {} parameters, {} examples, {} steps, about {} and {}\n",
                 names::printable(&first.name),
@@ -49,12 +54,18 @@ impl Args {
             if bounds == shown {
                 text += "bounds as above\n\n";
             } else {
-                text += &format!("{}\n", bounds_table(&bounds, Baseline::default(), BoundColumn::PLANNED));
+                text += &format!(
+                    "{}\n",
+                    bounds_table(&bounds, Baseline::default(), BoundColumn::PLANNED)
+                );
                 shown = bounds;
             }
         }
         let total = duration(seconds.iter().sum());
-        print(format!("{text}{}, estimated to take about {total} here in all.\n", counted(runs.len(), "run")))?;
+        print(format!(
+            "{text}{}, estimated to take about {total} here in all.\n",
+            counted(runs.len(), "run")
+        ))?;
         Ok(DONE)
     }
 }

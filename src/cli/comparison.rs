@@ -1,7 +1,9 @@
 //! The tables that `run` prints: how each setting did, and each bound beside what it controls.
 
 use crate::Summary;
-use crate::analysis::{BoundColumn, Pooled, Repeats, bound_notes, limit_cell, result_columns, subject};
+use crate::analysis::{
+    BoundColumn, Pooled, Repeats, bound_notes, limit_cell, result_columns, subject,
+};
 use crate::base::names::limit;
 use gengap_bounds::{self as bounds, BoundResult, Standing};
 
@@ -14,7 +16,11 @@ const BOUNDS_PER_TABLE: usize = 3;
 
 pub fn of(summaries: &[Summary]) -> String {
     let settings = Repeats::of(summaries);
-    let bounds = if settings.len() <= MOST_LISTED { vec![listed(&settings)] } else { side_by_side(&settings) };
+    let bounds = if settings.len() <= MOST_LISTED {
+        vec![listed(&settings)]
+    } else {
+        side_by_side(&settings)
+    };
     let tables = [results(&settings), trials::twins(&settings)]
         .into_iter()
         .chain(bounds)
@@ -50,13 +56,15 @@ fn listed(settings: &[Repeats]) -> Table {
         table.text(0, &label(setting));
         let pooled = Pooled::all(setting);
         for bound in pooled.iter().filter(|bound| bound.says_something()) {
-            let mut cells: Vec<String> = BoundColumn::BRIEF.iter().map(|column| column.cell(bound)).collect();
+            let mut cells: Vec<String> =
+                BoundColumn::BRIEF.iter().map(|column| column.cell(bound)).collect();
             cells[0].insert_str(0, "  ");
             table.row(cells);
         }
         let vacuous = pooled.iter().filter(|bound| !bound.says_something());
-        let vacuous: Vec<_> =
-            vacuous.filter_map(|bound| Some(format!("{} {}", bound.weakest.id, limit(bound.value?.value)))).collect();
+        let vacuous: Vec<_> = vacuous
+            .filter_map(|bound| Some(format!("{} {}", bound.weakest.id, limit(bound.value?.value))))
+            .collect();
         if !vacuous.is_empty() {
             table.text(2, &format!("vacuous: {}", vacuous.join(", ")));
         }
@@ -83,15 +91,21 @@ fn reasons(settings: &[Repeats]) -> Table {
 
 /// A row for each setting, and a column for each bound that says something somewhere.
 fn side_by_side(settings: &[Repeats]) -> Vec<Table> {
-    let telling = |id| settings.iter().filter_map(|setting| Pooled::of(setting, id)).find(Pooled::says_something);
-    let shown: Vec<&BoundResult> = bounds::ALL.iter().filter_map(|bound| Some(telling(bound.id)?.weakest)).collect();
+    let telling = |id| {
+        settings.iter().filter_map(|setting| Pooled::of(setting, id)).find(Pooled::says_something)
+    };
+    let shown: Vec<&BoundResult> =
+        bounds::ALL.iter().filter_map(|bound| Some(telling(bound.id)?.weakest)).collect();
     let table = |shown: &[&BoundResult]| {
         let mut table = Table::new(&format!("<{}", ">".repeat(shown.len())));
         table.row(["bound"].into_iter().chain(shown.iter().map(|bound| bound.id.as_str())));
-        table.row(["on the".to_owned()].into_iter().chain(shown.iter().map(|bound| subject(bound))));
+        table
+            .row(["on the".to_owned()].into_iter().chain(shown.iter().map(|bound| subject(bound))));
         for setting in settings {
             let cells = shown.iter().map(|bound| match Pooled::of(setting, &bound.id) {
-                Some(pooled) if pooled.says_something() => limit_cell(pooled.value) + remark(&pooled),
+                Some(pooled) if pooled.says_something() => {
+                    limit_cell(pooled.value) + remark(&pooled)
+                }
                 Some(pooled) if pooled.vacuous => "vacuous".into(),
                 _ => "-".into(),
             });
@@ -117,20 +131,20 @@ fn legend(settings: &[Repeats]) -> Table {
     let mut table = Table::new("");
     let Some(first) = settings.iter().flat_map(Repeats::finished).next() else { return table };
     let mut sentences = vec![
-        "A certified bound on one run holds with probability 1 - δ. One on a mean holds over samples and runs, so a \
-         single run may exceed it. An estimate rests on something that the run observed but did not enforce.",
+        "A certified bound on one run holds with probability 1 - δ. One on a mean holds over \
+         samples and runs, so a single run may exceed it. An estimate rests on something that the \
+         run observed but did not enforce.",
     ];
     let notes = bound_notes(settings);
     sentences.extend(notes.iter().map(String::as_str));
     if settings.iter().any(|setting| setting.runs.len() > 1) {
-        sentences.push(
-            "Measured figures are means over the repeats, \
-             with a 95% confidence interval.",
-        );
+        sentences
+            .push("Measured figures are means over the repeats, with a 95% confidence interval.");
     }
     if settings.iter().any(Repeats::share_one_sample) {
         sentences.push(
-            "The repeats share one training sample, so the intervals cover the runs' randomness but not the sample's.",
+            "The repeats share one training sample, so the intervals cover the runs' randomness \
+             but not the sample's.",
         );
     }
     if settings.len() > 1 {
@@ -159,13 +173,17 @@ mod tests {
             (2, "0.590 0.530 REFUTED", "0.940 0.530 certified, trivial"),
             (9, "0.590 (REFUTED)", "0.940 (trivial)"),
         ] {
-            let mut runs: Vec<_> =
-                (0..settings).map(|group: u8| Summary { group: group.to_string(), ..run.clone() }).collect();
+            let mut runs: Vec<_> = (0..settings)
+                .map(|group: u8| Summary { group: group.to_string(), ..run.clone() })
+                .collect();
             let holdout = runs[0].bounds.iter_mut().find(|bound| bound.id == "holdout").unwrap();
             holdout.standing = Standing::Refuted;
             holdout.reason = Some("a made-up reason".into());
             let text = of(&runs).split_whitespace().collect::<Vec<_>>().join(" ");
-            assert!([refuted, trivial, "a made-up reason"].iter().all(|words| text.contains(words)), "{text}");
+            assert!(
+                [refuted, trivial, "a made-up reason"].iter().all(|words| text.contains(words)),
+                "{text}"
+            );
         }
     }
 }

@@ -15,7 +15,8 @@ use crate::analysis::Table;
   gengap data fetch mnist cifar10
   gengap data verify
 
-The sets live in $GENGAP_DATA, by default in your cache folder. A run fetches the one that it needs.
+The sets live in $GENGAP_DATA, by default in your cache folder. A run fetches the one that it \
+                        needs.
 $GENGAP_MIRROR replaces their addresses; in it, {name} stands for a set's name.")]
 pub struct Args {
     #[command(subcommand)]
@@ -28,7 +29,11 @@ enum Action {
     List,
     /// Download the files that are missing or damaged, going on from where a download broke off
     Fetch {
-        #[arg(required = true, value_name = "NAME", value_parser = catalog::SETS.map(|set| set.name))]
+        #[arg(
+            required = true,
+            value_name = "NAME",
+            value_parser = catalog::SETS.map(|set| set.name),
+        )]
         names: Vec<String>,
     },
     /// Check the files against their checksums
@@ -45,11 +50,19 @@ impl Args {
         let chosen = |set: &&NamedSet| match &action {
             Action::List => true,
             Action::Verify { names } if names.is_empty() => set.is_started(),
-            Action::Fetch { names } | Action::Verify { names } => names.iter().any(|name| name == set.name),
+            Action::Fetch { names } | Action::Verify { names } => {
+                names.iter().any(|name| name == set.name)
+            }
         };
-        let (mut rows, mut problems) = (Vec::new(), Vec::new());
+        let mut rows = Vec::new();
+        let mut problems = Vec::new();
         if matches!(action, Action::List) {
-            rows.push((catalog::BUILT_IN, "built in", "16,000 of Fashion-MNIST's clothes, 14x14", None));
+            rows.push((
+                catalog::BUILT_IN,
+                "built in",
+                "16,000 of Fashion-MNIST's clothes, 14x14",
+                None,
+            ));
         }
         for set in catalog::SETS.iter().filter(chosen) {
             let state = match action {
@@ -57,15 +70,21 @@ impl Args {
                 Action::List if set.is_started() => Ok("partly fetched"),
                 Action::List => Ok("not fetched"),
                 Action::Fetch { .. } => download::fetch(set).map(|_| "here"),
-                Action::Verify { .. } => {
-                    download::verify(set).map(|summed| if summed { "verified" } else { "readable, with no checksum" })
-                }
+                Action::Verify { .. } => download::verify(set)
+                    .map(|summed| if summed { "verified" } else { "readable, with no checksum" }),
             };
             let state = state.map_err(|error| problems.push(error.to_string())).unwrap_or("failed");
             rows.push((set.name, state, set.description, set.installed()));
         }
         if json {
-            let each = rows.iter().map(|(name, state, about, folder)| json!({ "name": name, "state": state, "description": about, "folder": folder }));
+            let each = rows.iter().map(|(name, state, about, folder)| {
+                json!({
+                    "name": name,
+                    "state": state,
+                    "description": about,
+                    "folder": folder,
+                })
+            });
             print_json(&each.collect::<Vec<_>>())?;
         } else {
             let mut table = Table::new("<<<");

@@ -42,14 +42,24 @@ impl ExperimentArgs {
             (&self.sweep, Experiment::sweep),
             (&self.set, Experiment::set),
         ];
-        let mut each = changes.iter().flat_map(|(values, change)| values.iter().map(move |value| (value, change)));
+        let mut each = changes
+            .iter()
+            .flat_map(|(values, change)| values.iter().map(move |value| (value, change)));
         each.try_fold(loaded, |experiment, (value, change)| change(experiment, value))
     }
 
     /// The flags that make another command change the config alike.
     pub fn flags(&self) -> Vec<String> {
-        let lists = [("set", &self.set), ("unset", &self.unset), ("sweep", &self.sweep), ("case", &self.case)];
-        lists.iter().flat_map(|(flag, values)| values.iter().map(move |value| format!("--{flag}={value}"))).collect()
+        let lists = [
+            ("set", &self.set),
+            ("unset", &self.unset),
+            ("sweep", &self.sweep),
+            ("case", &self.case),
+        ];
+        lists
+            .iter()
+            .flat_map(|(flag, values)| values.iter().map(move |value| format!("--{flag}={value}")))
+            .collect()
     }
 
     pub fn plan(&self) -> Result<Plan> {
@@ -64,7 +74,8 @@ pub fn tell_of(plan: &Plan) {
     let mut seen = std::collections::HashSet::new();
     let first_seed = plan.runs.first().map(|run| run.config.seed);
     let runs = plan.runs.iter().filter(|run| Some(run.config.seed) == first_seed);
-    let notes: Vec<_> = runs.flat_map(|run| &run.data.notes).filter(|note| seen.insert(*note)).collect();
+    let notes: Vec<_> =
+        runs.flat_map(|run| &run.data.notes).filter(|note| seen.insert(*note)).collect();
     // One run's notes are all shown, since they say what became of each column.
     let shown = MOST_NOTES.max(plan.runs.first().map_or(0, |run| run.data.notes.len()));
     notes.iter().take(shown).for_each(|note| super::tell(format!("data: {note}")));

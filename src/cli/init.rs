@@ -16,11 +16,20 @@ pub struct Args {
 
 impl Args {
     pub fn execute(self, json: bool) -> Result<Exit> {
-        let described = |preset: &Preset| json!({ "name": preset.name, "title": preset.title(), "toml": preset.text });
+        let described = |preset: &Preset| {
+            json!({
+                "name": preset.name,
+                "title": preset.title(),
+                "toml": preset.text,
+            })
+        };
         match self.preset {
             Some(name) => {
                 let missing = || {
-                    Error::Input(format!("there is no preset `{name}`; the nearest is `{}`", Preset::nearest(&name)))
+                    Error::Input(format!(
+                        "there is no preset `{name}`; the nearest is `{}`",
+                        Preset::nearest(&name)
+                    ))
                 };
                 let preset = Preset::find(&name).ok_or_else(missing)?;
                 if json { print_json(&described(&preset)) } else { print(preset.text) }

@@ -1,4 +1,5 @@
-//! The command line: flags in, text and an exit status out. Results go to stdout and progress to stderr.
+//! The command line: flags in, text and an exit status out. Results go to stdout and progress to
+//! stderr.
 
 mod bounds;
 mod certify;
@@ -80,7 +81,9 @@ pub fn main() -> Exit {
 fn print_with(write: impl FnOnce(&mut BufWriter<Stdout>) -> io::Result<()>) -> Result<()> {
     let mut out = BufWriter::new(io::stdout());
     match write(&mut out).and_then(|()| out.flush()) {
-        Err(source) if source.kind() != ErrorKind::BrokenPipe => Err(Error::Io { path: "stdout".into(), source }),
+        Err(source) if source.kind() != ErrorKind::BrokenPipe => {
+            Err(Error::Io { path: "stdout".into(), source })
+        }
         _ => Ok(()),
     }
 }

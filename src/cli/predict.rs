@@ -17,7 +17,8 @@ The output is CSV, with a row for each example in the order given.")]
 pub struct Args {
     /// A finished run's folder
     run: PathBuf,
-    /// Examples in the format that the run learnt from; labels are not needed. Of a data set, its test part is used
+    /// Examples in the format that the run learnt from; labels are not needed. Of a data set, its
+    /// test part is used
     data: String,
 }
 
@@ -30,13 +31,19 @@ impl Args {
             let row = |row: &Prediction| {
                 let answer = match &row.prediction {
                     // A class such as -1 is a number to a spreadsheet, and no formula.
-                    Answer::Class(name) if name.parse().is_ok_and(f64::is_finite) => Cell::value(name),
+                    Answer::Class(name) if name.parse().is_ok_and(f64::is_finite) => {
+                        Cell::value(name)
+                    }
                     Answer::Class(name) => Cell::from(name),
                     Answer::Value(value) => Cell::exact(Some(*value)),
                 };
-                [answer].into_iter().chain(row.probability.map(|chance| Cell::value(format!("{chance:?}")))).collect()
+                [answer]
+                    .into_iter()
+                    .chain(row.probability.map(|chance| Cell::value(format!("{chance:?}"))))
+                    .collect()
             };
-            let titles = ["prediction"].into_iter().chain(predictions[0].probability.map(|_| "probability"));
+            let titles =
+                ["prediction"].into_iter().chain(predictions[0].probability.map(|_| "probability"));
             print_with(|out| Table::titled(titles).write_csv(out, predictions.iter().map(row)))?;
         }
         Ok(DONE)

@@ -35,9 +35,13 @@ impl Progress {
 
 fn bar(len: usize, name: &str, time: &str) -> ProgressBar {
     let template = format!("{{msg:40!}} [{{bar:25}}] {{pos}}/{{len}} {time}");
-    let style = ProgressStyle::with_template(&template).expect("the template is valid").progress_chars("=> ");
-    let bar =
-        ProgressBar::hidden().with_style(style).with_message(printable(name)).with_finish(ProgressFinish::AndClear);
+    let style = ProgressStyle::with_template(&template)
+        .expect("the template is valid")
+        .progress_chars("=> ");
+    let bar = ProgressBar::hidden()
+        .with_style(style)
+        .with_message(printable(name))
+        .with_finish(ProgressFinish::AndClear);
     bar.set_length(len as u64);
     bar
 }
@@ -53,25 +57,34 @@ impl Observer for Progress {
 
     fn advanced(&self, run: &Run, done: usize, total: usize) {
         let mut running = self.running.lock().expect("no thread panics with the lock");
-        let new =
-            || self.bars.insert_from_back(usize::from(!self.overall.is_hidden()), bar(total, &run.name, "{eta} left"));
+        let new = || {
+            self.bars.insert_from_back(
+                usize::from(!self.overall.is_hidden()),
+                bar(total, &run.name, "{eta} left"),
+            )
+        };
         self.overall.tick();
         running.entry(run.identity.clone()).or_insert_with(new).set_position(done as u64);
     }
 
     fn ended(&self, run: &Run, summary: &Summary, trained: bool) {
-        if let Some(bar) = self.running.lock().expect("no thread panics with the lock").remove(&run.identity) {
+        if let Some(bar) =
+            self.running.lock().expect("no thread panics with the lock").remove(&run.identity)
+        {
             self.bars.remove(&bar);
         }
         self.overall.inc(1);
         let Summary { name, steps, status, .. } = summary;
         match status {
-            Status::Failed => {
-                self.say(format!("error: {name} failed: {}", summary.error.as_deref().unwrap_or_default()))
-            }
+            Status::Failed => self.say(format!(
+                "error: {name} failed: {}",
+                summary.error.as_deref().unwrap_or_default()
+            )),
             Status::Interrupted if *steps == 0 => {}
             _ if !trained => self.say(format!("{name}: {status} earlier")),
-            Status::Finished => self.say(format!("{name}: {steps} steps in {}", duration(summary.train_seconds))),
+            Status::Finished => {
+                self.say(format!("{name}: {steps} steps in {}", duration(summary.train_seconds)))
+            }
             _ => self.say(format!("{name}: {status} after {steps} steps")),
         }
     }

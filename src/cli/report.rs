@@ -27,14 +27,18 @@ impl Args {
             return print_json(&report).map(|()| DONE);
         }
         let mut table = Table::new("");
-        let (runs, figures) = (counted(report.runs, "run"), counted(report.figures.len(), "figure"));
+        let runs = counted(report.runs, "run");
+        let figures = counted(report.figures.len(), "figure");
         table.text(0, &format!("{}: {runs}, {figures}", report.page.display()));
         if !report.absent.is_empty() {
             table.text(0, "Absent:");
             report.absent.iter().take(MOST_ABSENT).for_each(|line| table.text(2, line));
         }
         if report.absent.len() > MOST_ABSENT {
-            table.text(2, &format!("and {} more, which --json lists", report.absent.len() - MOST_ABSENT));
+            table.text(
+                2,
+                &format!("and {} more, which --json lists", report.absent.len() - MOST_ABSENT),
+            );
         }
         print(table.to_string()).map(|()| DONE)
     }

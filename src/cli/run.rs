@@ -21,7 +21,8 @@ use super::{DONE, Exit, FAILED, comparison, print, print_json, tell};
   gengap run mine.toml --set optimizer.steps=8000 --sweep 'data.label_noise=[0, 0.5, 1]'
   gengap run zhang/table1 --case mlp1 --case mlp1-random
 
-Finished runs are skipped and interrupted ones resume, so the same command can always be given again.")]
+Finished runs are skipped and interrupted ones resume, so the same command can always be given \
+                        again.")]
 pub struct Args {
     #[command(flatten)]
     experiment: ExperimentArgs,
@@ -30,7 +31,8 @@ pub struct Args {
     out: Option<PathBuf>,
     #[command(flatten)]
     threads: ThreadArgs,
-    /// Train only every Nth run, from the Ith, to share a sweep among machines; I counts from 0 or from 1
+    /// Train only every Nth run, from the Ith, to share a sweep among machines; I counts from 0 or
+    /// from 1
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
 }
@@ -46,12 +48,14 @@ pub struct ThreadArgs {
 }
 
 impl ThreadArgs {
-    /// Options that show the progress of `runs` runs and stop on a signal, and where that signal's number will be.
+    /// Options that show the progress of `runs` runs and stop on a signal, and where that signal's
+    /// number will be.
     pub fn options(&self, out: &Path, runs: usize) -> Result<(Options, Arc<AtomicUsize>)> {
         let observer = Box::new(Progress::new(runs));
-        let options = Options { threads: self.threads, jobs: self.jobs, observer, ..Options::new(out) };
-        let signal =
-            stop_on_signals(&options.stop).map_err(|error| Error::Failed(format!("cannot catch signals: {error}")))?;
+        let options =
+            Options { threads: self.threads, jobs: self.jobs, observer, ..Options::new(out) };
+        let signal = stop_on_signals(&options.stop)
+            .map_err(|error| Error::Failed(format!("cannot catch signals: {error}")))?;
         Ok((options, signal))
     }
 }
@@ -64,7 +68,10 @@ pub fn interrupted(signal: &AtomicUsize) -> Option<Exit> {
 }
 
 fn thread_count(text: &str) -> Result<NonZero<usize>, &'static str> {
-    text.parse().ok().filter(|count: &NonZero<usize>| count.get() <= 1024).ok_or("it must be from 1 to 1024")
+    text.parse()
+        .ok()
+        .filter(|count: &NonZero<usize>| count.get() <= 1024)
+        .ok_or("it must be from 1 to 1024")
 }
 
 impl Args {
@@ -80,23 +87,35 @@ impl Args {
         } else if !summaries.is_empty() {
             print(comparison::of(&summaries))?;
         }
-        // Only the last shard reports: a thousand would each read every run, and a stale page could land last.
+        // Only the last shard reports: a thousand would each read every run, and a stale page could
+        // land last.
         let is_last = self.shard.is_none() || plan.unfinished(&out)?.is_empty();
         let report = is_last.then(|| crate::report::write(&out, &summaries)).transpose();
         if let Some(exit) = interrupted(&signal) {
             return Ok(exit);
         }
-        let report = report.map_err(|error| Error::Failed(format!("no report was written: {error}")))?;
+        let report =
+            report.map_err(|error| Error::Failed(format!("no report was written: {error}")))?;
         report.iter().flat_map(|report| &report.notes).for_each(tell);
         tell(match report.as_ref().map(|report| report.page.display()) {
-            Some(page) => format!("The report is {page}. `tensorboard --logdir` on its folder draws the curves."),
-            None => format!("The sweep has runs left. `gengap report` on {} shows those so far.", out.display()),
+            Some(page) => format!(
+                "The report is {page}. `tensorboard --logdir` on its folder draws the curves."
+            ),
+            None => format!(
+                "The sweep has runs left. `gengap report` on {} shows those so far.",
+                out.display()
+            ),
         });
-        Ok(if summaries.iter().all(|summary| summary.status == Status::Finished) { DONE } else { FAILED })
+        Ok(if summaries.iter().all(|summary| summary.status == Status::Finished) {
+            DONE
+        } else {
+            FAILED
+        })
     }
 }
 
-/// Sets `stop` on Ctrl-C or SIGTERM, and returns where the signal's number will be. A second Ctrl-C exits at once.
+/// Sets `stop` on Ctrl-C or SIGTERM, and returns where the signal's number will be. A second Ctrl-C
+/// exits at once.
 fn stop_on_signals(stop: &Arc<AtomicBool>) -> std::io::Result<Arc<AtomicUsize>> {
     let received = Arc::default();
     flag::register_conditional_shutdown(SIGINT, 128 + SIGINT, Arc::clone(stop))?;

@@ -16,7 +16,8 @@ use super::{DONE, Exit, print, print_json};
   gengap submit sweep.toml --partition cpu --time 2:00:00 --cpus 4 --memory 8G
   gengap submit zhang/table1 --out /shared/table1 --at-once 10 --sbatch=--qos=low
 
-Each flag from --partition on is also a key of the config's [slurm] section. Submit again at any time:
+Each flag from --partition on is also a key of the config's [slurm] section. Submit again at any \
+                        time:
 only the tasks that have a run left, and are not in the queue, are sent.")]
 pub struct Args {
     #[command(flatten)]
@@ -73,26 +74,41 @@ impl Args {
             ("options", (!self.sbatch.is_empty()).then(|| self.sbatch.into())),
             ("program", self.program.map(Into::into)),
         ];
-        let mut settings = resources.into_iter().filter_map(|(key, value)| Some(format!("slurm.{key}={}", value?)));
-        let experiment =
-            settings.try_fold(self.experiment.experiment()?, |experiment, setting| experiment.set(&setting))?;
+        let mut settings = resources
+            .into_iter()
+            .filter_map(|(key, value)| Some(format!("slurm.{key}={}", value?)));
+        let experiment = settings
+            .try_fold(self.experiment.experiment()?, |experiment, setting| {
+                experiment.set(&setting)
+            })?;
         let plan = self.experiment.plan()?;
         let out = self.out.unwrap_or_else(|| plan.default_folder());
-        let (config, flags) = (&self.experiment.config, self.experiment.flags());
+        let config = &self.experiment.config;
+        let flags = self.experiment.flags();
         let submission = Submission::new(&experiment, &plan, config, &flags, &out, self.dry_run)?;
-        let Submission { unfinished, tasks, queued, ending, command_line, script, .. } = &submission;
-        let job = (!self.dry_run && !tasks.is_empty()).then(|| submission.submit(&plan, &out)).transpose()?;
+        let Submission { unfinished, tasks, queued, ending, command_line, script, .. } =
+            &submission;
+        let job = (!self.dry_run && !tasks.is_empty())
+            .then(|| submission.submit(&plan, &out))
+            .transpose()?;
         if json {
-            print_json(&json!({ "job": job, "out": out, "runs": plan.runs.len(), "submission": submission }))?;
+            print_json(&json!({
+                "job": job,
+                "out": out,
+                "runs": plan.runs.len(),
+                "submission": submission,
+            }))?;
             return Ok(DONE);
         }
-        let mut text = format!("{unfinished} of {} left to train.\n", counted(plan.runs.len(), "run"));
+        let mut text =
+            format!("{unfinished} of {} left to train.\n", counted(plan.runs.len(), "run"));
         if !queued.is_empty() {
             text += &format!("Already in the queue: {}.\n", counted(queued.len(), "task"));
         }
         if !ending.is_empty() {
             let count = counted(ending.len(), "task");
-            text += &format!("Of those, Slurm is still ending {count}. Submit again once it has.\n");
+            text +=
+                &format!("Of those, Slurm is still ending {count}. Submit again once it has.\n");
         }
         text += &match job {
             Some(job) => format!(

@@ -30,7 +30,11 @@ struct RuledOut {
 
 impl Arrangement {
     /// Arranges the rows of `source` that `admitted` lets in.
-    pub fn new(config: &DataConfig, source: &Source, admitted: impl Fn(u32) -> bool) -> Result<(Self, Selection)> {
+    pub fn new(
+        config: &DataConfig,
+        source: &Source,
+        admitted: impl Fn(u32) -> bool,
+    ) -> Result<(Self, Selection)> {
         let (first, rows, ids) = Self::with(config, source, &admitted, &[], &[])?;
         // The rows set aside may show an ID that repeats, and then the rows are dealt again by it.
         let mut arranged = (first, rows);
@@ -60,7 +64,9 @@ impl Arrangement {
         let rows = Selection::stored(config, source, &grouping, is_kept)?;
         let RuledOut { ids, empty, notes } = judge_columns(source, &rows.aside)?;
         let mut inputs = source.offered();
-        inputs.retain(|at| !ids.contains(at) && !empty.contains(at) && grouping.column() != Some(*at));
+        inputs.retain(|at| {
+            !ids.contains(at) && !empty.contains(at) && grouping.column() != Some(*at)
+        });
         if inputs.is_empty() {
             let notes = [&source.rows.notes[..], &notes].concat();
             bad_input!("{} has no column to learn from: {}", config.source, notes.join("; "));
@@ -84,7 +90,9 @@ fn judge_columns(source: &Source, aside: &[u32]) -> Result<RuledOut> {
             continue;
         } else if let Some(reason) = ids::judge(rows, column, aside, &cells) {
             ruled_out.ids.push(at);
-            ruled_out.notes.push(format!("ignored `{name}` as an ID: {reason}; data.columns can keep it"));
+            ruled_out
+                .notes
+                .push(format!("ignored `{name}` as an ID: {reason}; data.columns can keep it"));
         } else if column.declared {
             continue;
         } else if cells.iter().all(|cell| cell.is_nan()) {
@@ -95,8 +103,8 @@ fn judge_columns(source: &Source, aside: &[u32]) -> Result<RuledOut> {
             let known = cells.iter().filter(|cell| !cell.is_nan());
             if are_numbers(known.map(|&cell| texts.names[cell as usize].as_str())) {
                 bad_input!(
-                    "the column `{name}` has text, but the rows set aside show only numbers; call it a \"category\" \
-                     in data.columns, or list it in data.ignore"
+                    "the column `{name}` has text, but the rows set aside show only numbers; call \
+                     it a \"category\" in data.columns, or list it in data.ignore"
                 );
             }
         }

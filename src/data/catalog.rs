@@ -121,12 +121,15 @@ impl NamedSet {
 
     /// The folder that has all of it: its own, or torchvision's.
     pub fn installed(&self) -> Option<PathBuf> {
-        [self.folder(), home().join(self.torchvision)].into_iter().find(|folder| images::is_complete(folder))
+        [self.folder(), home().join(self.torchvision)]
+            .into_iter()
+            .find(|folder| images::is_complete(folder))
     }
 
     /// Whether any of it is here.
     pub fn is_started(&self) -> bool {
-        self.installed().is_some() || self.folder().read_dir().is_ok_and(|mut entries| entries.next().is_some())
+        self.installed().is_some()
+            || self.folder().read_dir().is_ok_and(|mut entries| entries.next().is_some())
     }
 
     pub(super) fn downloads(&self) -> Vec<Download> {
@@ -140,7 +143,9 @@ impl NamedSet {
         match self.content {
             Content::UnpackedIdx(sums) => idx(sums, true),
             Content::PackedIdx(sums) => idx(sums, false),
-            Content::Archive { file, sum } => vec![Download { file: file.into(), sum, unpacked: false }],
+            Content::Archive { file, sum } => {
+                vec![Download { file: file.into(), sum, unpacked: false }]
+            }
         }
     }
 }

@@ -11,7 +11,7 @@ use super::examples::{Shape, Task};
 use super::formats::{Reading, table::category};
 use super::groups::GroupBy;
 use super::matches::Duplicates;
-use super::pipeline::Inputs;
+use super::pipeline::{Inputs, Recipe};
 use super::source::MAX_CLASSES;
 use super::synthetic::{Law, Synthetic};
 use super::values::check_size;
@@ -29,15 +29,21 @@ pub struct DataConfig {
     pub source: String,
     /// Fixes the sample and its corruption: `data.seed`, or else the run's seed.
     pub seed: u64,
+    /// The distribution, if the source is drawn from one.
     pub synthetic: Option<Synthetic>,
     /// `None` for all that there are.
     pub train_size: Option<usize>,
+    /// Likewise.
     pub test_size: Option<usize>,
     /// The names of the classes to keep, or none for all.
     pub classes: Vec<String>,
+    /// The names of the feature maps, in the order that they are applied.
     pub features: Vec<String>,
+    /// The chance that a label is redrawn uniformly.
     pub label_noise: f64,
+    /// How the inputs are randomized, if at all.
     pub inputs: Inputs,
+    /// Whether training moves each image at random.
     pub random_crop: bool,
     /// Regression targets are clamped to this size.
     pub target_limit: Option<f64>,
@@ -82,19 +88,26 @@ pub enum TaskName {
 impl DataConfig {
     pub(super) fn read(reader: &mut Reader, seed: u64) -> Result<Self> {
         let source = read_source(reader)?;
-        let synthetic = SYNTHETIC_SOURCES.contains(&&*source).then(|| read_synthetic(reader, &source)).transpose()?;
+        let synthetic = SYNTHETIC_SOURCES
+            .contains(&&*source)
+            .then(|| read_synthetic(reader, &source))
+            .transpose()?;
         let mut size = |key, least, drawn| match synthetic {
             Some(_) => reader.count(key, least, drawn).map(Some),
             None => reader.optional_count(key, least),
         };
-        let (train_size, test_size) = (size("data.train_size", 1, 1_000)?, size("data.test_size", 0, 10_000)?);
+        let train_size = size("data.train_size", 1, 1_000)?;
+        let test_size = size("data.test_size", 0, 10_000)?;
         let table = TableConfig::read(reader)?;
         let classes = categories(&read_list(reader, "data.classes")?);
         let group = match reader.optional("data.group")? {
             None => GroupBy::RepeatingId,
             Some(Value::Boolean(false)) => GroupBy::Nothing,
             Some(value @ (Value::String(_) | Value::Integer(_))) => GroupBy::Column(name(&value)),
-            Some(_) => return Err(reader.error("data.group", "it must be a column's name, or false for no groups")),
+            Some(_) => {
+                return Err(reader
+                    .error("data.group", "it must be a column's name, or false for no groups"));
+            }
         };
         Ok(Self {
             reading: read_reading(reader, &table, &classes, &group)?,
@@ -119,13 +132,28 @@ impl DataConfig {
         })
     }
 
+    pub(super) fn recipe(&self, shape: Shape) -> Recipe {
+        let seed = if self.inputs == Inputs::True { 0 } else { self.seed };
+        Recipe {
+            shape,
+            features: self.features.clone(),
+            inputs: self.inputs,
+            seed,
+            moments: [0.0, 1.0],
+        }
+    }
+
     pub(super) fn is_named(&self) -> bool {
         NAMED_SOURCES.contains(&&*self.source)
     }
 
     /// What repeated rows are taken for. The makers of a named set have vouched for it.
     pub(super) fn duplicates(&self) -> Duplicates {
-        self.duplicates.unwrap_or(if self.is_named() { Duplicates::Chance } else { Duplicates::Mistakes })
+        self.duplicates.unwrap_or(if self.is_named() {
+            Duplicates::Chance
+        } else {
+            Duplicates::Mistakes
+        })
     }
 
     /// Whether the test examples are a share of the source's rows.
@@ -133,26 +161,38 @@ impl DataConfig {
         self.table.test_fraction.is_some()
     }
 
-    /// The exact true error of the classifier that names class 1 when `weights · features + bias > 0`.
+    /// The exact true error of the classifier that names class 1 when
+    /// `weights · features + bias > 0`.
     ///
     /// It is known for two synthetic classes with no feature map, or with `unit-norm` and no bias.
     pub fn true_error(&self, weights: &[f64], bias: f64) -> Option<f64> {
         let keeps_sign = self.features.iter().all(|map| map == "unit-norm" && bias == 0.0);
-        let synthetic = self.synthetic.filter(|_| keeps_sign && self.inputs == Inputs::True)?;
-        Some((1.0 - self.label_noise) * synthetic.true_error(weights, bias)? + self.label_noise / 2.0)
+        if !keeps_sign || self.inputs != Inputs::True {
+            return None;
+        }
+        let synthetic = self.synthetic?;
+        Some(
+            (1.0 - self.label_noise) * synthetic.true_error(weights, bias)?
+                + self.label_noise / 2.0,
+        )
     }
 }
 
 fn read_source(reader: &mut Reader) -> Result<String> {
     let names = || NAMED_SOURCES.into_iter().chain(SYNTHETIC_SOURCES);
-    let name: String = reader.required("data.source", "fashion-mini, another named data set, or a path")?;
+    let name: String =
+        reader.required("data.source", "fashion-mini, another named data set, or a path")?;
     if names().any(|known| known == name) {
         return Ok(name);
     }
     let path: PathBuf = reader.path("data.source")?.unwrap_or_default();
     if !path.exists() {
-        let closest = nearest(&name.to_lowercase(), names()).filter(|_| !name.contains(['/', '.']));
-        let hint = closest.map(|name| format!(", and the nearest named source is `{name}`")).unwrap_or_default();
+        let hint = match nearest(&name.to_lowercase(), names()) {
+            Some(closest) if !name.contains(['/', '.']) => {
+                format!(", and the nearest named source is `{closest}`")
+            }
+            _ => String::new(),
+        };
         return Err(reader.error("data.source", format!("{} does not exist{hint}", path.display())));
     }
     Ok(path.to_string_lossy().into_owned())
@@ -165,7 +205,9 @@ fn name(value: &Value) -> String {
 
 /// The categories that `values` name, spelt as those of a file are.
 fn categories(values: &[Value]) -> Vec<String> {
-    let spelt = |value| category(&name(value), Some(DecimalMark::Point)).map_or_else(|| name(value), String::from);
+    let spelt = |value| {
+        category(&name(value), Some(DecimalMark::Point)).map_or_else(|| name(value), String::from)
+    };
     let mut names: Vec<String> = values.iter().map(spelt).collect();
     names.sort();
     names.dedup();
@@ -183,15 +225,22 @@ impl TableConfig {
     fn read(reader: &mut Reader) -> Result<Self> {
         let mut columns = BTreeMap::new();
         for (name, value) in reader.optional::<toml::Table>("data.columns")?.unwrap_or_default() {
-            let range = value.clone().try_into::<Vec<f64>>().ok().and_then(|ends| <[f64; 2]>::try_from(ends).ok());
+            let range = value
+                .clone()
+                .try_into::<Vec<f64>>()
+                .ok()
+                .and_then(|ends| <[f64; 2]>::try_from(ends).ok());
             let declared = match (&value, range) {
                 (Value::String(kind), _) if kind == "number" => Declared::Number,
                 (Value::String(kind), _) if kind == "category" => Declared::Category,
-                (_, Some([low, high])) if low < high && (high - low).is_finite() => Declared::Range([low, high]),
-                (Value::Array(names), None) if !names.is_empty() => Declared::Categories(categories(names)),
+                (_, Some([low, high])) if low < high && (high - low).is_finite() => {
+                    Declared::Range([low, high])
+                }
+                (Value::Array(names), None) if !names.is_empty() => {
+                    Declared::Categories(categories(names))
+                }
                 _ => {
-                    let wanted =
-                        r#"must be "number", "category", a range like [0, 100] or a list like ["red", "blue"]"#;
+                    let wanted = r#"must be "number", "category", a range like [0, 100] or a list like ["red", "blue"]"#;
                     return Err(reader.error("data.columns", format!("`{name}` {wanted}")));
                 }
             };
@@ -206,40 +255,56 @@ impl TableConfig {
     }
 }
 
-fn read_reading(reader: &mut Reader, table: &TableConfig, classes: &[String], group: &GroupBy) -> Result<Reading> {
+fn read_reading(
+    reader: &mut Reader,
+    table: &TableConfig,
+    classes: &[String],
+    group: &GroupBy,
+) -> Result<Reading> {
     let listed = |(name, declared): (&String, &Declared)| match declared {
         Declared::Categories(names) => Some((name.clone(), names.clone())),
         _ => None,
     };
     let like_missing = classes.iter().filter(|name| category(name, None).is_none());
-    let holds_categories = |declared: &Declared| matches!(declared, Declared::Category | Declared::Categories(_));
+    let holds_categories =
+        |declared: &Declared| matches!(declared, Declared::Category | Declared::Categories(_));
     Ok(Reading {
         test: reader.path("data.test")?,
         label: reader.optional("data.label")?.as_ref().map(name),
         task: reader.optional("data.task")?,
         ignore: read_list(reader, "data.ignore")?.iter().map(name).collect(),
-        declared: table.columns.iter().map(|(name, declared)| (name.clone(), holds_categories(declared))).collect(),
+        declared: table
+            .columns
+            .iter()
+            .map(|(name, declared)| (name.clone(), holds_categories(declared)))
+            .collect(),
         categories: table.columns.iter().filter_map(listed).collect(),
         classes: (!classes.is_empty()).then(|| like_missing.cloned().collect()),
         group: if let GroupBy::Column(name) = group { Some(name.clone()) } else { None },
-        layout: Layout { header: reader.optional("data.header")?, decimal: reader.optional("data.decimal")? },
+        layout: Layout {
+            header: reader.optional("data.header")?,
+            decimal: reader.optional("data.decimal")?,
+        },
     })
 }
 
 fn read_synthetic(reader: &mut Reader, name: &str) -> Result<Synthetic> {
     let law = match name {
-        "gaussian-classes" => {
-            Law::GaussianClasses { separation: reader.number("data.separation", Allowed::NonNegative, 2.0)? }
-        }
-        "linear-teacher" => {
-            Law::LinearTeacher { noise: reader.number("data.teacher_noise", Allowed::NonNegative, 0.1)? }
-        }
+        "gaussian-classes" => Law::GaussianClasses {
+            separation: reader.number("data.separation", Allowed::NonNegative, 2.0)?,
+        },
+        "linear-teacher" => Law::LinearTeacher {
+            noise: reader.number("data.teacher_noise", Allowed::NonNegative, 0.1)?,
+        },
         _ => Law::PureNoise,
     };
     let task = match reader.or("data.task", TaskName::Classify)? {
         TaskName::Classify => Task::Classify { classes: reader.count("data.class_count", 2, 2)? },
         TaskName::Regress if name == "gaussian-classes" => {
-            return Err(reader.error("data.task", "gaussian-classes has no values to predict; use linear-teacher"));
+            return Err(reader.error(
+                "data.task",
+                "gaussian-classes has no values to predict; use linear-teacher",
+            ));
         }
         TaskName::Regress => Task::Regress,
     };
@@ -248,7 +313,10 @@ fn read_synthetic(reader: &mut Reader, name: &str) -> Result<Synthetic> {
         _ => vec![reader.count("data.dimension", 1, 20)?, 1, 1],
     };
     let &[channels, height, width] = &*sides else {
-        return Err(reader.error("data.dimension", "it must be a number, or an image's [channels, height, width]"));
+        return Err(reader.error(
+            "data.dimension",
+            "it must be a number, or an image's [channels, height, width]",
+        ));
     };
     let classes = if let Task::Classify { classes } = task { classes } else { 1 };
     if classes > MAX_CLASSES {

@@ -1,4 +1,5 @@
-//! Opens a delimited text table as people save it, and finds its delimiter, header and decimal mark.
+//! Opens a delimited text table as people save it, and finds its delimiter, header and decimal
+//! mark.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -23,7 +24,7 @@ pub struct Layout {
     pub decimal: Option<DecimalMark>,
 }
 
-pub struct Table {
+pub struct Delimited {
     /// Trimmed. Without a header they count from `1`.
     pub names: Vec<String>,
     pub has_header: bool,
@@ -56,26 +57,33 @@ struct Guess {
 
 impl Guess {
     fn new(start: &[u8], delimiter: u8) -> Self {
-        let records = reader(start, delimiter).into_byte_records().flatten().map(StringRecord::from_byte_record_lossy);
+        let records = reader(start, delimiter)
+            .into_byte_records()
+            .flatten()
+            .map(StringRecord::from_byte_record_lossy);
         let mut rows: Vec<_> = records.filter(|row| !is_blank(row)).take(PREVIEW_ROWS).collect();
         if start.len() as u64 == PREVIEW_BYTES && rows.len() > 1 {
             rows.pop();
         }
         let mut widths = BTreeMap::new();
         rows.iter().for_each(|row| *widths.entry(row.len()).or_insert(0) += 1);
-        let (width, agreeing) = widths.into_iter().max_by_key(|&(_, rows)| rows).unwrap_or_default();
+        let (width, agreeing) =
+            widths.into_iter().max_by_key(|&(_, rows)| rows).unwrap_or_default();
         Self { delimiter, rows, width, agreeing }
     }
 
     /// How many rows of titles and comments stand above the table.
     fn title_rows(&self) -> usize {
-        // Spreadsheets pad a title with empty cells. R leaves out the header's cell above the row names.
+        // Spreadsheets pad a title with empty cells. R leaves out the header's cell above the row
+        // names.
         let is_title = |(index, row): &(usize, &StringRecord)| {
             let alone = self.width > 1 && row.iter().skip(1).all(|cell| cell.trim().is_empty());
             let next = self.rows.get(index + 1);
             let before_header = next.is_some_and(|next| next.iter().all(|cell| !is_number(cell)));
             let short = row.len() + 1 < self.width || (row.len() < self.width && before_header);
-            next.is_some() && !is_number(&row[0]) && (alone || short || (row[0].starts_with('#') && before_header))
+            next.is_some()
+                && !is_number(&row[0])
+                && (alone || short || (row[0].starts_with('#') && before_header))
         };
         self.rows.iter().enumerate().take_while(is_title).count()
     }
@@ -84,11 +92,13 @@ impl Guess {
         // A column of texts, such as addresses, may have a few that read as numbers by accident.
         let column = |at: usize| self.rows.iter().filter_map(move |row| row.get(at)).map(str::trim);
         let is_text = |cell: &&str| Cell::read(cell, None) == Cell::Text;
-        let of_numbers: Vec<usize> =
-            (0..self.width).filter(|&at| 2 * column(at).filter(is_text).count() <= self.rows.len()).collect();
+        let of_numbers: Vec<usize> = (0..self.width)
+            .filter(|&at| 2 * column(at).filter(is_text).count() <= self.rows.len())
+            .collect();
         let cells = || of_numbers.iter().flat_map(|&at| column(at));
         let shown = |mark| cells().any(|cell| DecimalMark::shown_by(cell) == Some(mark));
-        let open = || cells().any(|cell| cell.contains(',') && Cell::read(cell, None) == Cell::Ambiguous);
+        let open =
+            || cells().any(|cell| cell.contains(',') && Cell::read(cell, None) == Cell::Ambiguous);
         match (shown(DecimalMark::Point), shown(DecimalMark::Comma), self.delimiter) {
             (true, true, _) => None,
             (false, true, _) => Some(DecimalMark::Comma),
@@ -113,28 +123,34 @@ fn is_header(first: &StringRecord, rest: &[StringRecord]) -> bool {
     let is_text = |cell: &str| Cell::read(cell, None) == Cell::Text;
     let below = |column: usize| rest.iter().filter_map(move |row| row.get(column));
     let texts = || first.iter().enumerate().filter(|(_, cell)| is_text(cell));
-    let names_numbers =
-        texts().any(|(column, _)| 2 * below(column).filter(|cell| is_number(cell)).count() > rest.len());
-    let recurs = |(column, cell): (usize, &str)| below(column).any(|other| other.trim() == cell.trim());
+    let names_numbers = texts()
+        .any(|(column, _)| 2 * below(column).filter(|cell| is_number(cell)).count() > rest.len());
+    let recurs =
+        |(column, cell): (usize, &str)| below(column).any(|other| other.trim() == cell.trim());
     // pandas numbers the columns that have no names.
     let numbers = || first.iter().filter(|cell| is_number(cell));
-    let counts = numbers().count() > 1 && numbers().enumerate().all(|(index, cell)| cell.trim() == index.to_string());
+    let counts = numbers().count() > 1
+        && numbers().enumerate().all(|(index, cell)| cell.trim() == index.to_string());
     match numbers().count() {
         0 => names_numbers || 2 * texts().filter(|&text| recurs(text)).count() <= texts().count(),
         _ => names_numbers || (counts && !texts().any(recurs)),
     }
 }
 
-impl Table {
+impl Delimited {
     pub fn open(file: &DataFile, layout: Layout) -> Result<Self> {
         let path = &file.path;
         let mut text = file.text()?;
         let mut start = Vec::new();
         text.by_ref().take(PREVIEW_BYTES).read_to_end(&mut start).reading(path)?;
         if start.contains(&0) {
-            bad_input!("{} is not text in UTF-8, or in UTF-16 with its mark; save it as CSV UTF-8", path.display());
+            bad_input!(
+                "{} is not text in UTF-8, or in UTF-16 with its mark; save it as CSV UTF-8",
+                path.display()
+            );
         }
-        let opening: Vec<u8> = start.iter().copied().filter(|byte| !byte.is_ascii_whitespace()).take(3).collect();
+        let opening: Vec<u8> =
+            start.iter().copied().filter(|byte| !byte.is_ascii_whitespace()).take(3).collect();
         if opening.starts_with(b"{\"")
             || opening.starts_with(b"[{\"")
             || opening.starts_with(b"[[")
@@ -142,8 +158,10 @@ impl Table {
         {
             bad_input!("{file} is JSON or JSON Lines, which gengap does not read; save it as CSV");
         }
-        // The last of equals wins: decimal commas make a semicolon table look regular under commas too.
-        let guesses = [b' ', b',', b'|', b';', b'\t'].map(|delimiter| Guess::new(&start, delimiter));
+        // The last of equals wins: decimal commas make a semicolon table look regular under commas
+        // too.
+        let guesses =
+            [b' ', b',', b'|', b';', b'\t'].map(|delimiter| Guess::new(&start, delimiter));
         let rank = |guess: &Guess| match (guess.delimiter, guess.width) {
             // Spaces also occur within cells, so they delimit only where nothing else does.
             (b' ', 2..) => (1, 0),
@@ -155,13 +173,17 @@ impl Table {
             bad_input!("{} is empty", path.display())
         };
         let titles = guess.title_rows();
-        let (first, rest) = (&guess.rows[titles], &guess.rows[titles + 1..]);
+        let first = &guess.rows[titles];
+        let rest = &guess.rows[titles + 1..];
         let has_header = layout.header.unwrap_or_else(|| is_header(first, rest));
-        let mut names: Vec<String> = match has_header {
-            true => first.iter().map(|name| name.trim().to_owned()).collect(),
-            false => (1..=guess.width).map(|column| column.to_string()).collect(),
+        let mut names: Vec<String> = if has_header {
+            first.iter().map(|name| name.trim().to_owned()).collect()
+        } else {
+            (1..=guess.width).map(|column| column.to_string()).collect()
         };
-        if names.len() + 1 == guess.width && !rest.iter().all(|row| row.iter().next_back() == Some("")) {
+        if names.len() + 1 == guess.width
+            && !rest.iter().all(|row| row.iter().next_back() == Some(""))
+        {
             names.insert(0, String::new());
         }
         let skipped = titles + usize::from(has_header);
@@ -172,7 +194,10 @@ impl Table {
             preview: guess.rows[skipped..].to_vec(),
             path: path.to_owned(),
             crlf: start.windows(2).take(1 << 16).any(|pair| pair == b"\r\n"),
-            reader: reader((Box::new(Cursor::new(start).chain(text)) as Bytes).take(0), guess.delimiter),
+            reader: reader(
+                (Box::new(Cursor::new(start).chain(text)) as Bytes).take(0),
+                guess.delimiter,
+            ),
         };
         for _ in 0..skipped {
             table.next_filled(&mut StringRecord::new())?;
@@ -182,18 +207,25 @@ impl Table {
 
     /// The column called `name`, whatever its case unless only that tells two apart.
     pub fn column(&self, name: &str) -> Option<usize> {
-        let (name, folded) = (name.trim(), name.trim().to_lowercase());
+        let name = name.trim();
+        let folded = name.to_lowercase();
         let exact = self.names.iter().position(|other| other == name);
         exact.or_else(|| self.names.iter().position(|other| other.to_lowercase() == folded))
     }
 
     /// Reads the next row that is not blank, which has a cell for each name. `false` at the end.
     pub fn next_row(&mut self, row: &mut StringRecord) -> Result<bool> {
-        let (found, width) = (self.next_filled(row)?, self.names.len());
+        let found = self.next_filled(row)?;
+        let width = self.names.len();
         if found
-            && (row.len() < width || (row.len() > width && row.iter().skip(width).any(|cell| !cell.trim().is_empty())))
+            && (row.len() < width
+                || (row.len() > width
+                    && row.iter().skip(width).any(|cell| !cell.trim().is_empty())))
         {
-            return Err(self.error(row, format!("the row has {} cells, and the table has {width} columns", row.len())));
+            return Err(self.error(
+                row,
+                format!("the row has {} cells, and the table has {width} columns", row.len()),
+            ));
         }
         Ok(found)
     }
@@ -205,13 +237,18 @@ impl Table {
             let read = self.reader.read_record(row);
             if self.reader.get_ref().limit() == 0 || row.len() > MAX_WIDTH + 1 {
                 let limit = format!("{MAX_WIDTH} values and {MAX_ROW_BYTES} bytes");
-                return Err(self.error(row, format!("the row is past the limit of {limit}; is a quote left open?")));
+                return Err(self.error(
+                    row,
+                    format!("the row is past the limit of {limit}; is a quote left open?"),
+                ));
             }
             match read {
                 Ok(true) if is_blank(row) => {}
                 Ok(found) => return Ok(found),
                 Err(error) if matches!(error.kind(), ErrorKind::Utf8 { .. }) => {
-                    return Err(self.error(row, "the text is not UTF-8; save the table as CSV UTF-8"));
+                    return Err(
+                        self.error(row, "the text is not UTF-8; save the table as CSV UTF-8")
+                    );
                 }
                 Err(error) => return Err(error).reading(&self.path),
             }

@@ -31,7 +31,8 @@ pub fn locate(set: &NamedSet) -> Result<PathBuf> {
 /// Downloads the files of `set` that are missing or wrong, from `$GENGAP_MIRROR` if it is set.
 pub fn fetch(set: &NamedSet) -> Result<PathBuf> {
     let chosen = std::env::var("GENGAP_MIRROR").unwrap_or_default();
-    let mut mirrors: Vec<String> = chosen.split_whitespace().map(|mirror| mirror.replace("{name}", set.name)).collect();
+    let mut mirrors: Vec<String> =
+        chosen.split_whitespace().map(|mirror| mirror.replace("{name}", set.name)).collect();
     if mirrors.is_empty() {
         mirrors.extend(set.mirrors.iter().map(|&mirror| mirror.to_owned()));
     }
@@ -40,7 +41,12 @@ pub fn fetch(set: &NamedSet) -> Result<PathBuf> {
     Ok(folder)
 }
 
-pub(super) fn fetch_into(folder: &Path, downloads: &[Download], mirrors: &[String], patience: Duration) -> Result<()> {
+pub(super) fn fetch_into(
+    folder: &Path,
+    downloads: &[Download],
+    mirrors: &[String],
+    patience: Duration,
+) -> Result<()> {
     // A folder that needs no change may well be one that this user cannot write to.
     if downloads.iter().all(|download| !download.is_archive() && download.is_sound_in(folder)) {
         return Ok(());
@@ -54,7 +60,8 @@ pub(super) fn fetch_into(folder: &Path, downloads: &[Download], mirrors: &[Strin
         } else if let Some(failures) = download.get(folder, mirrors, patience)? {
             let names: Vec<&str> = downloads.iter().map(|download| &*download.file).collect();
             bad_input!(
-                "cannot download {}:{failures}\nTo work offline, put {} in {}; or set GENGAP_MIRROR to another address",
+                "cannot download {}:{failures}\nTo work offline, put {} in {}; or set \
+                 GENGAP_MIRROR to another address",
                 download.file,
                 names.join(", "),
                 folder.display()
@@ -74,10 +81,19 @@ fn part_of(path: &Path) -> PathBuf {
 }
 
 /// Shows `visit` the name and content of each batch in `archive`.
-fn visit_batches(archive: &Path, mut visit: impl FnMut(&str, &mut dyn Read) -> Result<()>) -> Result<()> {
+fn visit_batches(
+    archive: &Path,
+    mut visit: impl FnMut(&str, &mut dyn Read) -> Result<()>,
+) -> Result<()> {
     for entry in tar::Archive::new(files::open(archive)?).entries().reading(archive)? {
         let mut entry = entry.reading(archive)?;
-        let name = entry.path().reading(archive)?.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let name = entry
+            .path()
+            .reading(archive)?
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned();
         if name.ends_with(".bin") {
             visit(&name, &mut entry)?;
         }
@@ -101,7 +117,9 @@ fn unpack(archive: &Path, folder: &Path) -> Result<()> {
 }
 
 fn sha256(content: impl Read) -> Option<String> {
-    let (mut content, mut hash, mut block) = (content.take(MAX_BYTES), Sha256::new(), vec![0; 1 << 16]);
+    let mut content = content.take(MAX_BYTES);
+    let mut hash = Sha256::new();
+    let mut block = vec![0; 1 << 16];
     loop {
         match content.read(&mut block).ok()? {
             0 => return Some(format!("{:x}", hash.finalize())),
@@ -122,10 +140,16 @@ impl Download {
 
     fn find(&self, folder: &Path) -> Option<PathBuf> {
         let packed = Some(folder.join(&self.file)).filter(|path| !self.unpacked && path.is_file());
-        packed.or_else(|| images::find(folder, self.file.strip_suffix(".gz").filter(|name| !name.ends_with(".tar"))?))
+        packed.or_else(|| {
+            images::find(
+                folder,
+                self.file.strip_suffix(".gz").filter(|name| !name.ends_with(".tar"))?,
+            )
+        })
     }
 
-    /// Whether the file at `path` has this download's sum. `None` if it was unpacked, and the sum is of the packed file.
+    /// Whether the file at `path` has this download's sum. `None` if it was unpacked, and the sum
+    /// is of the packed file.
     fn matches(&self, path: &Path) -> Option<bool> {
         let comparable = self.unpacked || path.file_name().is_some_and(|name| *name == *self.file);
         comparable.then(|| self.has_sum(path))
@@ -136,7 +160,11 @@ impl Download {
     }
 
     fn is_content(&self, content: impl BufRead + Send + 'static) -> bool {
-        let sum = if self.unpacked { files::unpacked(content).ok().and_then(sha256) } else { sha256(content) };
+        let sum = if self.unpacked {
+            files::unpacked(content).ok().and_then(sha256)
+        } else {
+            sha256(content)
+        };
         sum.is_some_and(|sum| sum == self.sum)
     }
 
@@ -154,7 +182,8 @@ impl Download {
         }
         if partial.len > 0 {
             let place = partial.path.display();
-            failures += &format!("\nThe same command goes on from the {} bytes in {place}.", partial.len);
+            failures +=
+                &format!("\nThe same command goes on from the {} bytes in {place}.", partial.len);
         }
         Ok(Some(failures))
     }
@@ -170,23 +199,35 @@ impl Download {
     }
 }
 
-/// Checks the installed copy of `set`. `false` if it reads well, but is in a form whose checksums are not known.
+/// Checks the installed copy of `set`. `false` if it reads well, but is in a form whose checksums
+/// are not known.
 pub fn verify(set: &NamedSet) -> Result<bool> {
     let name = set.name;
     let Some(folder) = set.installed() else {
         bad_input!("{name} is missing or incomplete; `gengap data fetch {name}` gets it")
     };
-    let (folder, mut summed) = (images::innermost(&folder), true);
-    let damaged =
-        |path: &Path| bad_input!("{} has the wrong checksum; `gengap data fetch {name}` replaces it", path.display());
+    let folder = images::innermost(&folder);
+    let mut summed = true;
+    let damaged = |path: &Path| {
+        bad_input!(
+            "{} has the wrong checksum; `gengap data fetch {name}` replaces it",
+            path.display()
+        )
+    };
     for download in set.downloads() {
         match download.find(&folder).and_then(|path| Some((download.matches(&path)?, path))) {
             None => summed = false,
             Some((false, path)) => damaged(&path)?,
-            Some((true, archive)) if download.is_archive() => visit_batches(&archive, |name, content| {
-                let path = folder.join(name);
-                if sha256(content) == sha256(files::open(&path)?) { Ok(()) } else { damaged(&path) }
-            })?,
+            Some((true, archive)) if download.is_archive() => {
+                visit_batches(&archive, |name, content| {
+                    let path = folder.join(name);
+                    if sha256(content) == sha256(files::open(&path)?) {
+                        Ok(())
+                    } else {
+                        damaged(&path)
+                    }
+                })?
+            }
             Some(_) => {}
         }
     }

@@ -1,4 +1,5 @@
-//! Turns a table's columns into inputs of one scale. Every statistic comes from the rows set aside, or from the user.
+//! Turns a table's columns into inputs of one scale. Every statistic comes from the rows set aside,
+//! or from the user.
 
 use std::collections::BTreeMap;
 
@@ -8,10 +9,10 @@ use super::columns::{Column, folded, listed};
 use super::config::{Declared, TableConfig};
 use super::formats::{Header, Rows, Sparse};
 use super::texts::Texts;
-use super::values::Values;
 use crate::base::error::{Result, bad_input};
 
-/// A standardised input is clamped to this, so that an outlier that the rows set aside missed cannot wreck training.
+/// A standardised input is clamped to this, so that an outlier that the rows set aside missed
+/// cannot wreck training.
 const DEVIATIONS: f64 = 10.0;
 /// Only this many of a column's commonest categories get an input.
 const MAX_CATEGORIES: usize = 200;
@@ -94,7 +95,9 @@ impl TableConfig {
             _ => !column.is_id && (column.texts.is_some() || !self.unscaled),
         };
         !rows.columns.is_empty()
-            && (rows.sparse.is_some() || rows.columns.iter().any(needs) || (regress && needs(&rows.label)))
+            && (rows.sparse.is_some()
+                || rows.columns.iter().any(needs)
+                || (regress && needs(&rows.label)))
     }
 
     fn scale(&self, column: &Column, aside: &[f64], limit: Option<f64>) -> Scale {
@@ -107,8 +110,12 @@ impl TableConfig {
 
     fn rule(&self, column: &Column, aside: &[f64]) -> Rule {
         match (self.declared(column), &column.texts) {
-            (Some(Declared::Categories(names)), _) => Rule::Categories { names: names.clone(), exact: true },
-            (_, Some(texts)) => Rule::Categories { names: commonest(texts, aside), exact: texts.exact },
+            (Some(Declared::Categories(names)), _) => {
+                Rule::Categories { names: names.clone(), exact: true }
+            }
+            (_, Some(texts)) => {
+                Rule::Categories { names: commonest(texts, aside), exact: texts.exact }
+            }
             (_, None) => Rule::Number {
                 scale: self.scale(column, aside, Some(DEVIATIONS)),
                 flag_missing: aside.iter().any(|value| value.is_nan()),
@@ -142,25 +149,35 @@ impl Encoding {
         if rows.columns.is_empty() {
             return Ok(None);
         }
-        let is_column = |name: &&String| rows.columns.iter().chain([&rows.label]).any(|it| folded(&it.name) == **name);
+        let is_column = |name: &&String| {
+            rows.columns.iter().chain([&rows.label]).any(|it| folded(&it.name) == **name)
+        };
         if let Some(name) = config.columns.keys().find(|name| !is_column(name)) {
             bad_input!("data.columns declares `{name}`, which is not a column in use");
         }
         let cells = rows.cells(aside)?;
         // A sparse file's width is a statistic too.
-        let shown = |cells: &Vec<f64>| rows.sparse.is_none() || cells.iter().any(|&cell| cell != 0.0);
-        let kept = cells.iter().position(shown).unwrap_or(0)..cells.iter().rposition(shown).map_or(0, |last| last + 1);
-        let used = inputs.iter().filter(|at| kept.contains(at)).map(|&at| (&rows.columns[at], &cells[at]));
+        let shown =
+            |cells: &Vec<f64>| rows.sparse.is_none() || cells.iter().any(|&cell| cell != 0.0);
+        let kept = cells.iter().position(shown).unwrap_or(0)
+            ..cells.iter().rposition(shown).map_or(0, |last| last + 1);
+        let used =
+            inputs.iter().filter(|at| kept.contains(at)).map(|&at| (&rows.columns[at], &cells[at]));
         let targets: Vec<f64> = aside.iter().map(|&row| rows.labels[row as usize]).collect();
         let encoding = Self {
-            columns: used.map(|(column, cells)| (column.name.clone(), config.rule(column, cells))).collect(),
+            columns: used
+                .map(|(column, cells)| (column.name.clone(), config.rule(column, cells)))
+                .collect(),
             target: regress.then(|| config.scale(&rows.label, &targets, None)),
             header: rows.header.clone().unwrap_or_else(|| Header::unnamed(&rows.columns)),
             sparse: rows.sparse.is_some(),
             zero_share: rows.sparse.map(|sparse| sparse.zero_share),
         };
         if encoding.width() == 0 {
-            bad_input!("the {} rows set aside show no input to learn from; raise data.set_aside", aside.len());
+            bad_input!(
+                "the {} rows set aside show no input to learn from; raise data.set_aside",
+                aside.len()
+            );
         }
         Ok(Some(encoding))
     }
@@ -175,7 +192,9 @@ impl Encoding {
             let named = Column { name: name.clone(), ..Column::default() };
             match rule {
                 Rule::Number { unit, .. } => Column { unit: unit.clone(), ..named },
-                Rule::Categories { names, exact } => Column { texts: Some(Texts::new(*exact, names)), ..named },
+                Rule::Categories { names, exact } => {
+                    Column { texts: Some(Texts::new(*exact, names)), ..named }
+                }
             }
         };
         self.columns.iter().map(column).collect()
@@ -193,15 +212,20 @@ impl Encoding {
     pub fn notes(&self, rows: &Rows, aside: usize) -> Vec<String> {
         let mut notes = Vec::new();
         if aside > 0 {
-            notes.push(format!("set aside {aside} rows for the columns' scales and categories; they are not counted"));
+            notes.push(format!(
+                "set aside {aside} rows for the columns' scales and categories; they are not \
+                 counted"
+            ));
         }
         for (limit, what) in [
             (Some(DEVIATIONS), "standardised"),
             (Some(1.0), "mapped from their declared ranges to [-1, 1]"),
             (None, "used as they are"),
         ] {
-            let scaled = |rule: &Rule| matches!(rule, Rule::Number { scale, .. } if scale.limit == limit);
-            let names = listed(self.columns.iter().filter(|(_, rule)| scaled(rule)).map(|(name, _)| name));
+            let scaled =
+                |rule: &Rule| matches!(rule, Rule::Number { scale, .. } if scale.limit == limit);
+            let names =
+                listed(self.columns.iter().filter(|(_, rule)| scaled(rule)).map(|(name, _)| name));
             notes.extend((!names.is_empty()).then(|| format!("numbers {what}: {names}")));
         }
         let encoder = self.encoder(rows);
@@ -210,23 +234,36 @@ impl Encoding {
             match rule {
                 Rule::Categories { names, .. } => {
                     let others = places.iter().filter(|place| place.is_none()).count();
-                    let mut note = format!("`{name}` has {} one-hot categories: {}", names.len(), listed(names.iter()));
+                    let mut note = format!(
+                        "`{name}` has {} one-hot categories: {}",
+                        names.len(),
+                        listed(names.iter())
+                    );
                     if others + missing > 0 {
-                        note += &format!("; {others} other texts and {missing} missing values are all zeros");
+                        note += &format!(
+                            "; {others} other texts and {missing} missing values are all zeros"
+                        );
                     }
                     notes.push(note);
                 }
                 Rule::Number { flag_missing, .. } if missing > 0 => {
                     let flagged = if *flag_missing { " and flagged by one more input" } else { "" };
-                    notes.push(format!("`{name}` has {missing} missing values, which are 0 after scaling{flagged}"));
+                    notes.push(format!(
+                        "`{name}` has {missing} missing values, which are 0 after scaling{flagged}"
+                    ));
                 }
                 Rule::Number { .. } => {}
             }
         }
-        if let (true, Some((first, _)), Some((last, _))) = (self.sparse, self.columns.first(), self.columns.last()) {
-            notes.push(format!("the inputs are the indices {first} to {last}, which the rows set aside span"));
+        if let (true, Some((first, _)), Some((last, _))) =
+            (self.sparse, self.columns.first(), self.columns.last())
+        {
+            notes.push(format!(
+                "the inputs are the indices {first} to {last}, which the rows set aside span"
+            ));
         }
-        if let Some(Scale { centre, unit, .. }) = self.target.filter(|&scale| scale != Scale::NONE) {
+        if let Some(Scale { centre, unit, .. }) = self.target.filter(|&scale| scale != Scale::NONE)
+        {
             notes.push(format!("losses are of (target - {:?}) / {:?}", centre as f32, unit as f32));
         }
         notes
@@ -234,12 +271,17 @@ impl Encoding {
 
     /// `rows` have all the columns that are [`Self::needed`].
     pub fn encoder(&self, rows: &Rows) -> Encoder {
-        let places: BTreeMap<&String, usize> = rows.columns.iter().map(|column| &column.name).zip(0..).collect();
+        let places: BTreeMap<&String, usize> =
+            rows.columns.iter().map(|column| &column.name).zip(0..).collect();
         let bind = |(name, rule): &(String, Rule)| {
-            let (at, mut inputs) = (places[name], Vec::new());
+            let at = places[name];
+            let mut inputs = Vec::new();
             if let (Rule::Categories { names, .. }, Some(texts)) = (rule, &rows.columns[at].texts) {
                 inputs.resize(texts.names.len(), None);
-                let found = names.iter().enumerate().filter_map(|(input, name)| Some((texts.find(name)?, input)));
+                let found = names
+                    .iter()
+                    .enumerate()
+                    .filter_map(|(input, name)| Some((texts.find(name)?, input)));
                 found.for_each(|(text, input)| inputs[text] = Some(input));
             }
             (at, inputs)
@@ -251,7 +293,8 @@ impl Encoding {
 /// An encoding, matched to the columns of one source.
 pub struct Encoder {
     pub encoding: Encoding,
-    /// For each rule, its column's place in a row and the input that each of the column's texts sets.
+    /// For each rule, its column's place in a row and the input that each of the column's texts
+    /// sets.
     bound: Vec<(usize, Vec<Option<usize>>)>,
 }
 
@@ -261,37 +304,20 @@ impl Encoder {
         let mut first = 0;
         for ((_, rule), (at, places)) in self.encoding.columns.iter().zip(&self.bound) {
             match (rule, cells[*at]) {
-                (Rule::Number { flag_missing: true, .. }, cell) if cell.is_nan() => inputs[first + 1] = 1.0,
+                (Rule::Number { flag_missing: true, .. }, cell) if cell.is_nan() => {
+                    inputs[first + 1] = 1.0
+                }
                 (_, cell) if cell.is_nan() => {}
                 (Rule::Number { scale, .. }, cell) => inputs[first] = scale.apply(cell),
                 (Rule::Categories { .. }, cell) => {
-                    places.get(cell as usize).into_iter().flatten().for_each(|place| inputs[first + place] = 1.0);
+                    places
+                        .get(cell as usize)
+                        .into_iter()
+                        .flatten()
+                        .for_each(|place| inputs[first + place] = 1.0);
                 }
             }
             first += rule.width();
-        }
-    }
-}
-
-impl Rows {
-    /// Writes the inputs of `rows`, which are rising, one after another and before any feature map.
-    pub fn read(&self, rows: &[u32], encoder: Option<&Encoder>, inputs: &mut [f32]) -> Result<()> {
-        let (from, to) = (self.shape.len(), inputs.len() / rows.len().max(1));
-        match &self.values {
-            Values::Pixels(pixels) => {
-                for (&row, inputs) in rows.iter().zip(inputs.chunks_exact_mut(from)) {
-                    let pixels = &pixels[row as usize * from..][..from];
-                    inputs.iter_mut().zip(pixels).for_each(|(input, &pixel)| *input = f32::from(pixel) / 255.0);
-                }
-                Ok(())
-            }
-            Values::Numbers(numbers) => numbers.visit(rows, from, |place, cells| {
-                let inputs = &mut inputs[place * to..][..to];
-                match encoder {
-                    Some(encoder) => encoder.encode(cells, inputs),
-                    None => inputs.iter_mut().zip(cells).for_each(|(input, &cell)| *input = cell as f32),
-                }
-            }),
         }
     }
 }

@@ -8,25 +8,32 @@ use serde::{Deserialize, Serialize};
 /// One example's shape. A row of a table has as many channels as columns, and one pixel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Shape {
+    /// Colours, or a table's columns.
     pub channels: usize,
+    /// Rows of pixels.
     pub height: usize,
+    /// Pixels in a row.
     pub width: usize,
 }
 
 #[expect(clippy::len_without_is_empty, reason = "no example is empty")]
 impl Shape {
+    /// A row of `len` values.
     pub fn flat(len: usize) -> Self {
         Self { channels: len, height: 1, width: 1 }
     }
 
+    /// How many values an example has.
     pub fn len(self) -> usize {
         self.channels * self.pixels()
     }
 
+    /// How many values each channel has.
     pub fn pixels(self) -> usize {
         self.height * self.width
     }
 
+    /// Whether it has more than one pixel.
     pub fn is_image(self) -> bool {
         self.pixels() > 1
     }
@@ -34,9 +41,10 @@ impl Shape {
 
 impl fmt::Display for Shape {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        match self.is_image() {
-            true => write!(formatter, "{}x{}x{}", self.channels, self.height, self.width),
-            false => write!(formatter, "{} values", self.channels),
+        if self.is_image() {
+            write!(formatter, "{}x{}x{}", self.channels, self.height, self.width)
+        } else {
+            write!(formatter, "{} values", self.channels)
         }
     }
 }
@@ -46,7 +54,10 @@ impl fmt::Display for Shape {
 #[serde(rename_all = "kebab-case")]
 pub enum Task {
     /// Targets are class numbers from 0.
-    Classify { classes: usize },
+    Classify {
+        /// How many there are.
+        classes: usize,
+    },
     /// Targets are values.
     Regress,
 }
@@ -54,21 +65,26 @@ pub enum Task {
 /// Inputs with their targets. Cloning shares the inputs.
 #[derive(Clone, Debug)]
 pub struct Examples {
+    /// That of every input.
     pub shape: Shape,
     /// One example after another, each laid out channel, row, column.
     pub inputs: Arc<Vec<f32>>,
+    /// A class's number or a value, for each example.
     pub targets: Vec<f32>,
 }
 
 impl Examples {
+    /// How many there are.
     pub fn len(&self) -> usize {
         self.targets.len()
     }
 
+    /// Whether there is none.
     pub fn is_empty(&self) -> bool {
         self.targets.is_empty()
     }
 
+    /// The input of one example.
     pub fn input(&self, row: usize) -> &[f32] {
         &self.inputs[row * self.shape.len()..][..self.shape.len()]
     }
@@ -76,7 +92,8 @@ impl Examples {
 
 /// Makes a fresh variant of a training example each time that it is in a batch.
 pub trait Augmentation: Send + Sync {
-    /// Writes the finished features of training example `row` to `out`. `choice` is uniformly random.
+    /// Writes the finished features of training example `row` to `out`. `choice` is uniformly
+    /// random.
     fn write(&self, row: usize, choice: u64, out: &mut [f32]);
 }
 
@@ -85,6 +102,7 @@ pub trait Augmentation: Send + Sync {
 pub struct TrainingSet {
     /// Without augmentation, as the training error is measured.
     pub examples: Examples,
+    /// Varies an example each time that it is in a batch.
     pub augmentation: Option<Arc<dyn Augmentation>>,
 }
 

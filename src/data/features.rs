@@ -10,7 +10,8 @@ pub struct FeatureMap {
     pub name: &'static str,
     /// The output's shape for an input's, or what the map needs instead.
     pub shape: fn(Shape) -> Result<Shape, &'static str>,
-    /// The bound that the map enforces on its output's norm, given the output's shape and any bound on its input's.
+    /// The bound that the map enforces on its output's norm, given the output's shape and any bound
+    /// on its input's.
     pub norm: fn(Shape, Option<f64>) -> Option<f64>,
     /// Sets the map up for inputs of one shape. Filters are computed here, once.
     pub build: fn(Shape) -> Apply,
@@ -30,7 +31,12 @@ pub const MAPS: &[FeatureMap] = &[
         },
     },
     FeatureMap { name: "whiten", shape: Ok, norm: root_of_len, build: |_| Box::new(whiten) },
-    FeatureMap { name: "unit-norm", shape: Ok, norm: |_, _| Some(1.0), build: |_| Box::new(unit_norm) },
+    FeatureMap {
+        name: "unit-norm",
+        shape: Ok,
+        norm: |_, _| Some(1.0),
+        build: |_| Box::new(unit_norm),
+    },
     FeatureMap {
         name: "deskew",
         shape: |shape| shape.is_image().then_some(shape).ok_or("images"),
@@ -61,18 +67,22 @@ fn root_of_len(output: Shape, _: Option<f64>) -> Option<f64> {
 
 fn cropped(shape: Shape) -> Result<Shape, &'static str> {
     let fits = shape.height.min(shape.width) >= CROP_SIDE;
-    fits.then_some(Shape { height: CROP_SIDE, width: CROP_SIDE, ..shape }).ok_or("images of at least 28x28")
+    fits.then_some(Shape { height: CROP_SIDE, width: CROP_SIDE, ..shape })
+        .ok_or("images of at least 28x28")
 }
 
-/// Copies the window of shape `to` that lies `shift` down and right of the centre. Outside the image it is zero.
+/// Copies the window of shape `to` that lies `shift` down and right of the centre. Outside the
+/// image it is zero.
 pub fn crop(input: &[f32], from: Shape, shift: [isize; 2], output: &mut [f32], to: Shape) {
     let top = (from.height - to.height) as isize / 2 + shift[0];
     let left = (from.width - to.width) as isize / 2 + shift[1];
     for (index, line) in output.chunks_exact_mut(to.width).enumerate() {
-        let (channel, row) = (index / to.height, top + (index % to.height) as isize);
+        let channel = index / to.height;
+        let row = top + (index % to.height) as isize;
         line.fill(0.0);
         if (0..from.height as isize).contains(&row) {
-            let source = &input[(channel * from.height + row as usize) * from.width..][..from.width];
+            let source =
+                &input[(channel * from.height + row as usize) * from.width..][..from.width];
             let inside = line.iter_mut().skip((-left).max(0) as usize);
             inside.zip(source.iter().skip(left.max(0) as usize)).for_each(|(to, from)| *to = *from);
         }
@@ -90,7 +100,10 @@ fn sum(values: &[f32], term: impl Fn(f64) -> f64) -> f64 {
 }
 
 fn shift_and_scale(input: &[f32], centre: f64, scale: f64, output: &mut [f32]) {
-    output.iter_mut().zip(input).for_each(|(to, &from)| *to = ((f64::from(from) - centre) * scale) as f32);
+    output
+        .iter_mut()
+        .zip(input)
+        .for_each(|(to, &from)| *to = ((f64::from(from) - centre) * scale) as f32);
 }
 
 fn whiten(input: &[f32], output: &mut [f32]) {

@@ -60,7 +60,12 @@ impl DataFile {
 
     /// UTF-8 without a byte-order mark.
     pub fn text(&self) -> Result<Bytes> {
-        Ok(Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(self.bytes()?)))
+        Ok(Box::new(
+            DecodeReaderBytesBuilder::new()
+                .utf8_passthru(true)
+                .strip_bom(true)
+                .build(self.bytes()?),
+        ))
     }
 }
 
@@ -75,7 +80,8 @@ fn is_pipe(path: &Path) -> bool {
     use std::io::IsTerminal;
     use std::os::unix::fs::FileTypeExt;
     let Ok(kind) = path.metadata().map(|metadata| metadata.file_type()) else { return false };
-    kind.is_fifo() || (kind.is_char_device() && File::open(path).is_ok_and(|file| file.is_terminal()))
+    kind.is_fifo()
+        || (kind.is_char_device() && File::open(path).is_ok_and(|file| file.is_terminal()))
 }
 
 #[cfg(not(unix))]

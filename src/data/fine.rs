@@ -22,7 +22,8 @@ const COMMON: f64 = 0.1;
 const LEAST_VALUES: usize = 16;
 /// Among the rows that share a value, each is compared with this many that follow.
 const NEIGHBOURS: usize = 3;
-/// This many of the finest columns suggest rows to compare, and as many with the most surprising repeats.
+/// This many of the finest columns suggest rows to compare, and as many with the most surprising
+/// repeats.
 const LEADING_COLUMNS: usize = 16;
 /// The commonest choices of columns that the sample shows are looked for in the whole table.
 const MOST_CHOICES: usize = 4;
@@ -56,7 +57,8 @@ pub fn agreeing(rows: &Rows, inputs: &[usize], least: usize) -> Result<Vec<Vec<u
     let often = columns.iter().filter(|column| 2 * column.values < sample.len()).count();
     let needed = |choice: &[usize]| {
         let is_often = choice.iter().all(|&index| 2 * columns[index].values < sample.len());
-        pairs.ln() + ln_binomial(if is_often { often } else { columns.len() } as u64, choice.len() as u64)
+        pairs.ln()
+            + ln_binomial(if is_often { often } else { columns.len() } as u64, choice.len() as u64)
     };
 
     let mut sets = Vec::new();
@@ -86,14 +88,18 @@ pub fn agreeing(rows: &Rows, inputs: &[usize], least: usize) -> Result<Vec<Vec<u
 fn pairs_to_compare(columns: &[Fine]) -> Vec<(usize, usize)> {
     let mut pairs = Vec::new();
     // Only a column in which some value repeats has a pair to suggest.
-    let mut repeating: Vec<&Fine> = columns.iter().filter(|column| column.values < column.keys.len()).collect();
-    // In a long table even the finest columns repeat by chance, and could crowd out those whose values are copied.
+    let mut repeating: Vec<&Fine> =
+        columns.iter().filter(|column| column.values < column.keys.len()).collect();
+    // In a long table even the finest columns repeat by chance, and could crowd out those whose
+    // values are copied.
     let finest = repeating.len().min(LEADING_COLUMNS);
-    repeating[finest..].sort_by_cached_key(|column| std::cmp::Reverse(column.surprise_of_repeats() as u64));
+    repeating[finest..]
+        .sort_by_cached_key(|column| std::cmp::Reverse(column.surprise_of_repeats() as u64));
     for column in repeating.iter().take(2 * LEADING_COLUMNS) {
         for (index, &one) in column.order.iter().enumerate() {
             let following = column.order[index + 1..].iter().take(NEIGHBOURS);
-            let sharing = following.filter(|&&other| column.keys[other as usize] == column.keys[one as usize]);
+            let sharing = following
+                .filter(|&&other| column.keys[other as usize] == column.keys[one as usize]);
             if column.surprises[one as usize] > 0.0 {
                 pairs.extend(sharing.map(|&other| (one as usize, other as usize)));
             }
@@ -108,9 +114,12 @@ fn pairs_to_compare(columns: &[Fine]) -> Vec<(usize, usize)> {
 fn agreeing_in(rows: &Rows, columns: &[&Fine], needed: f64) -> Result<Vec<Vec<u32>>> {
     let mut hashes = Vec::with_capacity(rows.labels.len());
     let mut surprising = Vec::with_capacity(rows.labels.len());
-    let known = |column: &&Fine| column.keys.iter().copied().zip(column.surprises.iter().copied()).collect();
+    let known = |column: &&Fine| {
+        column.keys.iter().copied().zip(column.surprises.iter().copied()).collect()
+    };
     let known: Vec<HashMap<u64, f64>> = columns.iter().map(known).collect();
-    let rarest: Vec<f64> = columns.iter().map(|column| column.surprises.iter().copied().fold(0.0, f64::max)).collect();
+    let rarest: Vec<f64> =
+        columns.iter().map(|column| column.surprises.iter().copied().fold(0.0, f64::max)).collect();
     rows.visit_all(|cells| {
         let mut hash = 0;
         let mut surprise = 0.0;
@@ -144,9 +153,13 @@ impl Precision {
         if training_rows == cells.len() {
             return Self::Single;
         }
-        let fits = |part: &[f64], decimals| part.iter().all(|&cell| cell.is_nan() || rounded(cell, decimals) == cell);
+        let fits = |part: &[f64], decimals| {
+            part.iter().all(|&cell| cell.is_nan() || rounded(cell, decimals) == cell)
+        };
         let (train, test) = cells.split_at(training_rows);
-        Self::TwoFiles { decimals: (0..=6).find(|&decimals| fits(train, decimals) || fits(test, decimals)) }
+        Self::TwoFiles {
+            decimals: (0..=6).find(|&decimals| fits(train, decimals) || fits(test, decimals)),
+        }
     }
 
     fn key(self, cell: f64) -> u64 {
@@ -155,7 +168,9 @@ impl Precision {
             _ if cell.is_nan() => f64::NAN.to_bits(),
             _ if cell.fract() == 0.0 => (cell + 0.0).to_bits(),
             Self::Single => f64::from(cell as f32).to_bits(),
-            Self::TwoFiles { decimals: Some(decimals) } => (rounded(cell, decimals) + 0.0).to_bits(),
+            Self::TwoFiles { decimals: Some(decimals) } => {
+                (rounded(cell, decimals) + 0.0).to_bits()
+            }
             Self::TwoFiles { decimals: None } => {
                 (cell.to_bits() + (1 << (DROPPED_BITS - 1))) >> DROPPED_BITS << DROPPED_BITS
             }
@@ -170,7 +185,10 @@ fn rounded(cell: f64, decimals: i32) -> f64 {
 impl Fine {
     /// The total surprise of the rows that repeat an earlier row's value.
     fn surprise_of_repeats(&self) -> f64 {
-        let repeats = self.order.windows(2).filter(|pair| self.keys[pair[0] as usize] == self.keys[pair[1] as usize]);
+        let repeats = self
+            .order
+            .windows(2)
+            .filter(|pair| self.keys[pair[0] as usize] == self.keys[pair[1] as usize]);
         repeats.map(|pair| self.surprises[pair[1] as usize]).sum()
     }
 
@@ -181,7 +199,8 @@ impl Fine {
         let mut order: Vec<u32> = (0..keys.len() as u32).collect();
         order.sort_by(|&one, &other| value(one).total_cmp(&value(other)));
         let sharing = || order.chunk_by(|&one, &next| keys[one as usize] == keys[next as usize]);
-        let values: Vec<f64> = sharing().map(|places| value(places[0])).filter(|value| !value.is_nan()).collect();
+        let values: Vec<f64> =
+            sharing().map(|places| value(places[0])).filter(|value| !value.is_nan()).collect();
         if values.len() < LEAST_VALUES {
             return None;
         }

@@ -68,14 +68,25 @@ impl Identifier {
         let filled = cells.len() - missing[0] - missing[1];
         let is_whole = cells.iter().all(|cell| cell.is_nan() || cell.fract() == 0.0);
         // Codes such as P0017 count by their digits. Only the first of very many texts are known.
-        let digits = |text: &String| text.replace(|letter: char| !letter.is_ascii_digit(), "").parse::<f64>().ok();
+        let digits = |text: &String| {
+            text.replace(|letter: char| !letter.is_ascii_digit(), "").parse::<f64>().ok()
+        };
         let numbers: Option<Vec<f64>> = match &column.texts {
             Some(texts) => texts.names.iter().map(digits).collect(),
             None => Some(cells),
         };
-        let is_dense = numbers.is_some_and(|numbers| span(&numbers) < 2.0 * filled as f64 || numbers.is_sorted());
+        let is_dense = numbers
+            .is_some_and(|numbers| span(&numbers) < 2.0 * filled as f64 || numbers.is_sorted());
         let numbers_rows = is_index || (firsts.len() == filled && is_dense);
-        Ok(Self { name: column.name.clone(), first, values: firsts.len(), filled, missing, numbers_rows, is_whole })
+        Ok(Self {
+            name: column.name.clone(),
+            first,
+            values: firsts.len(),
+            filled,
+            missing,
+            numbers_rows,
+            is_whole,
+        })
     }
 
     /// Whether one value has so many of the rows that it may stand for "unknown".
@@ -104,17 +115,22 @@ impl Identifier {
 
 /// For each of `texts`, a number that those of one owner share.
 ///
-/// Spelling makes no other owner. Nor does a last part that only counts an owner's rows, as in `P017_visit03`.
+/// Spelling makes no other owner. Nor does a last part that only counts an owner's rows, as in
+/// `P017_visit03`.
 fn owners_of(texts: &Texts, rows: usize) -> Vec<f64> {
     let names: Vec<String> = texts.names.iter().map(|name| name.to_lowercase()).collect();
     let parts: Option<Vec<(&str, &str)>> =
         names.iter().map(|name| name.rsplit_once(['_', '-', '/', ':', ' '])).collect();
     let are_visits = |parts: &Vec<(&str, &str)>| {
         let (owners, visits): (HashSet<&str>, HashSet<&str>) = parts.iter().copied().unzip();
-        let are_counted = visits.iter().all(|visit| visit.ends_with(|letter: char| letter.is_ascii_digit()));
+        let are_counted =
+            visits.iter().all(|visit| visit.ends_with(|letter: char| letter.is_ascii_digit()));
         // An owner has most of the visits that there are, which a random ending would not give.
         let are_few = owners.len() * visits.len() <= 8 * rows;
-        are_counted && are_few && parts.len() == rows && (LEAST_GROUPS..=rows / 2).contains(&owners.len())
+        are_counted
+            && are_few
+            && parts.len() == rows
+            && (LEAST_GROUPS..=rows / 2).contains(&owners.len())
     };
     let keys: Vec<&str> = match parts.filter(are_visits) {
         Some(parts) => parts.into_iter().map(|(owner, _)| owner).collect(),
@@ -127,11 +143,14 @@ fn owners_of(texts: &Texts, rows: usize) -> Vec<f64> {
         .collect()
 }
 
-/// The words and numbers of `id`, without punctuation or leading zeros: `p-7` and `p007` give `p 7`.
+/// The words and numbers of `id`, without punctuation or leading zeros: `p-7` and `p007` give
+/// `p 7`.
 fn plain_spelling(id: &str) -> String {
     let letters: Vec<char> = id.chars().collect();
     let kind = |letter: char| (letter.is_alphanumeric(), letter.is_ascii_digit());
-    let parts = letters.chunk_by(|&one, &next| kind(one) == kind(next)).filter(|part| part[0].is_alphanumeric());
+    let parts = letters
+        .chunk_by(|&one, &next| kind(one) == kind(next))
+        .filter(|part| part[0].is_alphanumeric());
     let unpadded = |part: &[char]| String::from_iter(part).trim_start_matches('0').to_owned();
     Vec::from_iter(parts.map(unpadded)).join(" ")
 }
@@ -155,7 +174,10 @@ impl Grouping {
             let is_owner = !column.declared && names_an_owner(&column.name);
             let is_wanted = match wanted {
                 GroupBy::RepeatingId => {
-                    column.is_id || is_owner || judged.contains(&at) || source.patterns.in_blocks.contains(&at)
+                    column.is_id
+                        || is_owner
+                        || judged.contains(&at)
+                        || source.patterns.in_blocks.contains(&at)
                 }
                 GroupBy::Nothing => false,
                 GroupBy::Column(name) => column.is_id && folded(&column.name) == folded(name),
@@ -168,7 +190,8 @@ impl Grouping {
                 continue;
             }
             // A spreadsheet with merged cells gives the ID only in each owner's first row.
-            let has_gaps = (column.is_id || is_owner) && id.filled > 0 && id.missing[0] >= id.filled;
+            let has_gaps =
+                (column.is_id || is_owner) && id.filled > 0 && id.missing[0] >= id.filled;
             let is_new = candidates.iter().all(|(_, other)| other.first != id.first);
             if is_new && (id.repeats() || has_gaps || *wanted != GroupBy::RepeatingId) {
                 candidates.push((at, id));
@@ -176,8 +199,8 @@ impl Grouping {
         }
         if candidates.len() > 1 {
             let doubt = format!(
-                "the IDs {} each repeat, so set data.group to the one whose rows belong together, or to false if \
-                 the rows are independent",
+                "the IDs {} each repeat, so set data.group to the one whose rows belong together, \
+                 or to false if the rows are independent",
                 listed(candidates.iter().map(|(_, id)| &id.name))
             );
             return Ok(Self { doubt: Some(doubt), ..Self::default() });
@@ -185,8 +208,9 @@ impl Grouping {
         let Some((at, id)) = candidates.pop() else { return Ok(Self::default()) };
         if id.values < LEAST_GROUPS && *wanted == GroupBy::RepeatingId {
             bad_input!(
-                "{} looks like an ID, but has only {} values; to learn from it call it a \"category\" in data.columns, \
-                 to pass over it set data.group = false, or to group the rows by it name it in data.group",
+                "{} looks like an ID, but has only {} values; to learn from it call it a \
+                 \"category\" in data.columns, to pass over it set data.group = false, or to \
+                 group the rows by it name it in data.group",
                 id.title(),
                 id.values
             );
@@ -195,16 +219,16 @@ impl Grouping {
             let gaps = (columns[at].is_id || names_an_owner(&id.name)) && rows > 0;
             gaps.then(|| {
                 format!(
-                    "{} is missing in {rows} rows, whose groups are thus unknown, so fill it in, or set data.group = \
-                     false if the rows are independent",
+                    "{} is missing in {rows} rows, whose groups are thus unknown, so fill it in, \
+                     or set data.group = false if the rows are independent",
                     id.title()
                 )
             })
         });
         if *wanted == GroupBy::RepeatingId && id.has_placeholder() {
             doubt.get_or_insert(format!(
-                "one value of {} has over a tenth of the rows, so name it in data.group if they have one owner, or set \
-                 data.group = false if the rows are independent",
+                "one value of {} has over a tenth of the rows, so name it in data.group if they \
+                 have one owner, or set data.group = false if the rows are independent",
                 id.title()
             ));
         }

@@ -4,7 +4,6 @@ use std::collections::HashSet;
 
 use super::columns::{Column, folded};
 use super::formats::Rows;
-use crate::base::error::Result;
 
 /// What the writers of tables call a row's own number.
 const INDEX_NAMES: [&str; 8] = ["", "index", "idx", "row", "rownames", "#", "no", "no."];
@@ -70,19 +69,16 @@ const OWNERS: &[&str] = &[
     "writer",
 ];
 /// After an owner, these make the name of an ID.
-const ID_ENDINGS: &[&str] =
-    &["#", "code", "email", "id", "key", "name", "nbr", "no", "nr", "num", "number", "nummer", "ref"];
+const ID_ENDINGS: &[&str] = &[
+    "#", "code", "email", "id", "key", "name", "nbr", "no", "nr", "num", "number", "nummer", "ref",
+];
 
 /// With fewer cells, a column's values show nothing.
-const LEAST_CELLS: usize = 10;
+pub const LEAST_CELLS: usize = 10;
 /// A column that is named for an owner and has fewer values, such as `student`, is a category.
 pub const LEAST_OWNERS: usize = 4;
 /// With fewer values, codes such as `A11` are categories.
 const LEAST_CODES: usize = 13;
-/// With fewer stretches of one value, a file may merely be sorted by a category.
-const LEAST_BLOCKS: usize = 20;
-/// The order of a file is judged on this many of its first rows.
-const ORDERED_ROWS: usize = 10_000;
 
 /// Whether a header is that of the rows' own numbers, which start afresh in each file.
 pub fn names_an_index(name: &str) -> bool {
@@ -93,12 +89,16 @@ pub fn names_an_index(name: &str) -> bool {
 /// Whether a header such as `id`, `user_id`, `PassengerId` or `patient no` names an ID.
 pub fn names_an_id(name: &str) -> bool {
     let words = words(name);
-    let is_owners =
-        |owner: &&str| words.concat().strip_prefix(owner).is_some_and(|ending| ID_ENDINGS.contains(&ending));
-    names_an_index(name) || words.iter().any(|word| ID_WORDS.contains(&&**word)) || OWNERS.iter().any(is_owners)
+    let is_owners = |owner: &&str| {
+        words.concat().strip_prefix(owner).is_some_and(|ending| ID_ENDINGS.contains(&ending))
+    };
+    names_an_index(name)
+        || words.iter().any(|word| ID_WORDS.contains(&&**word))
+        || OWNERS.iter().any(is_owners)
 }
 
-/// Whether a header such as `subject` names those whom the rows are about. Its values decide the rest.
+/// Whether a header such as `subject` names those whom the rows are about. Its values decide the
+/// rest.
 pub fn names_an_owner(name: &str) -> bool {
     OWNERS.contains(&&*words(name).concat())
 }
@@ -107,9 +107,13 @@ pub fn names_an_owner(name: &str) -> bool {
 fn words(name: &str) -> Vec<String> {
     let letters: Vec<char> = name.chars().collect();
     let is_word = |letter: char| letter.is_alphabetic() || letter == '#';
-    let words =
-        letters.chunk_by(|&one, &next| is_word(one) && is_word(next) && !(one.is_lowercase() && next.is_uppercase()));
-    words.filter(|word| is_word(word[0])).map(|word| String::from_iter(word).to_lowercase()).collect()
+    let words = letters.chunk_by(|&one, &next| {
+        is_word(one) && is_word(next) && !(one.is_lowercase() && next.is_uppercase())
+    });
+    words
+        .filter(|word| is_word(word[0]))
+        .map(|word| String::from_iter(word).to_lowercase())
+        .collect()
 }
 
 /// Why `column` is an ID, if its `cells` in the rows `aside` show that it is.
@@ -126,20 +130,25 @@ pub fn judge(rows: &Rows, column: &Column, aside: &[u32], cells: &[f64]) -> Opti
         return Some("its name and its many values are an ID's");
     }
     let Some(texts) = &column.texts else {
-        let steps_with =
-            |place: &dyn Fn(u32) -> f64| in_step(cells, &aside.iter().map(|&row| place(row)).collect::<Vec<_>>());
+        let steps_with = |place: &dyn Fn(u32) -> f64| {
+            in_step(cells, &aside.iter().map(|&row| place(row)).collect::<Vec<_>>())
+        };
         let counts_up = steps_with(&|row| row.into()) || steps_with(&|row| rows.line(row) as f64);
-        // So many different draws would reach near both ends of the numbers from 1 to the last row's.
+        // So many different draws would reach near both ends of the numbers from 1 to the last
+        // row's.
         let least_span = rows.training_rows() as f64 * (1.0 - 10.0 / known.len() as f64).max(0.5);
-        let is_shuffled = distinct == known.len() && (least_span..rows.labels.len() as f64).contains(&span(&known));
-        return (counts_up || is_shuffled || repeat_too_seldom(&known)).then_some("it numbers the rows");
+        let is_shuffled = distinct == known.len()
+            && (least_span..rows.labels.len() as f64).contains(&span(&known));
+        return (counts_up || is_shuffled || repeat_too_seldom(&known))
+            .then_some("it numbers the rows");
     };
     let cells = || known.iter().map(|&cell| &texts.names[cell as usize]);
     let without_digits = |text: &String| text.replace(|letter: char| letter.is_ascii_digit(), "");
     let are_serial = cells().map(without_digits).collect::<HashSet<_>>().len() == 1;
     // A short code with letters of its own, such as a diagnosis, is a category.
     let is_code = |text: &String| {
-        let is_mixed = text.contains(|letter: char| letter.is_ascii_digit()) && text.contains(char::is_alphabetic);
+        let is_mixed = text.contains(|letter: char| letter.is_ascii_digit())
+            && text.contains(char::is_alphabetic);
         text.contains('@') || (is_mixed && (are_serial || text.len() >= 8))
     };
     if 5 * distinct >= 4 * known.len() {
@@ -151,54 +160,11 @@ pub fn judge(rows: &Rows, column: &Column, aside: &[u32], cells: &[f64]) -> Opti
     }
 }
 
-/// Patterns down a column that independent draws would not make. They may split the rows into
-/// groups or withhold a certificate, but never choose between two ways to read an input.
-#[derive(Default)]
-pub struct Patterns {
-    /// The columns in which each of many values fills one stretch of rows, as an owner's does.
-    pub in_blocks: Vec<usize>,
-    /// The columns of whole numbers that repeat too seldom for their range.
-    pub numbering: Vec<usize>,
-    /// The columns of whole numbers that never repeat.
-    pub distinct: Vec<usize>,
-    /// The columns that [`decides_label`] holds for, each with its cells in the first rows.
-    pub deciding: Vec<(usize, Vec<f64>)>,
-}
-
-impl Patterns {
-    pub fn find(rows: &Rows) -> Result<Self> {
-        let mut patterns = Self::default();
-        if rows.header.is_none() {
-            return Ok(patterns);
-        }
-        let count = rows.training_rows().min(ORDERED_ROWS).min((1 << 22) / rows.columns.len());
-        let cells = rows.cells(&Vec::from_iter(0..count as u32))?;
-        for (at, (column, cells)) in rows.columns.iter().zip(&cells).enumerate() {
-            if column.is_id || column.declared || cells.len() < LEAST_CELLS {
-                continue;
-            }
-            if decides_label(rows, column, cells, |row| Some(row as u32)) {
-                patterns.deciding.push((at, cells.clone()));
-            }
-            if !are_whole(cells) {
-                continue;
-            } else if comes_in_blocks(column, cells) {
-                patterns.in_blocks.push(at);
-            } else if column.texts.is_none() && repeat_too_seldom(cells) {
-                patterns.numbering.push(at);
-            } else if column.texts.is_none() && count_distinct(cells) == cells.len() {
-                patterns.distinct.push(at);
-            }
-        }
-        Ok(patterns)
-    }
-}
-
-fn are_whole(cells: &[f64]) -> bool {
+pub fn are_whole(cells: &[f64]) -> bool {
     cells.iter().all(|cell| cell.fract() == 0.0)
 }
 
-fn count_distinct(cells: &[f64]) -> usize {
+pub fn count_distinct(cells: &[f64]) -> usize {
     cells.iter().map(|cell| cell.to_bits()).collect::<HashSet<_>>().len()
 }
 
@@ -214,56 +180,11 @@ fn in_step(cells: &[f64], places: &[f64]) -> bool {
 }
 
 /// Whether whole numbers repeat far less than independent draws from their range must.
-fn repeat_too_seldom(cells: &[f64]) -> bool {
+pub fn repeat_too_seldom(cells: &[f64]) -> bool {
     let count = cells.len() as f64;
     let distinct = count_distinct(cells) as f64;
     let values = span(cells) + 1.0;
     let expected = count + values * (-count / values).exp_m1();
     let too_few = count - distinct < expected - 3.5 * expected.sqrt();
     distinct >= 0.8 * count && (too_few || (distinct == count && values <= count))
-}
-
-fn comes_in_blocks(column: &Column, cells: &[f64]) -> bool {
-    let blocks: Vec<&[f64]> = cells.chunk_by(|one, next| one == next).collect();
-    let values = count_distinct(cells);
-    // Late rows and appended batches give a value a second or a third stretch.
-    if values < LEAST_BLOCKS || 2 * blocks.len() > cells.len() || blocks.len() > 3 * values {
-        return false;
-    }
-    // A file that is sorted by a measurement or a name has blocks too.
-    let rises = |pair: &&[&[f64]]| match &column.texts {
-        Some(texts) => texts.names.get(pair[0][0] as usize) < texts.names.get(pair[1][0] as usize),
-        None => pair[0][0] < pair[1][0],
-    };
-    let rising = blocks.windows(2).filter(rises).count();
-    let is_sorted = 10 * rising.min(blocks.len() - 1 - rising) < blocks.len();
-    let is_counted = column.texts.is_none() && (0.0..=1.0).contains(&cells[0]) && span(cells) + 1.0 == values as f64;
-    let usual = blocks[blocks.len() / 2].len();
-    let are_equal = 10 * blocks.iter().filter(|block| block.len() == usual).count() > 9 * blocks.len();
-    !is_sorted || is_counted || are_equal
-}
-
-/// Whether rows that share a value of `column` share their label, while the next value says nothing of
-/// it. An owner's ID is like that under any name.
-///
-/// `cells` are those of the first rows. `group` gives each one's group, or `None` to pass it over.
-pub fn decides_label(rows: &Rows, column: &Column, cells: &[f64], group: impl Fn(usize) -> Option<u32>) -> bool {
-    let mut order: Vec<usize> = (0..cells.len()).filter(|&row| !cells[row].is_nan() && group(row).is_some()).collect();
-    let count = order.len();
-    // A file may be sorted by its label, so neither the rows' order nor that in which texts first appear may count.
-    let scrambled = |row: usize| group(row).map(|group| group.wrapping_mul(0x9E37_79B1));
-    let key = |row: usize| if column.texts.is_some() { (cells[row] * 0.618_033_988_75).fract() } else { cells[row] };
-    order.sort_by(|&one, &other| key(one).total_cmp(&key(other)).then(scrambled(one).cmp(&scrambled(other))));
-    // A value that a tenth of the rows have is where a measurement piles up, and is no owner's.
-    let sharing = order.chunk_by(|&one, &next| cells[one] == cells[next]);
-    let order: Vec<usize> = sharing.filter(|rows| 10 * rows.len() < cells.len()).flatten().copied().collect();
-    let mut pairs = [0_usize; 2];
-    let mut changes = [0_usize; 2];
-    for pair in order.windows(2).filter(|pair| group(pair[0]) != group(pair[1])) {
-        let is_same = usize::from(cells[pair[0]] == cells[pair[1]]);
-        pairs[is_same] += 1;
-        changes[is_same] += usize::from(rows.labels[pair[0]] != rows.labels[pair[1]]);
-    }
-    let [between, within] = [0, 1].map(|kind| changes[kind] as f64 / pairs[kind] as f64);
-    pairs[0] >= LEAST_BLOCKS && changes[0] >= LEAST_CELLS && 3 * pairs[1] >= count && 8.0 * within < between
 }

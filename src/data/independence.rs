@@ -7,8 +7,8 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::columns::as_toml;
 use super::groups::Grouping;
-use super::ids::decides_label;
 use super::matches::{Duplicates, Matches};
+use super::patterns::decides_label;
 use super::selection::Selection;
 use super::source::Source;
 
@@ -67,8 +67,8 @@ impl Inspection<'_> {
         };
         if let Some(group) = &found.group {
             notes.push(format!(
-                "rows with one value of {group} are a group: the {} training groups have {} rows, and sizes, errors \
-                 and bounds count one random row of each; data.group decides",
+                "rows with one value of {group} are a group: the {} training groups have {} rows, \
+                 and sizes, errors and bounds count one random row of each; data.group decides",
                 self.rows.train.len(),
                 self.rows.train.len() + self.rows.others.iter().map(Vec::len).sum::<usize>()
             ));
@@ -80,7 +80,10 @@ impl Inspection<'_> {
             let mut repeated = Vec::new();
             for set in &sets {
                 let places = |part: &[u32]| -> Vec<u32> {
-                    set.iter().filter_map(|row| part.binary_search(row).ok()).map(|place| place as u32).collect()
+                    set.iter()
+                        .filter_map(|row| part.binary_search(row).ok())
+                        .map(|place| place as u32)
+                        .collect()
                 };
                 repeated.extend(places(&self.rows.train).into_iter().map(|place| (place, set[0])));
                 test_repeated.extend(places(&self.rows.test));
@@ -101,22 +104,31 @@ impl Inspection<'_> {
     fn used_numbering(&self) -> Option<String> {
         let at = self.source.patterns.numbering.iter().find(|at| self.inputs.contains(at))?;
         let name = &self.source.rows.columns[*at].name;
-        Some(format!("`{name}` numbers the rows, so list it in data.ignore, or call it a \"number\" in data.columns"))
+        Some(format!(
+            "`{name}` numbers the rows, so list it in data.ignore, or call it a \"number\" in \
+             data.columns"
+        ))
     }
 
-    /// Asks about a column that acts as an ID in rows that neither a group nor the `repeating` sets explain.
+    /// Asks about a column that acts as an ID in rows that neither a group nor the `repeating` sets
+    /// explain.
     fn unnamed_owner(&self, repeating: &[Vec<u32>]) -> Option<String> {
         let rows = &self.source.rows;
         let deciding = &self.source.patterns.deciding;
         if deciding.is_empty() || !self.finds_groups || self.duplicates == Duplicates::Chance {
             return None;
         }
-        let explained: HashSet<u32> = repeating.iter().chain(&self.matches.equal).flatten().copied().collect();
-        let group = |row: usize| (!explained.contains(&(row as u32))).then(|| self.grouping.group(row as u32));
-        let (at, _) = deciding.iter().find(|(at, cells)| decides_label(rows, &rows.columns[*at], cells, group))?;
+        let explained: HashSet<u32> =
+            repeating.iter().chain(&self.matches.equal).flatten().copied().collect();
+        let group = |row: usize| {
+            (!explained.contains(&(row as u32))).then(|| self.grouping.group(row as u32))
+        };
+        let (at, _) = deciding
+            .iter()
+            .find(|(at, cells)| decides_label(rows, &rows.columns[*at], cells, group))?;
         Some(format!(
-            "rows that share a value of `{}` share their label, as one owner's rows would, so name it in data.group, or \
-             set data.group = false if the rows are independent",
+            "rows that share a value of `{}` share their label, as one owner's rows would, so \
+             name it in data.group, or set data.group = false if the rows are independent",
             rows.columns[*at].name
         ))
     }
@@ -127,10 +139,14 @@ impl Inspection<'_> {
             return Vec::new();
         }
         let dropped = self.matches.later_rows();
-        notes.push(format!("dropped {} duplicate rows ({})", dropped.len(), self.lines(&self.matches.equal)));
+        notes.push(format!(
+            "dropped {} duplicate rows ({})",
+            dropped.len(),
+            self.lines(&self.matches.equal)
+        ));
         if !self.matches.can_be_dropped() {
-            let skewed =
-                "some rows repeat more than others, so dropping them may skew the sample; unset data.duplicates";
+            let skewed = "some rows repeat more than others, so dropping them may skew the \
+                          sample; unset data.duplicates";
             found.doubt.get_or_insert_with(|| skewed.into());
         }
         dropped
@@ -140,7 +156,9 @@ impl Inspection<'_> {
     fn repeating_sets(&self, dropped: &[u32]) -> Vec<Vec<u32>> {
         let mut sets = self.matches.all.clone();
         sets.iter_mut().for_each(|set| set.retain(|row| dropped.binary_search(row).is_err()));
-        sets.retain(|set| set.iter().any(|&row| self.grouping.group(row) != self.grouping.group(set[0])));
+        sets.retain(|set| {
+            set.iter().any(|&row| self.grouping.group(row) != self.grouping.group(set[0]))
+        });
         sets
     }
 
@@ -148,10 +166,14 @@ impl Inspection<'_> {
     fn test_groups_also_in_training(&self, notes: &mut Vec<String>) -> Vec<u32> {
         let Some(test_from) = self.source.rows.test_from else { return Vec::new() };
         let is_shared = |&(&row, _): &(&u32, u32)| (self.grouping.group(row) as usize) < test_from;
-        let shared: Vec<u32> = self.rows.test.iter().zip(0..).filter(is_shared).map(|(_, place)| place).collect();
+        let shared: Vec<u32> =
+            self.rows.test.iter().zip(0..).filter(is_shared).map(|(_, place)| place).collect();
         if !shared.is_empty() {
             let count = shared.len();
-            notes.push(format!("{count} test groups are in the training file too, so holdout counts them as mistakes"));
+            notes.push(format!(
+                "{count} test groups are in the training file too, so holdout counts them as \
+                 mistakes"
+            ));
         }
         shared
     }
@@ -161,8 +183,9 @@ impl Inspection<'_> {
         let verdict = match self.duplicates {
             Duplicates::Chance => "data.duplicates says that this is chance".into(),
             _ => format!(
-                "the bounds count the {} among the training examples and the {} among the test examples as mistakes, \
-                 unless data.duplicates = \"chance\" vouches that they are independent draws",
+                "the bounds count the {} among the training examples and the {} among the test \
+                 examples as mistakes, unless data.duplicates = \"chance\" vouches that they are \
+                 independent draws",
                 found.repeated.len(),
                 found.test_repeated.len()
             ),
@@ -173,7 +196,10 @@ impl Inspection<'_> {
     /// Such as `line 4 = line 90, line 7 = line 31, …`.
     fn lines(&self, sets: &[Vec<u32>]) -> String {
         let place = |row: u32| self.source.rows.place(row);
-        let pairs = sets.iter().take(SETS_SHOWN).map(|set| format!("{} = {}", place(set[0]), place(set[1])));
+        let pairs = sets
+            .iter()
+            .take(SETS_SHOWN)
+            .map(|set| format!("{} = {}", place(set[0]), place(set[1])));
         let more = sets.len() > SETS_SHOWN || sets.iter().any(|set| set.len() > 2);
         pairs.chain(more.then(|| "…".to_owned())).collect::<Vec<_>>().join(", ")
     }
@@ -188,12 +214,15 @@ impl Inspection<'_> {
         found.unforeseen_classes = unforeseen.len();
         if let Some(class) = unforeseen.first() {
             notes.push(format!(
-                "the class `{class}` is known only from the training examples, for which the bounds pay a little; if \
-                 you knew the classes beforehand, say so in data.classes"
+                "the class `{class}` is known only from the training examples, for which the \
+                 bounds pay a little; if you knew the classes beforehand, say so in data.classes"
             ));
         }
         if let Some(class) = self.classes_only_in(&self.rows.test).first() {
-            let doubt = format!("the class `{class}` is known only from the test examples, so declare {}", declare());
+            let doubt = format!(
+                "the class `{class}` is known only from the test examples, so declare {}",
+                declare()
+            );
             found.test_doubt.get_or_insert(doubt);
         }
     }
@@ -207,6 +236,12 @@ impl Inspection<'_> {
         for row in (0..count as u32).filter(|&row| !in_part[self.grouping.group(row) as usize]) {
             elsewhere[self.source.class(row)] = true;
         }
-        self.source.classes.iter().zip(elsewhere).filter(|(_, elsewhere)| !elsewhere).map(|(name, _)| name).collect()
+        self.source
+            .classes
+            .iter()
+            .zip(elsewhere)
+            .filter(|(_, elsewhere)| !elsewhere)
+            .map(|(name, _)| name)
+            .collect()
     }
 }

@@ -51,11 +51,13 @@ impl Matches {
         let equal = sets_of_equal(&hashes, |_| true);
         drop(hashes);
 
-        // One column's values may come from a list, however fine they look. Against the word of an ID
-        // even two are too few, since one is often worked out from the other.
+        // One column's values may come from a list, however fine they look. Against the word of an
+        // ID even two are too few, since one is often worked out from the other.
         let least_columns = if ids.is_empty() { 2 } else { 3 };
-        let mut alike =
-            joined(&[fine::agreeing(rows, inputs, least_columns)?, profiles::agreeing(rows, inputs)?].concat());
+        let mut alike = joined(
+            &[fine::agreeing(rows, inputs, least_columns)?, profiles::agreeing(rows, inputs)?]
+                .concat(),
+        );
         // New accounts may all look alike, which makes a few sets. Copies with fresh IDs make many.
         if alike.len() < MANY_SETS {
             alike = alike.into_iter().flat_map(|set| split_by(set, owner)).collect();
@@ -75,7 +77,8 @@ impl Matches {
     /// simply common, which shows as a large set on its own or as sets of different sizes.
     pub fn can_be_dropped(&self) -> bool {
         let size = self.equal.first().map_or(2, Vec::len);
-        self.equal.iter().all(|set| set.len() == size) && (size == 2 || self.equal.len() >= MANY_SETS)
+        self.equal.iter().all(|set| set.len() == size)
+            && (size == 2 || self.equal.len() >= MANY_SETS)
     }
 }
 
@@ -88,7 +91,11 @@ fn hash_rows(rows: &Rows, inputs: &[usize]) -> Result<Vec<u64>> {
     let mut rounded = Vec::new();
     rows.visit_all(|cells| {
         rounded.clear();
-        rounded.extend(inputs.iter().map(|&at| if cells[at].is_nan() { f32::NAN } else { cells[at] as f32 + 0.0 }));
+        rounded.extend(
+            inputs
+                .iter()
+                .map(|&at| if cells[at].is_nan() { f32::NAN } else { cells[at] as f32 + 0.0 }),
+        );
         hashes.push(xxh3_64(bytemuck::cast_slice(&rounded)));
     })?;
     Ok(hashes)
@@ -100,9 +107,11 @@ pub fn sets_of_equal(hashes: &[u64], admitted: impl Fn(u32) -> bool) -> Vec<Vec<
     let rows = (0..hashes.len() as u32).filter(|&row| admitted(row));
     let mut order: Vec<u64> = rows.map(|row| hashes[row as usize] << 32 | u64::from(row)).collect();
     order.sort_unstable();
-    let alike = order.chunk_by(|one, other| one >> 32 == other >> 32).filter(|alike| alike.len() > 1);
+    let alike =
+        order.chunk_by(|one, other| one >> 32 == other >> 32).filter(|alike| alike.len() > 1);
     let rows = alike.map(|alike| alike.iter().map(|&entry| entry as u32).collect());
-    let mut sets: Vec<Vec<u32>> = rows.flat_map(|rows| split_by(rows, |row| hashes[row as usize])).collect();
+    let mut sets: Vec<Vec<u32>> =
+        rows.flat_map(|rows| split_by(rows, |row| hashes[row as usize])).collect();
     sets.sort_unstable();
     sets
 }
@@ -131,7 +140,11 @@ fn joined(sets: &[Vec<u32>]) -> Vec<Vec<u32>> {
         parents.insert(one.max(other), one.min(other));
     }
     let rows: Vec<u32> = parents.keys().copied().collect();
-    let mut rooted: Vec<(u32, u32)> = rows.into_iter().map(|row| (root(&mut parents, row), row)).collect();
+    let mut rooted: Vec<(u32, u32)> =
+        rows.into_iter().map(|row| (root(&mut parents, row), row)).collect();
     rooted.sort_unstable();
-    rooted.chunk_by(|one, other| one.0 == other.0).map(|set| set.iter().map(|&(_, row)| row).collect()).collect()
+    rooted
+        .chunk_by(|one, other| one.0 == other.0)
+        .map(|set| set.iter().map(|&(_, row)| row).collect())
+        .collect()
 }

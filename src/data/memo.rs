@@ -30,10 +30,12 @@ impl<T> Memo<T> {
         }
     }
 
-    /// As [`Self::get`], but first frees the values that nobody holds, so that memory does not grow with the keys.
+    /// As [`Self::get`], but first frees the values that nobody holds, so that memory does not grow
+    /// with the keys.
     pub fn replace(&self, key: String, make: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
         let held = |slot: &Slot<T>| {
-            Arc::strong_count(slot) > 1 || lock(slot).as_ref().is_some_and(|value| Arc::strong_count(value) > 1)
+            Arc::strong_count(slot) > 1
+                || lock(slot).as_ref().is_some_and(|value| Arc::strong_count(value) > 1)
         };
         lock(&self.0).retain(|other, slot| *other == key || held(slot));
         self.get(key, make)

@@ -18,6 +18,7 @@ mod independence;
 mod matches;
 mod memo;
 mod number;
+mod patterns;
 mod pipeline;
 mod preprocessing;
 mod profiles;
@@ -34,7 +35,7 @@ use std::sync::Arc;
 
 pub(crate) use columns::listed;
 pub use config::DataConfig;
-pub(crate) use delimited::{Layout, Table};
+pub(crate) use delimited::{Delimited, Layout};
 pub(crate) use examples::Augmentation;
 pub use examples::{Examples, Shape, Task, TrainingSet};
 pub(crate) use files::DataFile;
@@ -65,7 +66,8 @@ pub(crate) struct DataFacts {
     pub test_size: usize,
     /// A bound on the norm of every input that could be drawn, when a feature map enforces one.
     pub input_norm: Option<f64>,
-    /// A bound on the size of every regression target that could be drawn, when something enforces one.
+    /// A bound on the size of every regression target that could be drawn, when something enforces
+    /// one.
     pub target_norm: Option<f64>,
     /// Under groups, how many rows are trained on besides the one that is counted of each.
     pub other_rows: usize,
@@ -82,14 +84,16 @@ pub(crate) struct DataFacts {
 
 /// The prepared data of one run.
 pub struct Dataset {
-    /// With the labels as trained. They are in the source's order, which may be sorted: split them only at random.
+    /// With the labels as trained. They are in the source's order, which may be sorted: split them
+    /// only at random.
     pub train: TrainingSet,
     /// Under groups, every row of the training examples' groups.
     pub(crate) groups: Option<WholeGroups>,
     /// Follows the training distribution, corruption included.
     pub test: Option<Examples>,
-    /// Under label noise, the training and the test labels before it.
+    /// Under label noise, the training labels before it.
     pub clean_train_targets: Option<Vec<f32>>,
+    /// Under label noise, the test labels before it.
     pub clean_test_targets: Option<Vec<f32>>,
     /// What `gengap predict` needs to treat new examples alike. It is stored with the run.
     pub preprocessing: serde_json::Value,
@@ -115,10 +119,17 @@ pub struct Loader {
 
 impl Loader {
     /// Reads the `[data]` section, and loads and checks the source that it names.
-    pub(crate) fn resolve(&self, reader: &mut Reader, seed: u64) -> Result<(DataConfig, Arc<DataFacts>)> {
+    pub(crate) fn resolve(
+        &self,
+        reader: &mut Reader,
+        seed: u64,
+    ) -> Result<(DataConfig, Arc<DataFacts>)> {
         let mut config = DataConfig::read(reader, seed)?;
         if config.synthetic.is_none() && self.source(&config)?.rows.test_from.is_none() {
-            config.table.test_fraction.get_or_insert_with(|| reader.default("data.test_fraction", 0.2));
+            config
+                .table
+                .test_fraction
+                .get_or_insert_with(|| reader.default("data.test_fraction", 0.2));
         }
         let facts = self.facts.get(format!("{config:?}"), || self.sample(&config)?.facts())?;
         Ok((config, facts))
@@ -142,17 +153,20 @@ impl Loader {
             let mut rows = [sample.rows.train.clone(), sample.rows.others.concat()].concat();
             rows.sort_unstable();
             let place = |row: &u32| rows.partition_point(|other| other < row) as u32;
-            let group = |(counted, others): (&u32, &Vec<u32>)| [counted].into_iter().chain(others).map(place).collect();
+            let group = |(counted, others): (&u32, &Vec<u32>)| {
+                [counted].into_iter().chain(others).map(place).collect()
+            };
             let members = sample.rows.train.iter().zip(&sample.rows.others).map(group).collect();
             groups = Some(WholeGroups { rows: part(&rows, &self.train_inputs)?.0.into(), members });
         }
         let preprocessing = serde_json::json!(sample.preprocessing());
-        let augmentation = config.random_crop.then(|| Arc::new(RandomCrop { sample, pipeline }) as _);
+        let augmentation =
+            config.random_crop.then(|| Arc::new(RandomCrop { sample, pipeline }) as _);
         Ok(Arc::new(Dataset {
             train: TrainingSet { examples: train, augmentation },
             groups,
             clean_train_targets,
-            clean_test_targets: clean_test_targets.filter(|_| !test.is_empty()),
+            clean_test_targets: clean_test_targets.filter(|targets| !targets.is_empty()),
             test: Some(test).filter(|test| !test.is_empty()),
             preprocessing,
         }))

@@ -1,4 +1,5 @@
-//! What happens to one input on its way to the model: a crop, then any randomization, then the other feature maps.
+//! What happens to one input on its way to the model: a crop, then any randomization, then the
+//! other feature maps.
 
 use std::mem::swap;
 
@@ -54,11 +55,15 @@ impl Recipe {
         let mut shape = self.shape;
         let stage = |name: &String| {
             let map = features::find(name).ok_or_else(|| {
-                let closest = nearest(name, features::MAPS.iter().map(|map| map.name)).unwrap_or_default();
-                Error::Input(format!("there is no feature map `{name}`; the nearest is `{closest}`"))
+                let closest =
+                    nearest(name, features::MAPS.iter().map(|map| map.name)).unwrap_or_default();
+                Error::Input(format!(
+                    "there is no feature map `{name}`; the nearest is `{closest}`"
+                ))
             })?;
             let input = shape;
-            shape = (map.shape)(input).map_err(|needs| Error::Input(format!("{name} needs {needs}, not {input}")))?;
+            shape = (map.shape)(input)
+                .map_err(|needs| Error::Input(format!("{name} needs {needs}, not {input}")))?;
             Ok(Stage { map, input, output: shape })
         };
         self.features.iter().map(stage).collect()
@@ -113,13 +118,22 @@ impl Pipeline {
             let margin = if side > kept { side - kept } else { 2 * SHIFT };
             (choice as usize % (margin + 1)) as isize - (margin / 2) as isize
         };
-        let (from, to) = (self.recipe.shape, self.window);
-        [along(from.height, to.height, choice as u32), along(from.width, to.width, (choice >> 32) as u32)]
+        let from = self.recipe.shape;
+        let to = self.window;
+        [
+            along(from.height, to.height, choice as u32),
+            along(from.width, to.width, (choice >> 32) as u32),
+        ]
     }
 
     /// The features of `rows`, whose inputs `read` writes a piece at a time.
-    pub fn apply_all(&self, rows: &[u32], read: impl Fn(&[u32], &mut [f32]) -> Result<()> + Sync) -> Result<Vec<f32>> {
-        let (from, to) = (self.recipe.shape.len(), self.output.len());
+    pub fn apply_all(
+        &self,
+        rows: &[u32],
+        read: impl Fn(&[u32], &mut [f32]) -> Result<()> + Sync,
+    ) -> Result<Vec<f32>> {
+        let from = self.recipe.shape.len();
+        let to = self.output.len();
         let piece = PIECE.div_ceil(from);
         memory::require(
             format_args!("holding {} examples of {to} values", rows.len()),
@@ -128,20 +142,31 @@ impl Pipeline {
         let mut features = vec![0.0; rows.len() * to];
         gengap_kernel::buffer::ask_for_huge_pages(&mut features);
         let pieces = rows.par_chunks(piece).zip(features.par_chunks_mut(piece * to));
-        pieces.try_for_each_init(<(Vec<f32>, Scratch)>::default, |(inputs, scratch), (rows, outputs)| {
-            inputs.resize(rows.len() * from, 0.0);
-            read(rows, inputs)?;
-            for ((&row, input), output) in rows.iter().zip(inputs.chunks_exact(from)).zip(outputs.chunks_exact_mut(to))
-            {
-                self.apply(input, row, [0, 0], scratch, output);
-            }
-            Ok::<_, Error>(())
-        })?;
+        pieces.try_for_each_init(
+            <(Vec<f32>, Scratch)>::default,
+            |(inputs, scratch), (rows, outputs)| {
+                inputs.resize(rows.len() * from, 0.0);
+                read(rows, inputs)?;
+                for ((&row, input), output) in
+                    rows.iter().zip(inputs.chunks_exact(from)).zip(outputs.chunks_exact_mut(to))
+                {
+                    self.apply(input, row, [0, 0], scratch, output);
+                }
+                Ok::<_, Error>(())
+            },
+        )?;
         Ok(features)
     }
 
     /// Writes the features of the example that is row `row` of its source.
-    pub fn apply(&self, input: &[f32], row: u32, shift: [isize; 2], scratch: &mut Scratch, output: &mut [f32]) {
+    pub fn apply(
+        &self,
+        input: &[f32],
+        row: u32,
+        shift: [isize; 2],
+        scratch: &mut Scratch,
+        output: &mut [f32],
+    ) {
         let [current, next] = scratch;
         current.resize(self.window.len(), 0.0);
         if self.window == self.recipe.shape && shift == [0, 0] {
@@ -158,8 +183,11 @@ impl Pipeline {
             }
             Inputs::RandomPixels => current.shuffle(&mut self.stream.at(0, row.into())),
             Inputs::Gaussian => {
-                let ([mean, deviation], mut rng) = (self.recipe.moments, self.stream.at(0, row.into()));
-                current.fill_with(|| mean + deviation * Distribution::<f32>::sample(&StandardNormal, &mut rng));
+                let [mean, deviation] = self.recipe.moments;
+                let mut rng = self.stream.at(0, row.into());
+                current.fill_with(|| {
+                    mean + deviation * Distribution::<f32>::sample(&StandardNormal, &mut rng)
+                });
             }
         }
         for (map, len) in &self.maps {

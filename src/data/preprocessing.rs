@@ -30,45 +30,68 @@ impl Preprocessing {
     }
 
     pub fn task(&self) -> Task {
-        if self.classes.is_empty() { Task::Regress } else { Task::Classify { classes: self.classes.len() } }
+        if self.classes.is_empty() {
+            Task::Regress
+        } else {
+            Task::Classify { classes: self.classes.len() }
+        }
     }
 
-    /// The features of every row of `source`, or of its test part if it has one. The targets mean nothing.
+    /// The features of every row of `source`, or of its test part if it has one. The targets mean
+    /// nothing.
     pub fn examples(&self, source: &str) -> Result<Examples> {
-        let (shape, path) = (self.recipe.shape, Path::new(source));
-        let rows = match (catalog::find(source).filter(|_| !path.exists()), &self.encoding) {
+        let shape = self.recipe.shape;
+        let path = Path::new(source);
+        let rows = match (catalog::find(source), &self.encoding) {
             _ if source == catalog::BUILT_IN => formats::images::fashion_mini()?,
-            (Some(set), _) => formats::images::read_folder(&download::locate(set)?)?,
-            (None, Some(encoding)) => {
-                formats::read_new(&DataFile::new(path)?, &encoding.header, encoding.needed(), encoding.sparse())?
+            (Some(set), _) if !path.exists() => {
+                formats::images::read_folder(&download::locate(set)?)?
             }
-            (None, None) => {
+            (_, Some(encoding)) => formats::read_new(
+                &DataFile::new(path)?,
+                &encoding.header,
+                encoding.needed(),
+                encoding.sparse(),
+            )?,
+            (_, None) => {
                 let columns = numbered_columns(1, if shape.is_image() { 0 } else { shape.len() });
                 formats::read_new(&DataFile::new(path)?, &Header::unnamed(&columns), columns, None)?
             }
         };
         let fits = match &self.encoding {
             Some(encoding) => {
-                rows.header.is_some() || rows.sparse.is_some() || rows.columns.len() == encoding.header.names.len()
+                rows.header.is_some()
+                    || rows.sparse.is_some()
+                    || rows.columns.len() == encoding.header.names.len()
             }
             None => rows.shape == shape,
         };
         if rows.labels.is_empty() {
             bad_input!("{source} has no rows");
         } else if !fits {
-            bad_input!("{source} has examples of {}, which are not those that the run learnt from", rows.shape);
+            bad_input!(
+                "{source} has examples of {}, which are not those that the run learnt from",
+                rows.shape
+            );
         } else if self.bytes != matches!(rows.values, Values::Pixels(_)) {
             let wanted = if self.bytes { "whole numbers from 0 to 255" } else { "floats" };
-            bad_input!("the run learnt from pixels that were {wanted}, and those of {source} are not");
+            bad_input!(
+                "the run learnt from pixels that were {wanted}, and those of {source} are not"
+            );
         }
         let chosen = Vec::from_iter(rows.test_from.unwrap_or(0) as u32..rows.labels.len() as u32);
-        let (encoder, pipeline) =
-            (self.encoding.as_ref().map(|encoding| encoding.encoder(&rows)), self.recipe.build()?);
-        let inputs = pipeline.apply_all(&chosen, |chosen, inputs| rows.read(chosen, encoder.as_ref(), inputs))?;
+        let encoder = self.encoding.as_ref().map(|encoding| encoding.encoder(&rows));
+        let pipeline = self.recipe.build()?;
+        let inputs = pipeline
+            .apply_all(&chosen, |chosen, inputs| rows.read(chosen, encoder.as_ref(), inputs))?;
         if inputs.par_iter().any(|input| !input.is_finite()) {
             bad_input!("{source} has missing values, which the run's data never had");
         }
-        Ok(Examples { shape: pipeline.output, inputs: inputs.into(), targets: vec![0.0; chosen.len()] })
+        Ok(Examples {
+            shape: pipeline.output,
+            inputs: inputs.into(),
+            targets: vec![0.0; chosen.len()],
+        })
     }
 
     /// A regression's output in the units of the source's targets.

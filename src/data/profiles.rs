@@ -1,7 +1,8 @@
 //! Finds rows that agree in many coarse columns at once, as one respondent's repeated answers do.
 //!
-//! Related columns agree often too, so surprise alone would mark most rows of most tables. What sets
-//! copies apart is that their profiles are *isolated*: rows that share half of one share all of it.
+//! Related columns agree often too, so surprise alone would mark most rows of most tables. What
+//! sets copies apart is that their profiles are *isolated*: rows that share half of one share all
+//! of it.
 
 use std::collections::HashMap;
 
@@ -32,7 +33,8 @@ struct Coarse {
 pub fn agreeing(rows: &Rows, inputs: &[usize]) -> Result<Vec<Vec<u32>>> {
     let sample = rows.sample(SAMPLE_CELLS);
     let cells = rows.cells(&sample)?;
-    let columns: Vec<Coarse> = inputs.iter().filter_map(|&at| Coarse::new(at, cells.get(at)?)).collect();
+    let columns: Vec<Coarse> =
+        inputs.iter().filter_map(|&at| Coarse::new(at, cells.get(at)?)).collect();
     let profile = profile(&columns, sample.len());
     if profile.len() < LEAST_COLUMNS {
         return Ok(Vec::new());
@@ -44,22 +46,26 @@ pub fn agreeing(rows: &Rows, inputs: &[usize]) -> Result<Vec<Vec<u32>>> {
             hashes.push(keys.fold(0, |hash, key| xxh3_64_with_seed(&key.to_le_bytes(), hash)));
         }
     })?;
-    let whole: Vec<u64> = halves[0].iter().zip(&halves[1]).map(|(one, other)| one ^ other.rotate_left(17)).collect();
+    let whole: Vec<u64> =
+        halves[0].iter().zip(&halves[1]).map(|(one, other)| one ^ other.rotate_left(17)).collect();
     let sets = sets_of_equal(&whole, |_| true);
-    // A few columns that do not settle the label were joined on from a list, as a month's interest rates are.
+    // A few columns that do not settle the label were joined on from a list, as a month's interest
+    // rates are.
     if 2 * profile.len() < inputs.len() && !share_labels(rows, &sets) {
         return Ok(Vec::new());
     }
     let mut is_isolated = vec![false; sets.len()];
     for hashes in &halves {
-        let mut sharing: HashMap<u64, usize> = sets.iter().map(|set| (hashes[set[0] as usize], 0)).collect();
+        let mut sharing: HashMap<u64, usize> =
+            sets.iter().map(|set| (hashes[set[0] as usize], 0)).collect();
         hashes.iter().for_each(|hash| _ = sharing.entry(*hash).and_modify(|count| *count += 1));
         for (is_isolated, set) in is_isolated.iter_mut().zip(&sets) {
             *is_isolated |= sharing[&hashes[set[0] as usize]] == set.len();
         }
     }
     // Among rare values, chance isolates a few small sets too.
-    let isolated: usize = sets.iter().zip(is_isolated).filter(|&(_, is)| is).map(|(set, _)| set.len()).sum();
+    let isolated: usize =
+        sets.iter().zip(is_isolated).filter(|&(_, is)| is).map(|(set, _)| set.len()).sum();
     Ok(if 4 * isolated > 3 * sets.iter().map(Vec::len).sum::<usize>() { sets } else { Vec::new() })
 }
 
@@ -68,7 +74,8 @@ fn share_labels(rows: &Rows, sets: &[Vec<u32>]) -> bool {
     let differ = |one: u32, other: u32| rows.labels[one as usize] != rows.labels[other as usize];
     let mut members = sets.concat();
     members.shuffle(&mut Stream::new(0, "profile labels").rng());
-    let within = sets.iter().flat_map(|set| set.windows(2)).filter(|pair| differ(pair[0], pair[1])).count();
+    let within =
+        sets.iter().flat_map(|set| set.windows(2)).filter(|pair| differ(pair[0], pair[1])).count();
     let between = members.windows(2).filter(|pair| differ(pair[0], pair[1])).count();
     2 * within * members.len() < between * (members.len() - sets.len())
 }
@@ -90,11 +97,15 @@ fn profile(columns: &[Coarse], count: usize) -> Vec<usize> {
             let agreeing = columns.iter().filter(|column| agrees(column));
             if agreeing.map(|column| column.cells[pair[0]].1).sum::<f32>() > needed {
                 pairs += 1;
-                agreements.iter_mut().zip(columns).for_each(|(count, column)| *count += usize::from(agrees(column)));
+                agreements
+                    .iter_mut()
+                    .zip(columns)
+                    .for_each(|(count, column)| *count += usize::from(agrees(column)));
             }
         }
     }
-    let nearly_all = |&(_, count): &(&Coarse, usize)| pairs >= LEAST_PAIRS * ORDERS && 20 * count >= 19 * pairs;
+    let nearly_all =
+        |&(_, count): &(&Coarse, usize)| pairs >= LEAST_PAIRS * ORDERS && 20 * count >= 19 * pairs;
     columns.iter().zip(agreements).filter(nearly_all).map(|(column, _)| column.at).collect()
 }
 
@@ -109,6 +120,9 @@ impl Coarse {
         cells.iter().for_each(|&cell| *counts.entry(key_of(cell)).or_default() += 1);
         let with_surprise = |key: u32| (key, (cells.len() as f32 / counts[&key] as f32).ln());
         let is_coarse = (2..=cells.len() / 2).contains(&counts.len());
-        is_coarse.then(|| Self { at, cells: cells.iter().map(|&cell| with_surprise(key_of(cell))).collect() })
+        is_coarse.then(|| Self {
+            at,
+            cells: cells.iter().map(|&cell| with_surprise(key_of(cell))).collect(),
+        })
     }
 }

@@ -60,7 +60,10 @@ impl Sample {
             config: config.clone(),
             encoder: None,
             origin: Origin::Drawn(Draws::new(synthetic, config.seed)),
-            fingerprint: format!("{:032x}", xxh3_128(serde_json::json!(synthetic).to_string().as_bytes())),
+            fingerprint: format!(
+                "{:032x}",
+                xxh3_128(serde_json::json!(synthetic).to_string().as_bytes())
+            ),
             task: synthetic.task,
             class_names: (0..classes).map(|class| class.to_string()).collect(),
             rows: Selection::drawn(config),
@@ -71,35 +74,54 @@ impl Sample {
 
     pub fn stored(config: &DataConfig, source: Arc<Source>) -> Result<Self> {
         // A class may be spelt in the config as any of the file's rows spell it.
-        let key = |name: &String| source.rows.label.texts.as_ref().map_or(name.clone(), |texts| texts.key(name));
+        let key = |name: &String| {
+            source.rows.label.texts.as_ref().map_or(name.clone(), |texts| texts.key(name))
+        };
         let wanted: Vec<String> = config.classes.iter().map(key).collect();
         let present: HashSet<String> = source.classes.iter().map(key).collect();
         if let Some(absent) = config.classes.iter().find(|name| !present.contains(&key(name))) {
-            bad_input!("data.classes: there is no class `{absent}`; the classes are {}", listed(&source.classes));
+            bad_input!(
+                "data.classes: there is no class `{absent}`; the classes are {}",
+                listed(&source.classes)
+            );
         }
         let kept = |name: &&String| wanted.is_empty() || wanted.contains(&key(name));
         let class_names: Vec<String> = source.classes.iter().filter(kept).cloned().collect();
         let regress = source.classes.is_empty();
         if class_names.len() == 1 {
-            bad_input!("{} leaves only the class {}, and two are needed", config.source, class_names.concat());
+            bad_input!(
+                "{} leaves only the class {}, and two are needed",
+                config.source,
+                class_names.concat()
+            );
         }
         let mut numbers = (0..).map(|number| number as f32);
-        let renumbered: Vec<_> = source.classes.iter().map(|name| kept(&name).then(|| numbers.next())?).collect();
+        let renumbered: Vec<_> =
+            source.classes.iter().map(|name| kept(&name).then(|| numbers.next())?).collect();
         let admitted = |row| regress || renumbered[source.class(row)].is_some();
         let (arrangement, rows) = Arrangement::new(config, &source, admitted)?;
-        let encoding = Encoding::fit(&source.rows, &arrangement.inputs, &rows.aside, &config.table, regress)?;
+        let encoding =
+            Encoding::fit(&source.rows, &arrangement.inputs, &rows.aside, &config.table, regress)?;
         let mut fingerprint = source.fingerprint(&arrangement.inputs)?.to_string();
         if let Some((_, id)) = &arrangement.grouping.by {
-            fingerprint += &format!(" in groups {:032x}", xxh3_128(bytemuck::cast_slice(&id.first)));
+            fingerprint +=
+                &format!(" in groups {:032x}", xxh3_128(bytemuck::cast_slice(&id.first)));
         }
         Self {
             config: config.clone(),
             fingerprint,
-            task: if regress { Task::Regress } else { Task::Classify { classes: class_names.len() } },
+            task: if regress {
+                Task::Regress
+            } else {
+                Task::Classify { classes: class_names.len() }
+            },
             class_names,
             rows,
-            recipe: config
-                .recipe(encoding.as_ref().map_or(source.rows.shape, |encoding| Shape::flat(encoding.width()))),
+            recipe: config.recipe(
+                encoding
+                    .as_ref()
+                    .map_or(source.rows.shape, |encoding| Shape::flat(encoding.width())),
+            ),
             encoder: encoding.map(|encoding| encoding.encoder(&source.rows)),
             origin: Origin::Stored { source, renumbered, arrangement },
         }
@@ -112,9 +134,15 @@ impl Sample {
         if config.random_crop && !self.recipe.shape.is_image() {
             bad_input!("data.random_crop needs images, and {} has none", config.source);
         } else if config.label_noise > 0.0 && self.task == Task::Regress {
-            bad_input!("data.label_noise needs classes, and the targets of {} are values", config.source);
+            bad_input!(
+                "data.label_noise needs classes, and the targets of {} are values",
+                config.source
+            );
         } else if config.target_limit.is_some() && self.task != Task::Regress {
-            bad_input!("data.target_limit needs values, and the targets of {} are classes", config.source);
+            bad_input!(
+                "data.target_limit needs values, and the targets of {} are classes",
+                config.source
+            );
         }
         if config.inputs == Inputs::Gaussian {
             let count = self.rows.aside.len() * self.recipe.shape.len();
@@ -125,15 +153,19 @@ impl Sample {
                 values.iter().map(|&value| term(value.into())).sum::<f64>() / values.len() as f64
             };
             let centre = mean(&|value| value);
-            self.recipe.moments = [centre as f32, mean(&|value| (value - centre).powi(2)).sqrt() as f32];
+            self.recipe.moments =
+                [centre as f32, mean(&|value| (value - centre).powi(2)).sqrt() as f32];
         }
         Ok(self)
     }
 
     pub fn facts(&self) -> Result<DataFacts> {
-        let (shape, input_norm) =
-            self.recipe.output().map_err(|error| Error::Input(format!("data.features: {error}")))?;
-        let (train, test) = (&self.rows.train, &self.rows.test);
+        let (shape, input_norm) = self
+            .recipe
+            .output()
+            .map_err(|error| Error::Input(format!("data.features: {error}")))?;
+        let train = &self.rows.train;
+        let test = &self.rows.test;
         check_size(&self.config.source, train.len() + test.len(), shape.len())?;
         let mut notes = Vec::new();
         let mut independence = Independence::default();
@@ -149,29 +181,47 @@ impl Sample {
             for at in source.patterns.distinct.iter().filter(|at| inputs.contains(at)) {
                 let name = &source.rows.columns[*at].name;
                 notes.push(format!(
-                    "`{name}` is used, though its whole numbers never repeat; an ID belongs in data.ignore"
+                    "`{name}` is used, though its whole numbers never repeat; an ID belongs in \
+                     data.ignore"
                 ));
             }
-            notes.extend(self.encoder.iter().flat_map(|it| it.encoding.notes(&source.rows, self.rows.aside.len())));
-            let knows_classes =
-                self.task == Task::Regress || source.rows.fixed_classes.is_some() || !self.config.classes.is_empty();
+            notes.extend(
+                self.encoder
+                    .iter()
+                    .flat_map(|it| it.encoding.notes(&source.rows, self.rows.aside.len())),
+            );
+            let knows_classes = self.task == Task::Regress
+                || source.rows.fixed_classes.is_some()
+                || !self.config.classes.is_empty();
             let duplicates = self.config.duplicates();
             let rows = &self.rows;
             let finds_groups = self.config.group == GroupBy::RepeatingId;
-            let inspection =
-                Inspection { source, rows, grouping, matches, duplicates, inputs, finds_groups, knows_classes };
+            let inspection = Inspection {
+                source,
+                rows,
+                grouping,
+                matches,
+                duplicates,
+                inputs,
+                finds_groups,
+                knows_classes,
+            };
             independence = inspection.independence(&mut notes);
         }
         if self.config.label_noise > 0.0 {
             let changed = train.iter().filter(|&&row| self.label_shift(row) > 0).count();
             let share = 100.0 * changed as f64 / train.len() as f64;
-            notes
-                .push(format!("label noise changed {share:.1}% of the training labels ({changed} of {})", train.len()));
+            notes.push(format!(
+                "label noise changed {share:.1}% of the training labels ({changed} of {})",
+                train.len()
+            ));
         }
         if self.config.inputs == Inputs::Gaussian {
-            let ([mean, deviation], rows) = (self.recipe.moments, self.rows.aside.len());
+            let [mean, deviation] = self.recipe.moments;
+            let rows = self.rows.aside.len();
             notes.push(format!(
-                "inputs have the mean {mean:.3} and deviation {deviation:.3} of {rows} examples set aside"
+                "inputs have the mean {mean:.3} and deviation {deviation:.3} of {rows} examples \
+                 set aside"
             ));
         }
         Ok(DataFacts {
@@ -201,7 +251,9 @@ impl Sample {
 
     /// Each kind of row that the source has and that no sample of it draws on.
     fn left_out(&self) -> Vec<String> {
-        let Origin::Stored { source, renumbered, arrangement } = &self.origin else { return Vec::new() };
+        let Origin::Stored { source, renumbered, arrangement } = &self.origin else {
+            return Vec::new();
+        };
         let is_filtered = |label: &&f64| renumbered.get(**label as usize) == Some(&None);
         let drops = self.config.duplicates() == Duplicates::Drop;
         let kinds = [
@@ -210,13 +262,22 @@ impl Sample {
             (if drops { arrangement.matches.later_rows().len() } else { 0 }, "dropped as copies"),
         ];
         let present = kinds.into_iter().filter(|&(count, _)| count > 0);
-        present.map(|(count, kind)| format!("{count} {} {kind}", if count == 1 { "row" } else { "rows" })).collect()
+        present
+            .map(|(count, kind)| {
+                format!("{count} {} {kind}", if count == 1 { "row" } else { "rows" })
+            })
+            .collect()
     }
 
-    /// Label noise adds this to a row's class, modulo their number. A uniform shift is a uniform redraw.
+    /// Label noise adds this to a row's class, modulo their number. A uniform shift is a uniform
+    /// redraw.
     fn label_shift(&self, row: u32) -> usize {
         let mut rng = Stream::new(self.config.seed, "label noise").at(0, row.into());
-        if rng.random::<f64>() < self.config.label_noise { rng.random_range(0..self.class_names.len()) } else { 0 }
+        if rng.random::<f64>() < self.config.label_noise {
+            rng.random_range(0..self.class_names.len())
+        } else {
+            0
+        }
     }
 
     /// The targets of `rows` as trained, and under label noise those before it.
@@ -240,7 +301,9 @@ impl Sample {
         if self.config.label_noise == 0.0 {
             return (clean, None);
         }
-        let noisy = |(&row, &label)| ((label as usize + self.label_shift(row)) % self.class_names.len()) as f32;
+        let noisy = |(&row, &label)| {
+            ((label as usize + self.label_shift(row)) % self.class_names.len()) as f32
+        };
         (rows.iter().zip(&clean).map(noisy).collect(), Some(clean))
     }
 
@@ -268,23 +331,24 @@ impl Sample {
 
     /// Equal for two samples only if they give `rows` the same inputs.
     pub fn inputs_key(&self, rows: &[u32]) -> String {
-        format!("{} {:?} {:?}", self.rows_key(rows), self.encoder.as_ref().map(|it| &it.encoding), self.recipe)
+        format!(
+            "{} {:?} {:?}",
+            self.rows_key(rows),
+            self.encoder.as_ref().map(|it| &it.encoding),
+            self.recipe
+        )
     }
 
     pub fn preprocessing(&self) -> Preprocessing {
         Preprocessing {
             encoding: self.encoder.as_ref().map(|encoder| encoder.encoding.clone()),
-            bytes: matches!(&self.origin, Origin::Stored { source, .. } if matches!(source.rows.values, Values::Pixels(_))),
+            bytes: matches!(
+                &self.origin,
+                Origin::Stored { source, .. } if matches!(source.rows.values, Values::Pixels(_)),
+            ),
             recipe: self.recipe.clone(),
             classes: self.class_names.clone(),
         }
-    }
-}
-
-impl DataConfig {
-    fn recipe(&self, shape: Shape) -> Recipe {
-        let seed = if self.inputs == Inputs::True { 0 } else { self.seed };
-        Recipe { shape, features: self.features.clone(), inputs: self.inputs, seed, moments: [0.0, 1.0] }
     }
 }
 
@@ -299,7 +363,8 @@ impl Augmentation for RandomCrop {
         let row = self.sample.rows.train[row];
         BUFFERS.with_borrow_mut(|(values, scratch)| {
             values.resize(self.sample.recipe.shape.len(), 0.0);
-            // A batch has no way to report an error, so a lost temporary file ends the run as diverged.
+            // A batch has no way to report an error, so a lost temporary file ends the run as
+            // diverged.
             if self.sample.read(&[row], values).is_err() {
                 values.fill(f32::NAN);
             }

@@ -1,4 +1,5 @@
-//! Chooses the rows that a run trains on, tests on and sets aside. The choice is blind to their content.
+//! Chooses the rows that a run trains on, tests on and sets aside. The choice is blind to their
+//! content.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -39,9 +40,12 @@ impl Deck {
         let kept = self.rows.len() - count;
         if kept > 0 {
             let mut rng = self.stream.at(0, self.rows.len() as u64);
-            (kept..self.rows.len()).rev().for_each(|last| self.rows.swap(last, rng.random_range(0..=last)));
+            (kept..self.rows.len())
+                .rev()
+                .for_each(|last| self.rows.swap(last, rng.random_range(0..=last)));
         }
-        let mut hand = if kept > 0 { self.rows.split_off(kept) } else { std::mem::take(&mut self.rows) };
+        let mut hand =
+            if kept > 0 { self.rows.split_off(kept) } else { std::mem::take(&mut self.rows) };
         hand.sort_unstable();
         hand
     }
@@ -49,16 +53,21 @@ impl Deck {
     /// Deals `size`, which is the setting `key`, or else all that is left.
     fn deal_setting(&mut self, key: &str, size: Option<usize>) -> Result<Vec<u32>> {
         match size.unwrap_or(self.rows.len()) {
-            size if size > self.rows.len() => bad_input!("{key} = {size}, but there are only {}", self.rows.len()),
+            size if size > self.rows.len() => {
+                bad_input!("{key} = {size}, but there are only {}", self.rows.len())
+            }
             size => Ok(self.deal(size)),
         }
     }
 }
 
 impl Selection {
-    /// Rows of an endless sample. Each part has its own range, so that none changes with another's size.
+    /// Rows of an endless sample. Each part has its own range, so that none changes with another's
+    /// size.
     pub fn drawn(config: &DataConfig) -> Self {
-        let part = |index: usize, size: usize| (index * MAX_ROWS..).take(size).map(|row| row as u32).collect();
+        let part = |index: usize, size: usize| {
+            (index * MAX_ROWS..).take(size).map(|row| row as u32).collect()
+        };
         Self {
             train: part(0, config.train_size.unwrap_or(0)),
             test: part(1, config.test_size.unwrap_or(0)),
@@ -80,7 +89,8 @@ impl Selection {
             let mut rows: Vec<u32> = rows.map(|row| row as u32).filter(|&row| kept(row)).collect();
             if grouping.by.is_some() {
                 rows.sort_by_key(|&row| grouping.group(row));
-                let groups = rows.chunk_by(|&one, &next| grouping.group(one) == grouping.group(next));
+                let groups =
+                    rows.chunk_by(|&one, &next| grouping.group(one) == grouping.group(next));
                 let stand_in = |group: &[u32]| {
                     let mut rng = Stream::new(config.seed, "counted rows").at(0, group[0].into());
                     let mut rest = group.to_vec();
@@ -92,14 +102,19 @@ impl Selection {
             }
             Deck { rows, stream: Stream::new(config.seed, purpose) }
         };
-        let (table, total) = (&config.table, source.rows.labels.len());
+        let table = &config.table;
+        let total = source.rows.labels.len();
         let test_from = source.rows.test_from.unwrap_or(total);
         let mut train = deck(0..test_from, "training rows");
         let mut test = deck(test_from..total, "test rows");
         match table.test_fraction {
             Some(0.0) => test.rows.clear(),
-            Some(_) if test_from < total => bad_input!("data.test_fraction: {} has its own test set", config.source),
-            Some(share) => test.rows = train.deal((share * train.rows.len() as f64).round() as usize),
+            Some(_) if test_from < total => {
+                bad_input!("data.test_fraction: {} has its own test set", config.source)
+            }
+            Some(share) => {
+                test.rows = train.deal((share * train.rows.len() as f64).round() as usize)
+            }
             None => {}
         }
         let mut aside = Vec::new();

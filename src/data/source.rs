@@ -1,4 +1,5 @@
-//! A source once it is read and checked: its values, its classes, and what runs ask of all its rows.
+//! A source once it is read and checked: its values, its classes, and what runs ask of all its
+//! rows.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -9,9 +10,9 @@ use super::columns::{folded, listed};
 use super::config::TaskName;
 use super::formats::Rows;
 use super::groups::Identifier;
-use super::ids::Patterns;
 use super::matches::Matches;
 use super::memo::Memo;
+use super::patterns::Patterns;
 use super::values::Values;
 use crate::base::error::{Result, bad_input};
 use crate::base::memory;
@@ -46,7 +47,10 @@ impl Source {
         let mut missing = vec![0; rows.columns.len()];
         if !missing.is_empty() {
             rows.visit_all(|cells| {
-                missing.iter_mut().zip(cells).for_each(|(count, cell)| *count += usize::from(cell.is_nan()));
+                missing
+                    .iter_mut()
+                    .zip(cells)
+                    .for_each(|(count, cell)| *count += usize::from(cell.is_nan()));
             })?;
         }
         rows.columns.iter_mut().zip(missing).for_each(|(column, missing)| column.missing = missing);
@@ -72,7 +76,10 @@ impl Source {
 
     pub fn identifier(&self, at: usize) -> Result<Arc<Identifier>> {
         self.identifiers.get(at.to_string(), || {
-            memory::require("finding the rows that share an ID", 80.0 * self.rows.labels.len() as f64)?;
+            memory::require(
+                "finding the rows that share an ID",
+                80.0 * self.rows.labels.len() as f64,
+            )?;
             Identifier::of(&self.rows, at)
         })
     }
@@ -82,7 +89,8 @@ impl Source {
         self.matches.get(key_of(inputs), || {
             let named = self.rows.columns.iter().enumerate().filter(|(_, column)| column.is_id);
             let ids = named.map(|(at, _)| self.identifier(at)).collect::<Result<Vec<_>>>()?;
-            let telling: Vec<&Identifier> = ids.iter().map(|id| &**id).filter(|id| id.tells_rows_apart()).collect();
+            let telling: Vec<&Identifier> =
+                ids.iter().map(|id| &**id).filter(|id| id.tells_rows_apart()).collect();
             Matches::find(&self.rows, inputs, &telling)
         })
     }
@@ -92,9 +100,16 @@ impl Source {
         self.fingerprints.get(key_of(inputs), || {
             let rows = &self.rows;
             let used = inputs.iter().filter_map(|&at| rows.columns.get(at));
-            let columns = used.map(|column| (folded(&column.name), column.texts.as_ref().map(|texts| &texts.names)));
+            let columns = used.map(|column| {
+                (folded(&column.name), column.texts.as_ref().map(|texts| &texts.names))
+            });
             let shape = rows.columns.is_empty().then_some(rows.shape);
-            let outline = serde_json::json!([shape, rows.test_from, self.classes, columns.collect::<Vec<_>>()]);
+            let outline = serde_json::json!([
+                shape,
+                rows.test_from,
+                self.classes,
+                columns.collect::<Vec<_>>()
+            ]);
             let mut hash = Xxh3::new();
             hash.update(outline.to_string().as_bytes());
             if let Values::Pixels(pixels) = &rows.values {
@@ -103,7 +118,11 @@ impl Source {
             let mut row = Vec::new();
             rows.visit_all(|cells| {
                 row.clear();
-                row.extend(inputs.iter().map(|&at| if cells[at].is_nan() { f64::NAN } else { cells[at] + 0.0 }));
+                row.extend(
+                    inputs
+                        .iter()
+                        .map(|&at| if cells[at].is_nan() { f64::NAN } else { cells[at] + 0.0 }),
+                );
                 add_row(&mut hash, &row);
             })?;
             hash.update(bytemuck::cast_slice(&rows.labels));
@@ -116,10 +135,13 @@ fn key_of(inputs: &[usize]) -> String {
     xxh3_64(bytemuck::cast_slice(inputs)).to_string()
 }
 
-/// A row enters by the hashes of its two halves. Stored runs are found by this, so it cannot change.
+/// A row enters by the hashes of its two halves. Stored runs are found by this, so it cannot
+/// change.
 fn add_row<T: bytemuck::Pod>(hash: &mut Xxh3, row: &[T]) {
     let (first, second) = row.split_at(row.len() / 2);
-    hash.update(bytemuck::cast_slice(&[first, second].map(|half| xxh3_64(bytemuck::cast_slice(half)))));
+    hash.update(bytemuck::cast_slice(
+        &[first, second].map(|half| xxh3_64(bytemuck::cast_slice(half))),
+    ));
 }
 
 /// A test file that shares no class with the training file must be spelling them another way.
@@ -128,15 +150,18 @@ fn check_test_classes(name: &str, rows: &Rows, classes: &[String]) -> Result<()>
         return Ok(());
     }
     let (train, test) = rows.labels.split_at(rows.training_rows());
-    let [train, test] = [train, test].map(|labels| labels.iter().map(|&label| label as usize).collect::<BTreeSet<_>>());
+    let [train, test] = [train, test]
+        .map(|labels| labels.iter().map(|&label| label as usize).collect::<BTreeSet<_>>());
     if !test.is_empty() && train.is_disjoint(&test) {
-        let [train, test] = [train, test].map(|places| listed(places.into_iter().map(|place| &classes[place])));
+        let [train, test] =
+            [train, test].map(|places| listed(places.into_iter().map(|place| &classes[place])));
         bad_input!("{name} has the classes {train}, but its test set has {test}; spell them alike");
     }
     Ok(())
 }
 
-/// Decides the task. For classes, returns their names in order and turns each label into a place among them.
+/// Decides the task. For classes, returns their names in order and turns each label into a place
+/// among them.
 fn number_classes(name: &str, rows: &mut Rows, task: Option<TaskName>) -> Result<Vec<String>> {
     let fixed = (0..rows.fixed_classes.unwrap_or(0)).map(f64::from);
     let mut distinct = BTreeSet::new();
@@ -152,7 +177,8 @@ fn number_classes(name: &str, rows: &mut Rows, task: Option<TaskName>) -> Result
     // Many whole numbers are classes only if they count up from 0 or 1, with several rows to each.
     let counted = [0.0, 1.0].contains(&values[0]) && values[count - 1] - values[0] < count as f64;
     let plenty = rows.labels.len() >= 2 * count || counted;
-    let of_classes = whole && ((count <= 20 && plenty) || (counted && rows.labels.len() >= 5 * count));
+    let of_classes =
+        whole && ((count <= 20 && plenty) || (counted && rows.labels.len() >= 5 * count));
     let surely_classes = rows.label.texts.is_some() || (rows.columns.is_empty() && whole);
     let label = format!("{name}: the label `{}`", rows.label.name);
     match task {
@@ -161,13 +187,21 @@ fn number_classes(name: &str, rows: &mut Rows, task: Option<TaskName>) -> Result
         }
         Some(TaskName::Regress) => return Ok(Vec::new()),
         None if !surely_classes && !of_classes => {
-            rows.notes.push(format!("the label `{}` is read as values to regress; data.task decides", rows.label.name));
+            rows.notes.push(format!(
+                "the label `{}` is read as values to regress; data.task decides",
+                rows.label.name
+            ));
             return Ok(Vec::new());
         }
         None if !surely_classes && count > 2 => {
-            rows.notes.push(format!("the label `{}` is read as {count} classes; data.task decides", rows.label.name));
+            rows.notes.push(format!(
+                "the label `{}` is read as {count} classes; data.task decides",
+                rows.label.name
+            ));
         }
-        _ if count > MAX_CLASSES || rows.label.texts.as_ref().is_some_and(|texts| texts.is_full()) => {
+        _ if count > MAX_CLASSES
+            || rows.label.texts.as_ref().is_some_and(|texts| texts.is_full()) =>
+        {
             bad_input!("{label} has more than the limit of {MAX_CLASSES} classes")
         }
         _ => {}
@@ -182,6 +216,8 @@ fn number_classes(name: &str, rows: &mut Rows, task: Option<TaskName>) -> Result
     classes.sort_by(|one, other| f64::total_cmp(&rank(one), &rank(other)));
     let place_of: HashMap<&String, usize> = classes.iter().zip(0..).collect();
     let places: Vec<usize> = values.iter().map(|value| place_of[&name_of(value)]).collect();
-    rows.labels.iter_mut().for_each(|label| *label = places[values.partition_point(|value| value < label)] as f64);
+    rows.labels
+        .iter_mut()
+        .for_each(|label| *label = places[values.partition_point(|value| value < label)] as f64);
     Ok(classes)
 }

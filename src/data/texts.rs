@@ -29,7 +29,8 @@ pub struct Texts {
 impl Texts {
     /// `declared` are categories that the user has named.
     pub fn new(exact: bool, declared: &[String]) -> Box<Self> {
-        let not_missing = declared.iter().filter(|name| super::formats::table::category(name, None).is_none());
+        let not_missing =
+            declared.iter().filter(|name| super::formats::table::category(name, None).is_none());
         Box::new(Self { exact, not_missing: not_missing.cloned().collect(), ..Self::default() })
     }
 
@@ -39,9 +40,11 @@ impl Texts {
         if self.exact {
             return key;
         }
-        let key = Some(key.trim_end_matches(['.', ' '])).filter(|rest| !rest.is_empty()).unwrap_or(&key);
+        let key =
+            Some(key.trim_end_matches(['.', ' '])).filter(|rest| !rest.is_empty()).unwrap_or(&key);
         // In a code of a letter or two, such as a genotype, case is meant.
-        let is_word = key.chars().filter(|letter| letter.is_alphabetic()).count() > 2 || key.eq_ignore_ascii_case("no");
+        let is_word = key.chars().filter(|letter| letter.is_alphabetic()).count() > 2
+            || key.eq_ignore_ascii_case("no");
         if is_word { key.to_lowercase() } else { key.to_owned() }
     }
 
@@ -73,7 +76,8 @@ impl Texts {
             return (1 << 50 | xxh3_64(text.as_bytes()) >> 14) as usize;
         }
         self.bytes += text.len();
-        let (key, next) = (self.key(text), self.names.len());
+        let key = self.key(text);
+        let next = self.names.len();
         let number = *self.by_key.entry(key).or_insert(next);
         if number == next {
             self.names.push(text.to_owned());
@@ -85,10 +89,14 @@ impl Texts {
 
     /// Says which spellings in the column `name` were taken for others, if any were.
     pub fn note(&self, name: &str) -> Option<String> {
-        let others = self.spellings.iter().filter(|&(spelling, &(number, _))| *spelling != self.names[number]);
+        let others = self
+            .spellings
+            .iter()
+            .filter(|&(spelling, &(number, _))| *spelling != self.names[number]);
         let (spelling, &(number, _)) = others.clone().min()?;
         Some(format!(
-            "`{name}` has {} odd spellings, such as `{spelling}` for `{}`; as a \"category\" in data.columns it keeps case",
+            "`{name}` has {} odd spellings, such as `{spelling}` for `{}`; as a \"category\" in \
+             data.columns it keeps case",
             others.count(),
             self.names[number]
         ))

@@ -16,7 +16,8 @@ pub const MAX_VALUES: usize = 4_000_000_000;
 
 /// What loading keeps of each row: its label, its line, its hashes and its place in each part.
 const BYTES_PER_ROW: f64 = 48.0;
-/// Numbers past this many bytes move to an unnamed temporary file, so that a large table is in memory only once.
+/// Numbers past this many bytes move to an unnamed temporary file, so that a large table is in
+/// memory only once.
 const IN_MEMORY: usize = 64 << 20;
 /// Rows this close together are fetched in one read.
 const NEAR: u32 = 32;
@@ -25,8 +26,8 @@ const NEAR: u32 = 32;
 pub fn check_size(what: impl std::fmt::Display, rows: usize, width: usize) -> Result<()> {
     if rows > MAX_ROWS || width > MAX_WIDTH || rows * width > MAX_VALUES {
         bad_input!(
-            "{what}: {rows} rows of {width} values are past the limit of {MAX_ROWS} rows, {MAX_WIDTH} values in a row \
-             and {MAX_VALUES} in all"
+            "{what}: {rows} rows of {width} values are past the limit of {MAX_ROWS} rows, \
+             {MAX_WIDTH} values in a row and {MAX_VALUES} in all"
         );
     }
     memory::require(format_args!("{what}, with {rows} rows,"), BYTES_PER_ROW * rows as f64)
@@ -38,7 +39,8 @@ pub enum Values {
     Numbers(Numbers),
 }
 
-/// Rows of f64, which a column such as a timestamp needs until it is centred. NaN is a missing value.
+/// Rows of f64, which a column such as a timestamp needs until it is centred. NaN is a missing
+/// value.
 pub struct Numbers(Mutex<SpooledTempFile>);
 
 impl Default for Numbers {
@@ -59,8 +61,14 @@ impl Numbers {
     }
 
     /// Shows `visit` each of `rows`, which are rising, with its place among them.
-    pub fn visit(&self, rows: &[u32], width: usize, mut visit: impl FnMut(usize, &[f64])) -> Result<()> {
-        let (mut span, mut place) = (Vec::new(), 0);
+    pub fn visit(
+        &self,
+        rows: &[u32],
+        width: usize,
+        mut visit: impl FnMut(usize, &[f64]),
+    ) -> Result<()> {
+        let mut span = Vec::new();
+        let mut place = 0;
         let pieces = rows.chunks((1_usize << 15).div_ceil(width));
         for near in pieces.flat_map(|piece| piece.chunk_by(|one, next| next - one <= NEAR)) {
             span.resize((near[near.len() - 1] - near[0] + 1) as usize * width, 0.0);

@@ -1,4 +1,5 @@
-//! Engines supply gradients and one update kernel. Schedules, samplers, bounds and logs live outside them.
+//! Engines supply gradients and one update kernel. Schedules, samplers, bounds and logs live
+//! outside them.
 
 mod candle;
 #[cfg(feature = "cuda")]
@@ -26,7 +27,8 @@ pub trait Engine: Send {
     /// Takes the steps of `block`, and appends what it measured to `measured`.
     fn run(&mut self, block: &Block, measured: &mut Measured) -> Result<()>;
 
-    /// The model's outputs for `inputs`, one example after another. Batch norm uses its running statistics.
+    /// The model's outputs for `inputs`, one example after another. Batch norm uses its running
+    /// statistics.
     fn outputs(&mut self, inputs: &[f32]) -> Result<Vec<f32>>;
 
     fn state(&self) -> Result<State>;
@@ -62,7 +64,9 @@ impl EngineConfig {
         let kind = reader.or("engine.kind", EngineKind::Auto)?;
         let device = reader.or("engine.device", Device::Cpu)?;
         let kind = match kind {
-            EngineKind::Native if custom => return Err(reader.error("engine.kind", "only candle runs a custom model")),
+            EngineKind::Native if custom => {
+                return Err(reader.error("engine.kind", "only candle runs a custom model"));
+            }
             EngineKind::Auto if custom => EngineKind::Candle,
             EngineKind::Auto => EngineKind::Native,
             _ => kind,
@@ -79,10 +83,13 @@ pub struct Setup {
     pub state: State,
 }
 
-/// The engine that `config` asks for. It works on the threads of the rayon pool that it is called from.
+/// The engine that `config` asks for. It works on the threads of the rayon pool that it is called
+/// from.
 pub fn create(config: &EngineConfig, setup: Setup) -> Result<Box<dyn Engine>> {
     match (config.device, config.kind) {
-        (Device::Cpu, EngineKind::Auto | EngineKind::Native) => Ok(Box::new(native::Native::new(setup))),
+        (Device::Cpu, EngineKind::Auto | EngineKind::Native) => {
+            Ok(Box::new(native::Native::new(setup)))
+        }
         (Device::Cpu, EngineKind::Candle) => Ok(Box::new(candle::CandleEngine::new(setup)?)),
         (Device::Cuda, kind) => cuda::create(kind, setup),
     }
@@ -93,9 +100,10 @@ pub fn create(config: &EngineConfig, setup: Setup) -> Result<Box<dyn Engine>> {
 mod cuda {
     use crate::engine::{Engine, EngineKind, Result, Setup};
 
-    const MISSING: &str = "engine.device is \"cuda\", but this build of gengap has no GPU support. To get one that has, \
-        install CUDA 13 and cuDNN 9, and run `CUDA_COMPUTE_CAP=90 cargo install --path . --locked --features cuda` in \
-        the source folder; docs/gpu.md has the details";
+    const MISSING: &str = "engine.device is \"cuda\", but this build of gengap has no GPU \
+                           support. To get one that has, install CUDA 13 and cuDNN 9, and run \
+                           `CUDA_COMPUTE_CAP=90 cargo install --path . --locked --features cuda` \
+                           in the source folder; docs/gpu.md has the details";
 
     pub fn check_gpu() -> Result<()> {
         Err(crate::base::error::Error::Input(MISSING.into()))

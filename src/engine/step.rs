@@ -12,30 +12,36 @@ use crate::base::random::Stream;
 /// With `c` a parameter's scale, one step is
 ///
 /// ```text
-/// drift = momentum · velocity + c² · gradient - c · pull · r       (with the last certificate's r)
+/// drift = momentum · velocity + c² · gradient - c · steering · r      (the last certificate's r)
 /// velocity ← drift + weight_decay · w
 /// w ← w - step_size · velocity + c · noise_std · ξ
-/// r ← r + payment · drift / c                  (for each certificate)
+/// r ← r + share · drift / c                  (for each certificate)
 /// ```
 ///
 /// followed by the proximal step on all but the biases, and then the projection.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rule {
+    /// `λ`
     pub weight_decay: f32,
+    /// The share of the velocity that a step keeps.
     pub momentum: f32,
-    /// The share of the last certificate's `r` that is taken off the gradient. It must be 0 if there is none.
-    pub pull: f32,
+    /// The share of the last certificate's `r` that is taken off the gradient. It must be 0 if
+    /// there is none.
+    pub steering: f32,
     /// Each example's gradient is held to this norm before the mean is taken.
     pub clip: Option<f32>,
     /// Weights shrink towards zero by `step_size · l1`.
     pub l1: f32,
+    /// The radius of the ball that the weights are projected onto.
     pub max_norm: Option<f32>,
     /// How many vectors `r` to keep.
     pub certificates: usize,
-    /// Whether to report per-example gradient norms where they cost extra. Dense models always report them.
+    /// Whether to report per-example gradient norms where they cost extra. Dense models always
+    /// report them.
     pub example_norms: bool,
     /// The source of `ξ`, keyed further by step and position.
     pub noise: Stream,
+    /// The source of each example's variation.
     pub augmentation: Stream,
 }
 
@@ -45,7 +51,7 @@ impl Rule {
         Self {
             weight_decay: 0.0,
             momentum: 0.0,
-            pull: 0.0,
+            steering: 0.0,
             clip: None,
             l1: 0.0,
             max_norm: None,
@@ -70,13 +76,16 @@ impl Rule {
 /// One step of a [`Block`].
 #[derive(Clone, Copy, Debug)]
 pub struct Step<'a> {
+    /// How many steps came before.
     pub index: usize,
+    /// `η`
     pub step_size: f32,
+    /// `σ`
     pub noise_std: f32,
     /// The batch, as rows of the training set.
     pub rows: &'a [u32],
     /// For each certificate, the share of the drift that is added to its `r`.
-    pub payments: &'a [f32],
+    pub shares: &'a [f32],
 }
 
 /// Consecutive steps, handed over together so that a device need not answer after each.
@@ -84,7 +93,7 @@ pub struct Step<'a> {
 pub struct Block {
     steps: Vec<Entry>,
     rows: Vec<u32>,
-    payments: Vec<f32>,
+    shares: Vec<f32>,
 }
 
 #[derive(Clone, Debug)]
@@ -93,23 +102,23 @@ struct Entry {
     step_size: f32,
     noise_std: f32,
     rows: Range<usize>,
-    payments: Range<usize>,
+    shares: Range<usize>,
 }
 
 impl Block {
     pub fn clear(&mut self) {
         self.steps.clear();
         self.rows.clear();
-        self.payments.clear();
+        self.shares.clear();
     }
 
     pub fn push(&mut self, step: Step) {
         let Step { index, step_size, noise_std, .. } = step;
         let rows = self.rows.len()..self.rows.len() + step.rows.len();
-        let payments = self.payments.len()..self.payments.len() + step.payments.len();
+        let shares = self.shares.len()..self.shares.len() + step.shares.len();
         self.rows.extend_from_slice(step.rows);
-        self.payments.extend_from_slice(step.payments);
-        self.steps.push(Entry { index, step_size, noise_std, rows, payments });
+        self.shares.extend_from_slice(step.shares);
+        self.steps.push(Entry { index, step_size, noise_std, rows, shares });
     }
 
     pub fn steps(&self) -> impl ExactSizeIterator<Item = Step<'_>> {
@@ -118,7 +127,7 @@ impl Block {
             step_size: entry.step_size,
             noise_std: entry.noise_std,
             rows: &self.rows[entry.rows.clone()],
-            payments: &self.payments[entry.payments.clone()],
+            shares: &self.shares[entry.shares.clone()],
         })
     }
 
@@ -131,6 +140,7 @@ impl Block {
 /// What an engine measured over a [`Block`].
 #[derive(Clone, Debug, Default)]
 pub struct Measured {
+    /// An entry for each step.
     pub steps: Vec<StepSums>,
     /// For each step, an entry per certificate.
     pub certificates: Vec<CertificateSums>,
@@ -157,11 +167,12 @@ pub struct ExampleNorms {
 /// All that an engine carries from one step to the next.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct State {
+    /// Every parameter, one after another.
     pub weights: Vec<f32>,
     /// Empty without momentum.
     pub velocity: Vec<f32>,
-    /// Each certificate's `r`, one after another.
-    pub debts: Vec<f32>,
+    /// Each certificate's `r`, a weighted sum of the drifts so far, one after another.
+    pub drift_sums: Vec<f32>,
     /// Batch norm's running means and variances.
     pub statistics: Vec<f32>,
 }
@@ -170,6 +181,11 @@ impl State {
     /// The state before the first step.
     pub fn start(weights: Vec<f32>, statistics: Vec<f32>, rule: &Rule) -> Self {
         let velocity = vec![0.0; if rule.momentum == 0.0 { 0 } else { weights.len() }];
-        Self { debts: vec![0.0; rule.certificates * weights.len()], velocity, weights, statistics }
+        Self {
+            drift_sums: vec![0.0; rule.certificates * weights.len()],
+            velocity,
+            weights,
+            statistics,
+        }
     }
 }

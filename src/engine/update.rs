@@ -1,4 +1,5 @@
-//! The update kernel of both CPU engines: momentum, decay, noise, the certificates, and the sums that are logged.
+//! The update kernel of both CPU engines: momentum, decay, noise, the certificates, and the sums
+//! that are logged.
 
 use std::cell::RefCell;
 use std::ops::Range;
@@ -11,13 +12,17 @@ use gengap_kernel::matrix::MatrixMut;
 use gengap_kernel::noise::Normals;
 use gengap_kernel::simd::*;
 
-/// About how many weights make a tile. Its gradient should still be in the second-level cache when it is applied.
+/// About how many weights make a tile. Its gradient should still be in the second-level cache when
+/// it is applied.
 const TILE: usize = 1 << 16;
-/// Long rows make larger tiles, since the product for each tile copies the whole of the layer's input.
+/// Long rows make larger tiles, since the product for each tile copies the whole of the layer's
+/// input.
 const LEAST_ROWS: usize = 64;
-/// The passes over a tile are made this many weights at a time, so that all but the first read the nearest cache.
+/// The passes over a tile are made this many weights at a time, so that all but the first read the
+/// nearest cache.
 const STRIP: usize = 1024;
-/// Velocities, and weights without noise, that decay below this become zero, since denormal numbers are slow.
+/// Velocities, and weights without noise, that decay below this become zero, since denormal numbers
+/// are slow.
 const VANISHED: f32 = 1e-18;
 
 thread_local! {
@@ -53,6 +58,7 @@ impl TileSums {
     }
 }
 
+/// Applies a [`Rule`] to one model's weights, a tile at a time.
 pub struct Updater {
     rule: Rule,
     tiles: Vec<Tile>,
@@ -63,10 +69,12 @@ pub struct Updater {
 }
 
 impl Updater {
+    /// Cuts the weights of `model` into tiles.
     pub fn new(model: &Model, rule: &Rule) -> Self {
         let mut tiles = Vec::new();
         for (index, parameter) in model.parameters.iter().enumerate() {
-            let (all, row) = (&parameter.range, parameter.range.len() / parameter.shape.first().unwrap_or(&1).max(&1));
+            let all = &parameter.range;
+            let row = parameter.range.len() / parameter.shape.first().unwrap_or(&1).max(&1);
             // A power of two of tiles divides evenly among the usual numbers of threads.
             let most = (all.len() / row.max(1)).div_ceil(LEAST_ROWS).max(2);
             let count = all.len().div_ceil(TILE).min(most).next_power_of_two();
@@ -89,20 +97,36 @@ impl Updater {
     }
 
     /// Calls `each` with every tile and its part of `gradient`, for `work` multiplications in all.
-    pub fn for_each_tile(&self, gradient: &mut [f32], work: usize, each: impl Fn(&Tile, &mut [f32]) + Sync) {
+    pub fn for_each_tile(
+        &self,
+        gradient: &mut [f32],
+        work: usize,
+        each: impl Fn(&Tile, &mut [f32]) + Sync,
+    ) {
         let count = gradient.len();
         let gradient = MatrixMut::new(gradient, count);
         let no_records = &mut vec![(); self.tiles.len()];
-        self.bands
-            .for_each([gradient], no_records, work, |index, [mut part], ()| each(&self.tiles[index], part.row(0)));
+        self.bands.for_each([gradient], no_records, work, |index, [mut part], ()| {
+            each(&self.tiles[index], part.row(0))
+        });
     }
 
-    /// Takes `step` along `gradient`, and appends its sums to `measured` with no loss and no per-example norms.
-    pub fn apply(&mut self, step: &Step, state: &mut State, gradient: &[f32], measured: &mut Measured) {
-        self.apply_with(step, state, measured, 0, |tile, out| out.copy_from_slice(&gradient[tile.range.clone()]));
+    /// Takes `step` along `gradient`, and appends its sums to `measured` with no loss and no
+    /// per-example norms.
+    pub fn apply(
+        &mut self,
+        step: &Step,
+        state: &mut State,
+        gradient: &[f32],
+        measured: &mut Measured,
+    ) {
+        self.apply_with(step, state, measured, 0, |tile, out| {
+            out.copy_from_slice(&gradient[tile.range.clone()])
+        });
     }
 
-    /// As [`Self::apply`], with `gradient` writing each tile's just before it is used, for `work` multiplications in all.
+    /// As [`Self::apply`], with `gradient` writing each tile's just before it is used, for `work`
+    /// multiplications in all.
     pub fn apply_with(
         &mut self,
         step: &Step,
@@ -115,41 +139,71 @@ impl Updater {
         let count = state.weights.len();
         let is_noisy = step.noise_std > 0.0;
         // With a column for each weight, there is a row of velocities only under momentum, and a
-        // row of `debts` for each certificate.
-        let vectors = [&mut state.weights, &mut state.velocity, &mut state.debts];
+        // row of `drift_sums` for each certificate.
+        let vectors = [&mut state.weights, &mut state.velocity, &mut state.drift_sums];
         let matrices = vectors.map(|values| MatrixMut::new(values, count.max(1)));
         let work = work + count * if is_noisy { 32 } else { 8 };
-        self.bands.for_each(matrices, &mut self.sums, work, |index, [mut weights, mut velocity, mut debts], sums| {
-            SCRATCH.with_borrow_mut(|[scratch, noise]| {
-                let tile = &self.tiles[index];
-                let drift = scratch.sized(tile.range.len());
-                let noise = noise.sized(STRIP);
-                gradient(tile, drift);
-                sums.clear();
-                let mut normals = is_noisy.then(|| Normals::new(rule.noise.at(step.index as u64, index as u64)));
-                for (start, drift) in (0..).step_by(STRIP).zip(drift.chunks_mut(STRIP)) {
-                    let range = start..start + drift.len();
-                    normals.iter_mut().for_each(|normals| normals.fill(&mut noise[..range.len()]));
-                    let noise = &if is_noisy { &*noise } else { &[0.0; STRIP] }[..range.len()];
-                    let weights = &mut weights.row(0)[range.clone()];
-                    let velocity = if rule.momentum == 0.0 { &mut [] } else { &mut velocity.row(0)[range.clone()] };
-                    let mut strip = Strip { weights, velocity, drift, drift_factor: tile.scale.powi(2), noise };
-                    vectorized!(simd => {
-                        let mut pulled = None;
-                        if rule.pull > 0.0 {
-                            pulled = Some(&debts.row(rule.certificates - 1)[range.clone()]);
-                        }
-                        strip.advance(simd, rule, step, tile, pulled, sums);
-                        for (row, (sums, &payment)) in sums.certificates.iter_mut().zip(step.payments).enumerate() {
-                            strip.charge(simd, &mut debts.row(row)[range.clone()], payment / tile.scale, sums);
-                        }
-                    });
-                }
-            })
-        });
+        self.bands.for_each(
+            matrices,
+            &mut self.sums,
+            work,
+            |index, [mut weights, mut velocity, mut drift_sums], sums| {
+                SCRATCH.with_borrow_mut(|[scratch, noise]| {
+                    let tile = &self.tiles[index];
+                    let drift = scratch.sized(tile.range.len());
+                    let noise = noise.sized(STRIP);
+                    gradient(tile, drift);
+                    sums.clear();
+                    let mut normals = is_noisy
+                        .then(|| Normals::new(rule.noise.at(step.index as u64, index as u64)));
+                    for (start, drift) in (0..).step_by(STRIP).zip(drift.chunks_mut(STRIP)) {
+                        let range = start..start + drift.len();
+                        normals
+                            .iter_mut()
+                            .for_each(|normals| normals.fill(&mut noise[..range.len()]));
+                        let noise = &if is_noisy { &*noise } else { &[0.0; STRIP] }[..range.len()];
+                        let weights = &mut weights.row(0)[range.clone()];
+                        let velocity = if rule.momentum == 0.0 {
+                            &mut []
+                        } else {
+                            &mut velocity.row(0)[range.clone()]
+                        };
+                        let mut strip = Strip {
+                            weights,
+                            velocity,
+                            drift,
+                            drift_factor: tile.scale.powi(2),
+                            noise,
+                        };
+                        vectorized!(|simd| {
+                            let mut steering_by = None;
+                            if rule.steering > 0.0 {
+                                steering_by =
+                                    Some(&drift_sums.row(rule.certificates - 1)[range.clone()]);
+                            }
+                            strip.advance(simd, rule, step, tile, steering_by, sums);
+                            for (row, (sums, &share)) in
+                                sums.certificates.iter_mut().zip(step.shares).enumerate()
+                            {
+                                strip.charge(
+                                    simd,
+                                    &mut drift_sums.row(row)[range.clone()],
+                                    share / tile.scale,
+                                    sums,
+                                );
+                            }
+                        });
+                    }
+                })
+            },
+        );
         self.report(measured);
         if let Some(radius) = self.rule.max_norm {
-            shrink_to(radius, self.sums.iter().map(|sums| sums.weights_squared).sum(), &mut state.weights);
+            shrink_to(
+                radius,
+                self.sums.iter().map(|sums| sums.weights_squared).sum(),
+                &mut state.weights,
+            );
         }
     }
 
@@ -182,7 +236,8 @@ struct Strip<'a> {
     weights: &'a mut [f32],
     /// Empty without momentum.
     velocity: &'a mut [f32],
-    /// Times `drift_factor`. It starts as the gradient, which saves a pass when there is no momentum.
+    /// Times `drift_factor`. It starts as the gradient, which saves a pass when there is no
+    /// momentum.
     drift: &'a mut [f32],
     drift_factor: f32,
     noise: &'a [f32],
@@ -196,18 +251,20 @@ impl Strip<'_> {
         rule: &Rule,
         step: &Step,
         tile: &Tile,
-        debt: Option<&[f32]>,
+        drift_sum: Option<&[f32]>,
         sums: &mut TileSums,
     ) {
         let mut gradient_squared = None;
-        if let Some(debt) = debt {
+        if let Some(drift_sum) = drift_sum {
             gradient_squared = Some(f64::from(dot(simd, self.drift, self.drift)));
-            add_scaled(simd, self.drift, -rule.pull / tile.scale, debt);
+            add_scaled(simd, self.drift, -rule.steering / tile.scale, drift_sum);
         }
         if rule.momentum != 0.0 {
             gradient_squared.get_or_insert(self.add_momentum(simd, rule));
         }
-        let (factor, decay, noise_std) = (self.drift_factor, rule.weight_decay, step.noise_std * tile.scale);
+        let factor = self.drift_factor;
+        let decay = rule.weight_decay;
+        let noise_std = step.noise_std * tile.scale;
         let mut squares = Floats::splat(simd, 0.0);
         if decay == 0.0 && noise_std == 0.0 {
             zip(
@@ -232,7 +289,10 @@ impl Strip<'_> {
                     squares = drift.mul_add(drift, squares);
                     let velocity = drift.mul_add(factor, *weight * decay);
                     // The two small terms are added first, so that the weight is rounded once.
-                    *weight = flushed(*weight + noise.mul_add(noise_std, velocity * -step.step_size), least);
+                    *weight = flushed(
+                        *weight + noise.mul_add(noise_std, velocity * -step.step_size),
+                        least,
+                    );
                 },
             );
         }
@@ -242,7 +302,9 @@ impl Strip<'_> {
 
         if rule.l1 > 0.0 && !tile.is_bias {
             let threshold = step.step_size * rule.l1;
-            self.weights.iter_mut().for_each(|weight| *weight -= weight.clamp(-threshold, threshold));
+            self.weights
+                .iter_mut()
+                .for_each(|weight| *weight -= weight.clamp(-threshold, threshold));
         }
         if rule.max_norm.is_some() {
             sums.weights_squared += f64::from(dot(simd, self.weights, self.weights));
@@ -268,20 +330,26 @@ impl Strip<'_> {
         f64::from(squares.reduce_sum())
     }
 
-    /// Adds `payment` times the drift to one certificate's `r`.
+    /// Adds `share` times the drift to one certificate's `r`.
     #[inline(always)]
-    fn charge<S: Simd>(&self, simd: S, debt: &mut [f32], payment: f32, sums: &mut CertificateSums) {
-        let payment = payment * self.drift_factor;
+    fn charge<S: Simd>(
+        &self,
+        simd: S,
+        drift_sum: &mut [f32],
+        share: f32,
+        sums: &mut CertificateSums,
+    ) {
+        let share = share * self.drift_factor;
         let [mut squares, mut products] = [Floats::splat(simd, 0.0); 2];
         zip(
             simd,
             [self.drift, self.noise],
-            [debt],
+            [drift_sum],
             #[inline(always)]
-            |[drift, noise], [debt]| {
-                *debt = drift.mul_add(payment, *debt);
-                squares = debt.mul_add(*debt, squares);
-                products = debt.mul_add(noise, products);
+            |[drift, noise], [drift_sum]| {
+                *drift_sum = drift.mul_add(share, *drift_sum);
+                squares = drift_sum.mul_add(*drift_sum, squares);
+                products = drift_sum.mul_add(noise, products);
             },
         );
         sums.squared += f64::from(squares.reduce_sum());

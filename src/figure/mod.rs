@@ -12,7 +12,8 @@ mod marks;
 mod range;
 mod svg;
 
-/// Okabe and Ito's colours, which stay apart under the common kinds of colour blindness, less their pale yellow.
+/// Okabe and Ito's colours, which stay apart under the common kinds of colour blindness, less their
+/// pale yellow.
 const PALETTE: [&str; 6] = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"];
 
 /// Panels in rows of up to three. All text is drawn as written.
@@ -20,65 +21,94 @@ const PALETTE: [&str; 6] = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00
 pub struct Figure {
     /// The stem of its file.
     pub name: String,
+    /// From left to right, then downwards.
     pub panels: Vec<Panel>,
 }
 
+/// One pair of axes, and what is drawn on them.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Panel {
+    /// Drawn above it.
     pub title: String,
+    /// The horizontal axis.
     pub x: Axis,
+    /// The vertical axis.
     pub y: Axis,
+    /// In the order that they are drawn.
     pub series: Vec<Series>,
 }
 
+/// One side of a panel.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Axis {
+    /// Drawn beside it.
     pub label: String,
+    /// How values are spaced.
     pub scale: Scale,
     /// The ends, where they should not follow the data.
     pub start: Option<f64>,
+    /// See [`Self::start`].
     pub end: Option<f64>,
     /// Values from here up are shaded, and labelled as vacuous.
     pub vacuous_from: Option<f64>,
 }
 
+/// How an axis spaces its values.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Scale {
+    /// Evenly.
     Linear,
+    /// By their logarithms.
     Log,
     /// For the vertical axis only: a named row for each of the values 0, 1, …, from the top.
     Rows(Vec<String>),
 }
 
-/// Points that are not finite are left out, and break a line. A marker beyond an axis becomes an arrowhead at its edge.
+/// Points that are not finite are left out, and break a line. A marker beyond an axis becomes an
+/// arrowhead at its edge.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Series {
     /// Its entry in the legend; none if empty.
     pub label: String,
+    /// In the order that a line joins them.
     pub points: Vec<Point>,
+    /// How they are drawn.
     pub style: Style,
 }
 
+/// One point of a series.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Point {
+    /// Along the horizontal axis.
     pub x: f64,
+    /// Along the vertical axis.
     pub y: f64,
-    /// Along `y`, or along `x` when `y` is a row. Drawn as whiskers on a marker, and as a band round one of a few bare lines.
+    /// Along `y`, or along `x` when `y` is a row. Drawn as whiskers on a marker, and as a band
+    /// round one of a few bare lines.
     pub interval: Option<(f64, f64)>,
 }
 
+/// How a series is drawn.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Style {
+    /// The kind of mark.
     pub form: Form,
+    /// Its colour, and the shape of its markers.
     pub ink: Ink,
+    /// The pattern of its line.
     pub dash: Dash,
+    /// Whether its markers are outlines.
     pub hollow: bool,
 }
 
+/// The kinds of mark.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Form {
+    /// A line through the points.
     Line,
+    /// A marker at each point.
     Markers,
+    /// Both a line and markers.
     MarkedLine,
     /// Small markers, for a cloud of data.
     Dots,
@@ -95,18 +125,25 @@ pub enum Form {
 pub enum Ink {
     /// For what was measured.
     Black,
+    /// For what is only background.
     Grey,
+    /// A colour of the palette, which repeats with other markers.
     Nth(usize),
 }
 
+/// The pattern of a line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dash {
+    /// Unbroken.
     Solid,
+    /// Long strokes.
     Dashed,
+    /// Dots.
     Dotted,
 }
 
 impl Figure {
+    /// A figure whose file will be `NAME.svg`.
     pub fn new(name: impl Into<String>, panels: Vec<Panel>) -> Self {
         Self { name: name.into(), panels }
     }
@@ -118,14 +155,17 @@ impl Figure {
 }
 
 impl Panel {
+    /// A panel with no series yet.
     pub fn new(title: impl Into<String>, x: Axis, y: Axis) -> Self {
         Self { title: title.into(), x, y, series: Vec::new() }
     }
 
+    /// Adds one series.
     pub fn with(self, series: Series) -> Self {
         self.with_all([series])
     }
 
+    /// Adds several.
     pub fn with_all(mut self, series: impl IntoIterator<Item = Series>) -> Self {
         self.series.extend(series);
         self
@@ -142,49 +182,73 @@ impl Axis {
         Self { label: label.into(), scale, start: None, end: None, vacuous_from: None }
     }
 
+    /// An evenly spaced axis.
     pub fn linear(label: impl Into<String>) -> Self {
         Self::new(label, Scale::Linear)
     }
 
+    /// A logarithmic axis.
     pub fn log(label: impl Into<String>) -> Self {
         Self::new(label, Scale::Log)
     }
 
+    /// A vertical axis with a row for each name.
     pub fn rows(names: Vec<String>) -> Self {
         Self::new("", Scale::Rows(names))
     }
 
+    /// Fixes the low end.
     pub fn starting_at(self, start: f64) -> Self {
         Self { start: Some(start), ..self }
     }
 
+    /// Fixes the high end.
     pub fn ending_at(self, end: f64) -> Self {
         Self { end: Some(end), ..self }
     }
 
+    /// Shades the values from `value` up.
     pub fn vacuous_from(self, value: f64) -> Self {
         Self { vacuous_from: Some(value), ..self }
     }
 }
 
 impl Series {
-    pub fn new<P: Into<Point>>(form: Form, label: impl Into<String>, points: impl IntoIterator<Item = P>) -> Self {
+    /// A series in solid black.
+    pub fn new<P: Into<Point>>(
+        form: Form,
+        label: impl Into<String>,
+        points: impl IntoIterator<Item = P>,
+    ) -> Self {
         let style = Style { form, ink: Ink::Black, dash: Dash::Solid, hollow: false };
         Self { label: label.into(), points: points.into_iter().map(Into::into).collect(), style }
     }
 
-    pub fn line<P: Into<Point>>(label: impl Into<String>, points: impl IntoIterator<Item = P>) -> Self {
+    /// A [`Form::Line`].
+    pub fn line<P: Into<Point>>(
+        label: impl Into<String>,
+        points: impl IntoIterator<Item = P>,
+    ) -> Self {
         Self::new(Form::Line, label, points)
     }
 
-    pub fn markers<P: Into<Point>>(label: impl Into<String>, points: impl IntoIterator<Item = P>) -> Self {
+    /// A series of [`Form::Markers`].
+    pub fn markers<P: Into<Point>>(
+        label: impl Into<String>,
+        points: impl IntoIterator<Item = P>,
+    ) -> Self {
         Self::new(Form::Markers, label, points)
     }
 
-    pub fn marked_line<P: Into<Point>>(label: impl Into<String>, points: impl IntoIterator<Item = P>) -> Self {
+    /// A [`Form::MarkedLine`].
+    pub fn marked_line<P: Into<Point>>(
+        label: impl Into<String>,
+        points: impl IntoIterator<Item = P>,
+    ) -> Self {
         Self::new(Form::MarkedLine, label, points)
     }
 
+    /// In another ink.
     pub fn ink(mut self, ink: Ink) -> Self {
         self.style.ink = ink;
         self
@@ -195,11 +259,13 @@ impl Series {
         self.ink(Ink::Nth(index))
     }
 
+    /// With another pattern of line.
     pub fn dash(mut self, dash: Dash) -> Self {
         self.style.dash = dash;
         self
     }
 
+    /// With its markers as outlines.
     pub fn hollow(mut self) -> Self {
         self.style.hollow = true;
         self
@@ -235,8 +301,13 @@ mod tests {
     use super::*;
 
     fn drawn(label: &str, y: Axis, values: &[f64]) -> String {
-        let points = values.iter().enumerate().map(|(x, &y)| Point { x: x as f64, y, interval: Some((y / 2.0, y)) });
-        let panel = Panel::new(label, Axis::linear(label), y).with(Series::marked_line(label, points));
+        let points = values.iter().enumerate().map(|(x, &y)| Point {
+            x: x as f64,
+            y,
+            interval: Some((y / 2.0, y)),
+        });
+        let panel =
+            Panel::new(label, Axis::linear(label), y).with(Series::marked_line(label, points));
         Figure::new("test", vec![panel]).to_svg()
     }
 
@@ -253,18 +324,28 @@ mod tests {
 
     #[test]
     fn the_vacuous_region_is_marked_only_when_in_view() {
-        assert!(drawn("bound", Axis::log("y").vacuous_from(1.0), &[0.01, 30.0]).contains(">vacuous<"));
-        assert!(!drawn("bound", Axis::log("y").vacuous_from(1.0), &[0.001, 0.01]).contains(">vacuous<"));
+        assert!(
+            drawn("bound", Axis::log("y").vacuous_from(1.0), &[0.01, 30.0]).contains(">vacuous<")
+        );
+        assert!(
+            !drawn("bound", Axis::log("y").vacuous_from(1.0), &[0.001, 0.01]).contains(">vacuous<")
+        );
     }
 
     proptest! {
         #[test]
         fn any_numbers_give_a_small_finite_drawing(
-            values in prop::collection::vec(prop_oneof![prop::num::f64::ANY, Just(1.0), Just(1.0 + 1e-15)], 0..5),
+            values in prop::collection::vec(
+                prop_oneof![prop::num::f64::ANY, Just(1.0), Just(1.0 + 1e-15)],
+                0..5,
+            ),
             log: bool,
         ) {
             let svg = drawn("any", if log { Axis::log("y") } else { Axis::linear("y") }, &values);
-            prop_assert!(!svg.contains("NaN") && !svg.contains("inf") && svg.len() < 20_000, "{svg}");
+            prop_assert!(
+                !svg.contains("NaN") && !svg.contains("inf") && svg.len() < 20_000,
+                "{svg}"
+            );
         }
     }
 }

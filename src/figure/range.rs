@@ -38,7 +38,9 @@ impl Range {
         let whole_numbers = values.iter().all(|value| value.is_nan() || value.fract() == 0.0);
         let (mapping, (start, end)) = match &axis.scale {
             Scale::Rows(names) => (Mapping::Rows(names.len()), (0.4, names.len() as f64 + 0.6)),
-            Scale::Linear => (Mapping::Linear, ends(axis, values, |value| value.clamp(-LARGEST, LARGEST))),
+            Scale::Linear => {
+                (Mapping::Linear, ends(axis, values, |value| value.clamp(-LARGEST, LARGEST)))
+            }
             Scale::Log => match ends(axis, values, f64::log10) {
                 (start, end) if end - start < 2.0 && start > -9.0 && end < 9.0 => {
                     // A narrower axis might hold fewer than two ticks.
@@ -51,14 +53,17 @@ impl Range {
         Self { mapping, start, end, whole_numbers }
     }
 
-    /// Far-off values are drawn in, to keep pixels finite. On a logarithmic axis zero and below lie under the start.
+    /// Far-off values are drawn in, to keep pixels finite. On a logarithmic axis zero and below lie
+    /// under the start.
     pub fn coordinate(&self, value: f64) -> f64 {
         let reach = 100.0 * (self.end - self.start);
         match self.mapping {
             Mapping::Rows(count) => count as f64 - value,
             Mapping::Log => value.clamp(1e-10, LARGEST),
             Mapping::Linear => value.clamp(self.start - reach, self.end + reach),
-            Mapping::Exponents => value.max(0.0).log10().clamp(self.start - reach, self.end + reach),
+            Mapping::Exponents => {
+                value.max(0.0).log10().clamp(self.start - reach, self.end + reach)
+            }
         }
     }
 
@@ -76,9 +81,13 @@ impl Range {
     pub fn tick_format(&self) -> TickFormat {
         match self.mapping {
             Mapping::Exponents if self.start < -4.0 || self.end > 5.0 => {
-                TickFormat::Custom(Arc::new(|exponent| format!("10{}", superscript(exponent.round() as i32))))
+                TickFormat::Custom(Arc::new(|exponent| {
+                    format!("10{}", superscript(exponent.round() as i32))
+                }))
             }
-            Mapping::Exponents => TickFormat::Custom(Arc::new(|exponent| tick_text(10f64.powf(exponent)))),
+            Mapping::Exponents => {
+                TickFormat::Custom(Arc::new(|exponent| tick_text(10f64.powf(exponent))))
+            }
             _ => TickFormat::Custom(Arc::new(tick_text)),
         }
     }
@@ -91,7 +100,8 @@ fn ends(axis: &Axis, values: &[f64], transform: fn(f64) -> f64) -> (f64, f64) {
     let end = fixed(axis.end);
     let shown = values.iter().filter(|value| value.is_finite()).map(|&value| transform(value));
     let shown = shown.filter(|value| value.is_finite()).chain(start).chain(end);
-    let (low, high) = shown.fold((f64::MAX, f64::MIN), |(low, high), value| (low.min(value), high.max(value)));
+    let (low, high) =
+        shown.fold((f64::MAX, f64::MIN), |(low, high), value| (low.min(value), high.max(value)));
     let is_empty = low > high;
     let low = if is_empty { 0.0 } else { start.unwrap_or(low) };
     let high = if is_empty { 1.0 } else { end.unwrap_or(high) };
@@ -115,5 +125,9 @@ fn tick_text(value: f64) -> String {
 
 fn superscript(exponent: i32) -> String {
     const DIGITS: [char; 10] = ['⁰', '¹', '²', '³', '⁴', '⁵', '⁶', '⁷', '⁸', '⁹'];
-    exponent.to_string().chars().map(|c| c.to_digit(10).map_or('⁻', |digit| DIGITS[digit as usize])).collect()
+    exponent
+        .to_string()
+        .chars()
+        .map(|c| c.to_digit(10).map_or('⁻', |digit| DIGITS[digit as usize]))
+        .collect()
 }

@@ -40,9 +40,14 @@ pub(super) fn render(figure: &Figure) -> String {
     let room = scene.width - LEFT;
     for (row, panels) in figure.panels.chunks(columns).enumerate() {
         let height = TOP + panels.iter().map(plot_height).fold(0.0, f64::max) + BOTTOM;
-        let row_legend = shared.as_ref().map_or_else(|| shared_legend(panels), |_| Some(Vec::new()));
-        let mut legend_height =
-            legend(&mut scene, row_legend.as_deref().unwrap_or_default(), (LEFT, top + height), room);
+        let row_legend =
+            shared.as_ref().map_or_else(|| shared_legend(panels), |_| Some(Vec::new()));
+        let mut legend_height = legend(
+            &mut scene,
+            row_legend.as_deref().unwrap_or_default(),
+            (LEFT, top + height),
+            room,
+        );
         for (column, panel) in panels.iter().enumerate() {
             let transform = Some(format!("translate({},{top})", panel_width * column as f64));
             scene.add(Primitive::GroupStart { transform, title: None, extra_attrs: None });
@@ -50,7 +55,12 @@ pub(super) fn render(figure: &Figure) -> String {
             let id = format!("plot-{:x}-{row}-{column}", xxh3_64(figure.name.as_bytes()));
             Frame::new(panel, left, (panel_width, height)).draw(&mut scene, id);
             if row_legend.is_none() {
-                let own = legend(&mut scene, &entries(panel), (left - 30.0, height), plot_width + 30.0 + RIGHT);
+                let own = legend(
+                    &mut scene,
+                    &entries(panel),
+                    (left - 30.0, height),
+                    plot_width + 30.0 + RIGHT,
+                );
                 legend_height = legend_height.max(own);
             }
             scene.add(Primitive::GroupEnd);
@@ -62,13 +72,18 @@ pub(super) fn render(figure: &Figure) -> String {
     scene.font_family = Some(FONT.into());
     scene.text_color = Some(Ink::Black.colour().into());
     // Kuva writes no view box, without which a page could not scale the figure.
-    let opening = format!(r#"<svg viewBox="0 0 {} {}" role="img" stroke-linejoin="round""#, scene.width, scene.height);
+    let opening = format!(
+        r#"<svg viewBox="0 0 {} {}" role="img" stroke-linejoin="round""#,
+        scene.width, scene.height
+    );
     SvgBackend::new().render_scene(&scene).replacen("<svg", &opening, 1)
 }
 
 fn left_margin(panel: &Panel) -> f64 {
     match &panel.y.scale {
-        Scale::Rows(names) => names.iter().map(|name| text_width(name)).fold(0.0, f64::max).ceil() + 18.0,
+        Scale::Rows(names) => {
+            names.iter().map(|name| text_width(name)).fold(0.0, f64::max).ceil() + 18.0
+        }
         _ => LEFT,
     }
 }
@@ -92,7 +107,8 @@ struct Frame<'a> {
 impl<'a> Frame<'a> {
     fn new(panel: &'a Panel, left: f64, (width, height): (f64, f64)) -> Self {
         let points = || panel.series.iter().flat_map(|series| &series.points);
-        let (mut xs, mut ys): (Vec<f64>, Vec<f64>) = points().map(|point| (point.x, point.y)).unzip();
+        let (mut xs, mut ys): (Vec<f64>, Vec<f64>) =
+            points().map(|point| (point.x, point.y)).unzip();
         let along = if matches!(panel.y.scale, Scale::Rows(_)) { &mut xs } else { &mut ys };
         // Two repeats give a very wide interval, which is cut off before it flattens the points.
         let reach = 2.0 * along.iter().fold(0.0, |reach, value| value.abs().max(reach));
@@ -105,7 +121,11 @@ impl<'a> Frame<'a> {
             .with_height(height)
             .with_force_margins(left, RIGHT)
             .with_force_margins_y(TOP, BOTTOM)
-            .with_theme(Theme { grid_color: "#ECECEC".into(), axis_color: "#444444".into(), ..Theme::light() })
+            .with_theme(Theme {
+                grid_color: "#ECECEC".into(),
+                axis_color: "#444444".into(),
+                ..Theme::light()
+            })
             .with_ticks(TICKS)
             .with_tick_size(TEXT_SIZE - 1)
             .with_x_label_overlap(AxisLabelOverlap::Thin)
@@ -134,7 +154,10 @@ impl<'a> Frame<'a> {
 
     /// The plot's top left and bottom right.
     fn corners(&self) -> (Pixel, Pixel) {
-        ((self.computed.margin_left, TOP), (self.computed.width - RIGHT, self.computed.height - BOTTOM))
+        (
+            (self.computed.margin_left, TOP),
+            (self.computed.width - RIGHT, self.computed.height - BOTTOM),
+        )
     }
 
     fn nearest_inside(&self, (x, y): Pixel) -> Pixel {
@@ -148,12 +171,23 @@ impl<'a> Frame<'a> {
         self.draw_guides(scene);
         let middle = (left + right) / 2.0;
         scene.add(text(&self.panel.title, (middle, top - 11.0), TextAnchor::Middle, Voice::Title));
-        scene.add(text(&self.panel.x.label, (middle, bottom + 35.0), TextAnchor::Middle, Voice::Plain));
-        scene.add(text(&self.panel.y.label, (left - 46.0, (top + bottom) / 2.0), TextAnchor::Middle, Voice::Upright));
+        scene.add(text(
+            &self.panel.x.label,
+            (middle, bottom + 35.0),
+            TextAnchor::Middle,
+            Voice::Plain,
+        ));
+        scene.add(text(
+            &self.panel.y.label,
+            (left - 46.0, (top + bottom) / 2.0),
+            TextAnchor::Middle,
+            Voice::Upright,
+        ));
 
         let width = right - left;
         let height = bottom - top;
-        let rectangle = format!(r#"<rect x="{left}" y="{top}" width="{width}" height="{height}"/>"#);
+        let rectangle =
+            format!(r#"<rect x="{left}" y="{top}" width="{width}" height="{height}"/>"#);
         scene.defs.push(format!(r#"<clipPath id="{id}">{rectangle}</clipPath>"#));
         scene.add(Primitive::ClipStart { x: left, y: top, width, height, id });
         self.panel.series.iter().for_each(|series| self.draw_strokes(scene, series));
@@ -204,8 +238,11 @@ impl<'a> Frame<'a> {
     /// Everything of `series` but its markers.
     fn draw_strokes(&self, scene: &mut Scene, series: &Series) {
         let style = series.style;
-        for stretch in series.points.split(|point| !point.is_finite()).filter(|stretch| !stretch.is_empty()) {
-            let pixels: Vec<Pixel> = stretch.iter().map(|point| self.pixel(point.x, point.y)).collect();
+        for stretch in
+            series.points.split(|point| !point.is_finite()).filter(|stretch| !stretch.is_empty())
+        {
+            let pixels: Vec<Pixel> =
+                stretch.iter().map(|point| self.pixel(point.x, point.y)).collect();
             let intervals = stretch.iter().filter_map(|point| self.interval(point));
             if style.form.has_markers() {
                 intervals.for_each(|(low, high)| marks::whisker(scene, low, high, style.ink));
@@ -226,8 +263,15 @@ impl<'a> Frame<'a> {
             if let (Form::Histogram, [first, second, ..]) = (style.form, &pixels[..]) {
                 let half = (second.0 - first.0) / 2.0;
                 let ground = self.pixel(1.0, 0.0).1;
-                let bar = |&(x, y): &Pixel| [(x - half, ground), (x - half, y), (x + half, y), (x + half, ground)];
-                marks::area(scene, &pixels.iter().flat_map(bar).collect::<Vec<_>>(), style.ink, 0.4);
+                let bar = |&(x, y): &Pixel| {
+                    [(x - half, ground), (x - half, y), (x + half, y), (x + half, ground)]
+                };
+                marks::area(
+                    scene,
+                    &pixels.iter().flat_map(bar).collect::<Vec<_>>(),
+                    style.ink,
+                    0.4,
+                );
             }
         }
     }
@@ -244,9 +288,12 @@ impl<'a> Frame<'a> {
 /// The first series of each label.
 fn entries(panel: &Panel) -> Vec<&Series> {
     // A series with no points at all is a key to the others, and stays.
-    let only_gaps = |series: &Series| !series.points.is_empty() && !series.points.iter().any(Point::is_finite);
+    let only_gaps =
+        |series: &Series| !series.points.is_empty() && !series.points.iter().any(Point::is_finite);
     let mut entries: Vec<&Series> = Vec::new();
-    for series in panel.series.iter().filter(|series| !series.label.is_empty() && !only_gaps(series)) {
+    for series in
+        panel.series.iter().filter(|series| !series.label.is_empty() && !only_gaps(series))
+    {
         if entries.iter().all(|entry| entry.label != series.label) {
             entries.push(series);
         }
@@ -258,8 +305,9 @@ fn entries(panel: &Panel) -> Vec<&Series> {
 fn shared_legend(panels: &[Panel]) -> Option<Vec<&Series>> {
     let each: Vec<_> = panels.iter().map(entries).collect();
     let fullest = each.iter().max_by_key(|entries| entries.len())?;
-    let listed =
-        |series: &&Series| fullest.iter().any(|entry| (&entry.label, entry.style) == (&series.label, series.style));
+    let listed = |series: &&Series| {
+        fullest.iter().any(|entry| (&entry.label, entry.style) == (&series.label, series.style))
+    };
     each.iter().flatten().all(listed).then(|| fullest.clone())
 }
 
@@ -314,9 +362,12 @@ fn text_width(content: &str) -> f64 {
     content.chars().take(LONGEST_LABEL).map(width).sum()
 }
 
-/// `content` so that it is drawn as written: kuva reads `$…$` as mathematics, and XML cannot hold control characters.
+/// `content` so that it is drawn as written: kuva reads `$…$` as mathematics, and XML cannot hold
+/// control characters.
 fn plain(content: &str) -> String {
-    let legal = |c: char| if c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}') { '\u{fffd}' } else { c };
+    let legal = |c: char| {
+        if c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}') { '\u{fffd}' } else { c }
+    };
     let mut characters: Vec<char> = content.chars().map(legal).collect();
     if characters.len() > LONGEST_LABEL {
         characters.splice(LONGEST_LABEL / 2 - 1..characters.len() - LONGEST_LABEL / 2, ['…']);

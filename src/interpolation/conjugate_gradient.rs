@@ -1,4 +1,5 @@
-//! Block conjugate gradients: all right-hand sides search one space, so each converges in far fewer products.
+//! Block conjugate gradients: all right-hand sides search one space, so each converges in far fewer
+//! products.
 
 use rayon::prelude::*;
 
@@ -7,7 +8,8 @@ pub type Vector = Vec<f64>;
 pub struct Solver {
     pub solutions: Vec<Vector>,
     pub residuals: Vec<Vector>,
-    /// The last step's directions, each with its product with the matrix. They are orthonormal under the matrix.
+    /// The last step's directions, each with its product with the matrix. They are orthonormal
+    /// under the matrix.
     directions: Vec<(Vector, Vector)>,
 }
 
@@ -28,8 +30,13 @@ impl Solver {
         }
     }
 
-    /// `times` multiplies vectors by the matrix, and `precondition` one by something near its inverse.
-    pub fn step(&mut self, times: impl Fn(&[Vector]) -> Vec<Vector>, precondition: impl Fn(&[f64]) -> Vector + Sync) {
+    /// `times` multiplies vectors by the matrix, and `precondition` one by something near its
+    /// inverse.
+    pub fn step(
+        &mut self,
+        times: impl Fn(&[Vector]) -> Vec<Vector>,
+        precondition: impl Fn(&[f64]) -> Vector + Sync,
+    ) {
         let conjugate = |residual: &Vector| {
             let mut fresh = precondition(residual);
             for (direction, product) in &self.directions {
@@ -61,7 +68,10 @@ impl Solver {
             }
             let curvature = dot(&direction, &product);
             if curvature > 0.0 {
-                direction.iter_mut().chain(&mut product).for_each(|entry| *entry /= curvature.sqrt());
+                direction
+                    .iter_mut()
+                    .chain(&mut product)
+                    .for_each(|entry| *entry /= curvature.sqrt());
                 self.directions.push((direction, product));
             }
         }

@@ -10,7 +10,8 @@ use gengap_kernel::simd::*;
 
 /// The side of a square of the matrix that fits in the second-level cache.
 pub const TILE: usize = 256;
-/// A product's rows are dealt into this many hands whatever the number of threads, so that its rounding is the same.
+/// A product's rows are dealt into this many hands whatever the number of threads, so that its
+/// rounding is the same.
 const HANDS: usize = 16;
 
 pub struct Points {
@@ -23,11 +24,14 @@ pub struct Points {
 impl Points {
     /// Distances lose fewer digits when the points are measured from a `centre` among them.
     pub fn new<'a>(inputs: impl Iterator<Item = &'a [f32]>, centre: &[f32], gamma: f32) -> Self {
-        let (mut coordinates, scale) = (Vec::new(), gamma.sqrt());
+        let mut coordinates = Vec::new();
+        let scale = gamma.sqrt();
         inputs.for_each(|input| {
-            coordinates.extend(input.iter().zip(centre).map(|(value, centre)| (value - centre) * scale))
+            coordinates
+                .extend(input.iter().zip(centre).map(|(value, centre)| (value - centre) * scale))
         });
-        let squared = |point: &[f32]| point.iter().map(|&value| f64::from(value).powi(2)).sum::<f64>() as f32;
+        let squared =
+            |point: &[f32]| point.iter().map(|&value| f64::from(value).powi(2)).sum::<f64>() as f32;
         Self {
             squared_norms: coordinates.chunks(centre.len()).map(squared).collect(),
             coordinates,
@@ -47,17 +51,35 @@ impl Points {
         piece(index, TILE, self.count())
     }
 
-    /// The kernel between tile `row` of these points and tile `column` of the `others`, a row at a time.
+    /// The kernel between tile `row` of these points and tile `column` of the `others`, a row at a
+    /// time.
     pub fn kernel(&self, row: usize, others: &Self, column: usize) -> Vec<f32> {
-        let (rows, columns) = (self.tile(row), others.tile(column));
-        let [left, right] = [(self, &rows), (others, &columns)]
-            .map(|(points, range)| Matrix::new(&points.coordinates, self.dimension).rows(range.clone()));
+        let rows = self.tile(row);
+        let columns = others.tile(column);
+        let [left, right] = [(self, &rows), (others, &columns)].map(|(points, range)| {
+            Matrix::new(&points.coordinates, self.dimension).rows(range.clone())
+        });
         let mut tile = vec![0.0; rows.len() * columns.len()];
-        multiply(&mut MatrixMut::new(&mut tile, columns.len()), Write::Replace, 2.0, left, right.transposed());
+        multiply(
+            &mut MatrixMut::new(&mut tile, columns.len()),
+            Write::Replace,
+            2.0,
+            left,
+            right.transposed(),
+        );
         let norms = &others.squared_norms[columns];
-        vectorized!(simd => for (products, &own) in tile.chunks_exact_mut(norms.len()).zip(&self.squared_norms[rows]) {
-            // Entries stop at exp(-30), which is as good as zero and keeps their products clear of denormal numbers.
-            zip(simd, [norms], [products], #[inline(always)] |[other], [entry]| *entry = exp((*entry - other - own).min(0.0).max(-30.0)));
+        vectorized!(|simd| for (products, &own) in
+            tile.chunks_exact_mut(norms.len()).zip(&self.squared_norms[rows])
+        {
+            // Entries stop at exp(-30), which is as good as zero and keeps their products clear of
+            // denormal numbers.
+            zip(
+                simd,
+                [norms],
+                [products],
+                #[inline(always)]
+                |[other], [entry]| *entry = exp((*entry - other - own).min(0.0).max(-30.0)),
+            );
         });
         tile
     }
@@ -74,8 +96,10 @@ impl Gram {
     pub fn new(points: &Points, go_on: impl Fn(usize) -> bool) -> Option<Self> {
         let row = |row: usize| {
             go_on(row).then(|| {
-                let mut tiles: Vec<_> =
-                    (0..=row).into_par_iter().map(|column| points.kernel(row, points, column)).collect();
+                let mut tiles: Vec<_> = (0..=row)
+                    .into_par_iter()
+                    .map(|column| points.kernel(row, points, column))
+                    .collect();
                 // Rounding would leave the diagonal near 1, and its tile nearly symmetric.
                 let side = points.tile(row).len();
                 for (i, j) in (0..side).flat_map(|i| (i..side).map(move |j| (i, j))) {
@@ -84,7 +108,10 @@ impl Gram {
                 tiles
             })
         };
-        Some(Self { size: points.count(), tiles: (0..points.tiles()).map(row).collect::<Option<_>>()? })
+        Some(Self {
+            size: points.count(),
+            tiles: (0..points.tiles()).map(row).collect::<Option<_>>()?,
+        })
     }
 
     /// The entries of `row` up to the end of its diagonal tile, a tile at a time.
@@ -128,7 +155,8 @@ impl Gram {
             }
             sum
         };
-        let hands: Vec<Vec<f32>> = (0..HANDS.min(self.tiles.len())).into_par_iter().with_max_len(1).map(hand).collect();
+        let hands: Vec<Vec<f32>> =
+            (0..HANDS.min(self.tiles.len())).into_par_iter().with_max_len(1).map(hand).collect();
         (0..block.len()).map(|index| hands.iter().map(|hand| hand[index]).sum()).collect()
     }
 }

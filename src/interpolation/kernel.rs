@@ -1,4 +1,5 @@
-//! The minimum-norm interpolant of a Gaussian kernel: `K α = y`, with no ridge (Zhang et al., 2017, Section 5).
+//! The minimum-norm interpolant of a Gaussian kernel: `K α = y`, with no ridge (Zhang et al., 2017,
+//! Section 5).
 
 use std::collections::HashMap;
 use std::time::Instant;
@@ -32,45 +33,64 @@ const LEAST_WIDTH: usize = 16;
 /// About the share of the time that goes on filling the matrix.
 const FILLING: f64 = 0.25;
 
-/// About how many steps MNIST takes. The solver gives up after twice as many that do not halve the residual.
+/// About how many steps MNIST takes. The solver gives up after twice as many that do not halve the
+/// residual.
 fn usual_steps(size: usize) -> usize {
     30 + size / 200
 }
 
-pub fn solve(gamma: f32, seed: u64, task: Task, data: &Dataset, progress: Progress) -> Result<Option<Solved>> {
+pub fn solve(
+    gamma: f32,
+    seed: u64,
+    task: Task,
+    data: &Dataset,
+    progress: Progress,
+) -> Result<Option<Solved>> {
     let train = &data.train.examples;
     let outputs = LOSS.outputs(task);
     let mut rng = Stream::new(seed, "kernel").rng();
     let mut groups = equal_inputs(train);
     // The preconditioner works best with the points in no order.
     groups.shuffle(&mut rng);
-    let mean =
-        |column| (0..train.len()).map(|row| f64::from(train.input(row)[column])).sum::<f64>() / train.len() as f64;
+    let mean = |column| {
+        (0..train.len()).map(|row| f64::from(train.input(row)[column])).sum::<f64>()
+            / train.len() as f64
+    };
     let centre: Vec<f32> = (0..train.shape.len()).map(|column| mean(column) as f32).collect();
     let points = Points::new(groups.iter().map(|rows| train.input(rows[0])), &centre, gamma);
-    let Some(gram) = Gram::new(&points, |row| progress(FILLING * (row as f64 / points.tiles() as f64).powi(2))) else {
+    let Some(gram) =
+        Gram::new(&points, |row| progress(FILLING * (row as f64 / points.tiles() as f64).powi(2)))
+    else {
         return Ok(None);
     };
 
     // Equal inputs with different labels get the mean of them, as the pseudo-inverse would give.
     let target = |output: usize, rows: &Vec<usize>| {
-        let coded = rows.iter().map(|&row| LOSS.coded_target(task, outputs, output, train.targets[row]));
+        let coded =
+            rows.iter().map(|&row| LOSS.coded_target(task, outputs, output, train.targets[row]));
         coded.map(f64::from).sum::<f64>() / rows.len() as f64
     };
-    let targets: Vec<Vector> =
-        (0..outputs).map(|output| groups.iter().map(|rows| target(output, rows)).collect()).collect();
-    let filler = (outputs..LEAST_WIDTH).map(|_| StandardNormal.sample_iter(&mut rng).take(gram.size).collect());
+    let targets: Vec<Vector> = (0..outputs)
+        .map(|output| groups.iter().map(|rows| target(output, rows)).collect())
+        .collect();
+    let filler = (outputs..LEAST_WIDTH)
+        .map(|_| StandardNormal.sample_iter(&mut rng).take(gram.size).collect());
     let mut solver = Solver::new(targets.iter().cloned().chain(filler).collect());
 
-    let norm = |vectors: &[Vector]| vectors.iter().map(|vector| dot(vector, vector)).sum::<f64>().sqrt();
-    let (preconditioner, mut steps, scale) = (Preconditioner::new(&gram), 0, norm(&targets).max(f64::MIN_POSITIVE));
-    let (mut halved_to, mut halved_at) = (f64::MAX, 0);
+    let norm =
+        |vectors: &[Vector]| vectors.iter().map(|vector| dot(vector, vector)).sum::<f64>().sqrt();
+    let preconditioner = Preconditioner::new(&gram);
+    let mut steps = 0;
+    let scale = norm(&targets).max(f64::MIN_POSITIVE);
+    let mut halved_to = f64::MAX;
+    let mut halved_at = 0;
     while let residual = norm(&solver.residuals[..outputs]) / scale
         && residual > TOLERANCE
         && steps < halved_at + 2 * usual_steps(gram.size)
     {
         if residual < halved_to / 2.0 {
-            (halved_to, halved_at) = (residual, steps);
+            halved_to = residual;
+            halved_at = steps;
         }
         if !progress(FILLING + (1.0 - FILLING) * residual.log(TOLERANCE).max(0.0)) {
             return Ok(None);
@@ -84,13 +104,19 @@ pub fn solve(gamma: f32, seed: u64, task: Task, data: &Dataset, progress: Progre
 
     let coefficients = to_rows(&solver.solutions[..outputs]);
     let fitted = gram.times(&coefficients);
-    let misfit =
-        fitted.iter().zip(to_rows(&targets)).map(|(fit, target)| f64::from(fit - target).powi(2)).sum::<f64>().sqrt()
-            / scale;
+    let misfit = fitted
+        .iter()
+        .zip(to_rows(&targets))
+        .map(|(fit, target)| f64::from(fit - target).powi(2))
+        .sum::<f64>()
+        .sqrt()
+        / scale;
     let inputs: Vec<&[f32]> = groups.iter().map(|rows| train.input(rows[0])).collect();
-    let misfit = misfit + exact_misfit(&inputs, gamma.into(), &solver.solutions[..outputs], &targets) / scale;
+    let misfit = misfit
+        + exact_misfit(&inputs, gamma.into(), &solver.solutions[..outputs], &targets) / scale;
     if misfit.is_nan() || misfit > ACCEPTED {
-        let problem = "the kernel's matrix is too near singular to fit these labels; raise interpolate.gamma";
+        let problem =
+            "the kernel's matrix is too near singular to fit these labels; raise interpolate.gamma";
         return Err(Error::Failed(problem.into()));
     }
     let mut on_train = vec![0.0; train.len() * outputs];
@@ -110,29 +136,41 @@ pub fn solve(gamma: f32, seed: u64, task: Task, data: &Dataset, progress: Progre
         marks.add(outputs);
         marks.score()
     };
-    Ok(Some(Solved::new(steps, score(&on_train, &train.targets), data, |targets| score(&on_test, targets))))
+    Ok(Some(Solved::new(steps, score(&on_train, &train.targets), data, |targets| {
+        score(&on_test, targets)
+    })))
 }
 
-/// The norm of the residual in f64, over the points with the largest coefficients, where rounding matters most.
+/// The norm of the residual in f64, over the points with the largest coefficients, where rounding
+/// matters most.
 fn exact_misfit(inputs: &[&[f32]], gamma: f64, solutions: &[Vector], targets: &[Vector]) -> f64 {
     let size = |point: usize| solutions.iter().map(|solution| solution[point].abs()).sum::<f64>();
     let mut points: Vec<usize> = (0..inputs.len()).collect();
     points.sort_by(|&a, &b| size(b).total_cmp(&size(a)));
     points.truncate(CHECKED_ROWS);
     let squared_residual = |&point: &usize| {
-        let squared_distance =
-            |other: &[f32]| other.iter().zip(inputs[point]).map(|(a, b)| f64::from(a - b).powi(2)).sum::<f64>();
-        let row: Vector = inputs.iter().map(|other| (-gamma * squared_distance(other)).exp()).collect();
-        solutions.iter().zip(targets).map(|(solution, target)| (dot(&row, solution) - target[point]).powi(2)).sum()
+        let squared_distance = |other: &[f32]| {
+            other.iter().zip(inputs[point]).map(|(a, b)| f64::from(a - b).powi(2)).sum::<f64>()
+        };
+        let row: Vector =
+            inputs.iter().map(|other| (-gamma * squared_distance(other)).exp()).collect();
+        solutions
+            .iter()
+            .zip(targets)
+            .map(|(solution, target)| (dot(&row, solution) - target[point]).powi(2))
+            .sum()
     };
     points.par_iter().map(squared_residual).collect::<Vec<f64>>().iter().sum::<f64>().sqrt()
 }
 
 /// The rows of `examples`, grouped by their inputs. Two equal ones would make the matrix singular.
 fn equal_inputs(examples: &Examples) -> Vec<Vec<usize>> {
-    let (mut groups, mut places) = (Vec::new(), HashMap::new());
+    let mut groups = Vec::new();
+    let mut places = HashMap::new();
     for row in 0..examples.len() {
-        let place = *places.entry(bytemuck::cast_slice::<f32, u8>(examples.input(row))).or_insert(groups.len());
+        let place = *places
+            .entry(bytemuck::cast_slice::<f32, u8>(examples.input(row)))
+            .or_insert(groups.len());
         groups.resize_with(groups.len().max(place + 1), Vec::new);
         groups[place].push(row);
     }
@@ -140,18 +178,23 @@ fn equal_inputs(examples: &Examples) -> Vec<Vec<usize>> {
 }
 
 fn to_rows(vectors: &[Vector]) -> Vec<f32> {
-    (0..vectors[0].len()).flat_map(|row| vectors.iter().map(move |vector| vector[row] as f32)).collect()
+    (0..vectors[0].len())
+        .flat_map(|row| vectors.iter().map(move |vector| vector[row] as f32))
+        .collect()
 }
 
 fn to_vectors(rows: &[f32], width: usize) -> Vec<Vector> {
-    (0..width).map(|column| rows[column..].iter().step_by(width).copied().map(f64::from).collect()).collect()
+    (0..width)
+        .map(|column| rows[column..].iter().step_by(width).copied().map(f64::from).collect())
+        .collect()
 }
 
 fn predict(inputs: &Points, centres: &Points, coefficients: Matrix) -> Vec<f32> {
     let tile = |row: usize| {
         let mut outputs = vec![0.0; inputs.tile(row).len() * coefficients.columns];
         for column in 0..centres.tiles() {
-            let (kernel, columns) = (inputs.kernel(row, centres, column), centres.tile(column));
+            let kernel = inputs.kernel(row, centres, column);
+            let columns = centres.tile(column);
             multiply(
                 &mut MatrixMut::new(&mut outputs, coefficients.columns),
                 Write::Add,
@@ -170,12 +213,16 @@ pub fn estimate_seconds(facts: &DataFacts) -> f64 {
     const SIDE: usize = 4;
     let origin = vec![0.0; facts.shape.len()];
     let points = Points::new(std::iter::repeat_n(&origin[..], SIDE * TILE), &origin, 1.0);
-    let (block, started) = (vec![1.0; points.count() * LOSS.outputs(facts.task).max(LEAST_WIDTH)], Instant::now());
+    let block = vec![1.0; points.count() * LOSS.outputs(facts.task).max(LEAST_WIDTH)];
+    let started = Instant::now();
     let gram = Gram::new(&points, |_| true);
     let filling = started.elapsed().as_secs_f64();
     std::hint::black_box(gram.map(|gram| gram.times(&block)));
     let multiplying = started.elapsed().as_secs_f64() - filling;
-    let (n, tested) = (facts.train_size as f64, facts.test_size as f64);
+    let n = facts.train_size as f64;
+    let tested = facts.test_size as f64;
     let timed = (SIDE * (SIDE + 1) / 2 * TILE * TILE) as f64;
-    (filling * n * (n / 2.0 + tested) + multiplying * usual_steps(facts.train_size) as f64 * n * n / 2.0) / timed
+    (filling * n * (n / 2.0 + tested)
+        + multiplying * usual_steps(facts.train_size) as f64 * n * n / 2.0)
+        / timed
 }

@@ -1,4 +1,5 @@
-//! Runs that fit their labels by solving for them, in place of training: the `[interpolate]` section.
+//! Runs that fit their labels by solving for them, in place of training: the `[interpolate]`
+//! section.
 
 mod conjugate_gradient;
 mod gram;
@@ -55,26 +56,33 @@ impl Interpolation {
         let Some(kind) = reader.optional("interpolate.kind")? else { return Ok(None) };
         let used = |key: &str| {
             let section = key.split_once('.').map_or("", |(section, _)| section);
-            !["model", "optimizer", "bounds", "twin", "log", "engine"].contains(&section) && key != "data.random_crop"
+            !["model", "optimizer", "bounds", "twin", "log", "engine"].contains(&section)
+                && key != "data.random_crop"
                 || ["bounds.delta", "bounds.trials"].contains(&key)
         };
-        let is_off =
-            |value: &toml::Value| value.as_bool() == Some(false) || value.as_array().is_some_and(Vec::is_empty);
+        let is_off = |value: &toml::Value| {
+            value.as_bool() == Some(false) || value.as_array().is_some_and(Vec::is_empty)
+        };
         let is_set = |key: &str| reader.given(key).is_some_and(|setting| !is_off(&setting.value));
         if let Some(key) = keys::ALL.iter().find(|key| !used(key.name) && is_set(key.name)) {
-            return Err(
-                reader.error(key.name, "a run with interpolate.kind is solved, not trained, and has no use for it")
-            );
+            return Err(reader.error(
+                key.name,
+                "a run with interpolate.kind is solved, not trained, and has no use for it",
+            ));
         }
         if data.train_size > MOST_EXAMPLES {
-            let problem =
-                format!("{} examples are too many; set data.train_size to {MOST_EXAMPLES} or less", data.train_size);
+            let problem = format!(
+                "{} examples are too many; set data.train_size to {MOST_EXAMPLES} or less",
+                data.train_size
+            );
             return Err(reader.error("interpolate.kind", problem));
         }
         // Squared distances grow with the number of inputs. This is 0.02 for MNIST.
         let usual_gamma = 0.02 * (784.0 / data.shape.len() as f64);
         Ok(Some(match kind {
-            Kind::Kernel => Self::Kernel { gamma: reader.number("interpolate.gamma", Allowed::Positive, usual_gamma)? },
+            Kind::Kernel => Self::Kernel {
+                gamma: reader.number("interpolate.gamma", Allowed::Positive, usual_gamma)?,
+            },
             Kind::TwoLayer => Self::TwoLayer,
         }))
     }
@@ -88,7 +96,8 @@ impl Interpolation {
 
     /// Roughly the seconds that solving takes here.
     pub(crate) fn estimate_seconds(self, facts: &DataFacts) -> f64 {
-        let (n, evaluated) = (facts.train_size as f64, facts.test_size as f64);
+        let n = facts.train_size as f64;
+        let evaluated = facts.test_size as f64;
         match self {
             Self::Kernel { .. } => kernel::estimate_seconds(facts),
             Self::TwoLayer => 1e-9 * (n + evaluated) * (n + facts.shape.len() as f64),
@@ -96,7 +105,13 @@ impl Interpolation {
     }
 
     /// `None` if `progress` asked it to stop.
-    pub fn solve(self, seed: u64, facts: &DataFacts, data: &Dataset, progress: Progress) -> Result<Option<Solved>> {
+    pub fn solve(
+        self,
+        seed: u64,
+        facts: &DataFacts,
+        data: &Dataset,
+        progress: Progress,
+    ) -> Result<Option<Solved>> {
         match self {
             Self::Kernel { gamma } => kernel::solve(gamma as f32, seed, facts.task, data, progress),
             Self::TwoLayer => Ok(Some(two_layer::solve(seed, facts.task, data))),

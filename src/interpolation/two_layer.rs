@@ -8,7 +8,8 @@ use crate::base::random::Stream;
 use crate::data::{Dataset, Examples, Task};
 use gengap_bounds::Score;
 
-/// `x ↦ Σⱼ weights[j] · max(⟨direction, x⟩ - offsets[j], 0)`. It is in f64, since close points need steep slopes.
+/// `x ↦ Σⱼ weights[j] · max(⟨direction, x⟩ - offsets[j], 0)`. It is in f64, since close points need
+/// steep slopes.
 #[derive(Clone, Debug, PartialEq)]
 pub struct TwoLayerNet {
     pub direction: Vec<f64>,
@@ -17,28 +18,37 @@ pub struct TwoLayerNet {
 }
 
 impl TwoLayerNet {
-    /// Fits the targets of `examples`. Of those that `direction` does not tell apart, it fits the first.
+    /// Fits the targets of `examples`. Of those that `direction` does not tell apart, it fits the
+    /// first.
     pub fn fit(examples: &Examples, direction: Vec<f64>) -> Self {
         let mut net = Self { direction, offsets: Vec::new(), weights: Vec::new() };
-        let point = |(row, &target): (usize, &f32)| (net.project(examples.input(row)), f64::from(target));
+        let point =
+            |(row, &target): (usize, &f32)| (net.project(examples.input(row)), f64::from(target));
         let mut points: Vec<(f64, f64)> = examples.targets.iter().enumerate().map(point).collect();
         points.sort_by(|a, b| a.0.total_cmp(&b.0));
         points.dedup_by_key(|point| point.0);
-        // Each unit starts halfway between two points, so it leaves the earlier ones alone and can be set to fit the next.
-        let (mut last, mut slope) = (points.first().map_or((0.0, 0.0), |first| (first.0 - 1.0, 0.0)), 0.0);
+        // Each unit starts halfway between two points, so it leaves the earlier ones alone and can
+        // be set to fit the next.
+        let mut last = points.first().map_or((0.0, 0.0), |first| (first.0 - 1.0, 0.0));
+        let mut slope = 0.0;
         for (place, target) in points {
             let offset = last.0.midpoint(place);
             let weight = (target - last.1 - slope * (place - last.0)) / (place - offset);
             net.offsets.push(offset);
             net.weights.push(weight);
-            (last, slope) = ((place, target), slope + weight);
+            last = (place, target);
+            slope += weight;
         }
         net
     }
 
     pub fn output(&self, input: &[f32]) -> f64 {
         let place = self.project(input);
-        self.offsets.iter().zip(&self.weights).map(|(offset, weight)| weight * (place - offset).max(0.0)).sum()
+        self.offsets
+            .iter()
+            .zip(&self.weights)
+            .map(|(offset, weight)| weight * (place - offset).max(0.0))
+            .sum()
     }
 
     fn project(&self, input: &[f32]) -> f64 {
@@ -57,13 +67,17 @@ pub fn solve(seed: u64, task: Task, data: &Dataset) -> Solved {
     };
     let score = |outputs: &[f64], targets: &[f32]| {
         let mean = |each: &dyn Fn(f64, f64) -> f64| {
-            outputs.iter().zip(targets).map(|(&output, &target)| each(output, target.into())).sum::<f64>()
+            outputs
+                .iter()
+                .zip(targets)
+                .map(|(&output, &target)| each(output, target.into()))
+                .sum::<f64>()
                 / targets.len() as f64
         };
         let error = match task {
-            Task::Classify { classes } => {
-                Some(mean(&|output, target| f64::from(output.round().clamp(0.0, classes as f64 - 1.0) != target)))
-            }
+            Task::Classify { classes } => Some(mean(&|output, target| {
+                f64::from(output.round().clamp(0.0, classes as f64 - 1.0) != target)
+            })),
             Task::Regress => None,
         };
         Score { loss: mean(&|output, target| (output - target).powi(2) / 2.0), error }
@@ -85,6 +99,9 @@ mod tests {
             targets: vec![4.0, 5.0, -1.0, 7.0],
         };
         let net = TwoLayerNet::fit(&examples, vec![1.0]);
-        assert_eq!((&net.offsets[..], &net.weights[..]), (&[0.5, 1.5, 2.5][..], &[10.0, -32.0, 54.0][..]));
+        assert_eq!(
+            (&net.offsets[..], &net.weights[..]),
+            (&[0.5, 1.5, 2.5][..], &[10.0, -32.0, 54.0][..])
+        );
     }
 }

@@ -33,7 +33,8 @@ struct Measurer {
     scope: Scope,
     /// Whether it is made only when a bound that covers the run asks for it.
     on_request: bool,
-    /// The settings that its value depends on, as text. `None` if it is off or impossible for this run.
+    /// The settings that its value depends on, as text. `None` if it is off or impossible for this
+    /// run.
     key: fn(&Run, &Descent) -> Option<String>,
     /// Makes it of one run, or of every run of a group. It ends in an error once `stop` is set.
     take: fn(subjects: &[Subject], stop: &Arc<AtomicBool>) -> Result<Value>,
@@ -110,10 +111,13 @@ impl Cache {
 
     /// Forgets what none of `requests` asks for.
     pub fn keep_only(&mut self, requests: &[Request]) {
-        self.measurements.retain(|name, cached| requests.iter().any(|it| it.name() == name && it.key == cached.key));
+        self.measurements.retain(|name, cached| {
+            requests.iter().any(|it| it.name() == name && it.key == cached.key)
+        });
     }
 
-    /// Makes those of `requests` in this `scope` that it lacks. `load` is called only if there is one.
+    /// Makes those of `requests` in this `scope` that it lacks. `load` is called only if there is
+    /// one.
     pub fn complete<'a>(
         &mut self,
         requests: &[Request],
@@ -126,21 +130,29 @@ impl Cache {
             let subjects = load()?;
             for Request { measurer, key } in missing {
                 let value = (measurer.take)(&subjects, stop)?;
-                self.measurements.insert(measurer.name.to_owned(), Cached { key: key.clone(), value });
+                self.measurements
+                    .insert(measurer.name.to_owned(), Cached { key: key.clone(), value });
             }
         }
         Ok(())
     }
 
     /// Those of `requests` in this `scope` that it lacks.
-    pub fn missing<'a>(&self, requests: &'a [Request], scope: Scope) -> impl Iterator<Item = &'a Request> {
-        requests.iter().filter(move |request| request.measurer.scope == scope && !self.answers(request))
+    pub fn missing<'a>(
+        &self,
+        requests: &'a [Request],
+        scope: Scope,
+    ) -> impl Iterator<Item = &'a Request> {
+        requests
+            .iter()
+            .filter(move |request| request.measurer.scope == scope && !self.answers(request))
     }
 
     /// As the bounds read them.
     pub fn values(&self) -> Measurements {
-        let value =
-            |measurer: &Measurer| Some((measurer.name, Some(self.measurements.get(measurer.name)?.value.clone())));
+        let value = |measurer: &Measurer| {
+            Some((measurer.name, Some(self.measurements.get(measurer.name)?.value.clone())))
+        };
         Measurements(ALL.iter().filter_map(value).collect())
     }
 }

@@ -73,9 +73,12 @@ impl Gaussian<'_> {
         let model = &descent.model;
         let start = match start {
             Some(start) => start.clone(),
-            None => Trainer::new(descent, Arc::clone(data), None)?.stopping_on(Arc::clone(stop)).into_start()?,
+            None => Trainer::new(descent, Arc::clone(data), None)?
+                .stopping_on(Arc::clone(stop))
+                .into_start()?,
         };
-        let engine = if model.is_dense() { None } else { Some(engine_for(descent, data, weights)?) };
+        let engine =
+            if model.is_dense() { None } else { Some(engine_for(descent, data, weights)?) };
         let stream = Stream::new(descent.seed, "gaussian");
         let mut gaussian = Gaussian { model, engine, centre: weights, stream, uses: 0, stop };
         let base = Perturbed {
@@ -85,7 +88,8 @@ impl Gaussian<'_> {
             ..Perturbed::default()
         };
         let in_prior = descent.prior_split();
-        let counted: Vec<u32> = (0..in_prior.len() as u32).filter(|&row| !in_prior[row as usize]).collect();
+        let counted: Vec<u32> =
+            (0..in_prior.len() as u32).filter(|&row| !in_prior[row as usize]).collect();
         gaussian.complete(base, data, &counted, &run.data.independence.repeated)
     }
 
@@ -100,7 +104,8 @@ impl Gaussian<'_> {
         let train = &data.train.examples;
         let std = self.pick_std(base, train, counted)?;
         let first_use = self.uses;
-        let mut perturbed = Perturbed { std, train_error: self.error(std, train, counted, base.draws, 1)?, ..base };
+        let mut perturbed =
+            Perturbed { std, train_error: self.error(std, train, counted, base.draws, 1)?, ..base };
         if !repeated.is_empty() {
             // The same draws again, against labels that no classifier names.
             let mut marked = train.clone();
@@ -111,7 +116,8 @@ impl Gaussian<'_> {
         if let Some(test) = &data.test {
             let rows: Vec<u32> = (0..test.len() as u32).collect();
             perturbed.test_error = Some(self.error(std, test, &rows, base.draws, 1)?);
-            perturbed.vote_error = Some(self.error(std, test, &rows, base.draws.div_ceil(4), VOTERS)?);
+            perturbed.vote_error =
+                Some(self.error(std, test, &rows, base.draws.div_ceil(4), VOTERS)?);
         }
         Ok(perturbed)
     }
@@ -119,19 +125,26 @@ impl Gaussian<'_> {
     /// In the coordinates where every layer has scale 1.
     fn squared_distance(&self, start: &[f32]) -> f64 {
         let each = self.model.parameters.iter().flat_map(|parameter| {
-            let moved = |index: usize| f64::from(self.centre.weights[index]) - f64::from(start[index]);
-            parameter.range.clone().map(move |index| (moved(index) / f64::from(parameter.scale)).powi(2))
+            let moved =
+                |index: usize| f64::from(self.centre.weights[index]) - f64::from(start[index]);
+            parameter
+                .range
+                .clone()
+                .map(move |index| (moved(index) / f64::from(parameter.scale)).powi(2))
         });
         each.sum()
     }
 
-    /// The grid's best, judged on few draws. Any pick is valid, so values that look hopeless are not tried.
+    /// The grid's best, judged on few draws. Any pick is valid, so values that look hopeless are
+    /// not tried.
     fn pick_std(&mut self, base: Perturbed, train: &Examples, counted: &[u32]) -> Result<f64> {
         let size = Counted { size: counted.len(), unforeseen_classes: 0 };
-        let risk = |std, train_error| Perturbed { std, train_error, ..base }.risk(size, PICKING_DELTA);
+        let risk =
+            |std, train_error| Perturbed { std, train_error, ..base }.risk(size, PICKING_DELTA);
         let grid = GRID.map(|power| (f64::from(power) / 3.0).exp2());
         let mut best = (f64::INFINITY, (f64::from(GRID.end - 1) / 3.0).exp2());
-        // Every value meets the same rows and normals, so that their errors differ by little but the value.
+        // Every value meets the same rows and normals, so that their errors differ by little but
+        // the value.
         let first_use = self.uses;
         for std in grid.filter(|&std| risk(std, 0.0) < 0.9) {
             self.uses = first_use;
@@ -150,13 +163,24 @@ impl Gaussian<'_> {
         self.stream.at(self.uses, 0)
     }
 
-    /// The mean over independent `draws` of the error on examples picked at random from `pool`, each classified by a
-    /// majority of `voters`.
-    fn error(&mut self, std: f64, examples: &Examples, pool: &[u32], draws: usize, voters: usize) -> Result<f64> {
-        let (dense, outputs) = (self.model.is_dense(), self.model.outputs());
-        let (count, at_once) = if dense { (draws, rows_at_once(self.model)) } else { (draws * SHARED_BY, SHARED_BY) };
-        let (mut picker, mut wrong) = (self.rng(), 0);
-        let (mut inputs, mut ballots) = (Vec::new(), Vec::new());
+    /// The mean over independent `draws` of the error on examples picked at random from `pool`,
+    /// each classified by a majority of `voters`.
+    fn error(
+        &mut self,
+        std: f64,
+        examples: &Examples,
+        pool: &[u32],
+        draws: usize,
+        voters: usize,
+    ) -> Result<f64> {
+        let dense = self.model.is_dense();
+        let outputs = self.model.outputs();
+        let (count, at_once) =
+            if dense { (draws, rows_at_once(self.model)) } else { (draws * SHARED_BY, SHARED_BY) };
+        let mut picker = self.rng();
+        let mut wrong = 0;
+        let mut inputs = Vec::new();
+        let mut ballots = Vec::new();
         for first in (0..count).step_by(at_once) {
             if self.stop.load(Ordering::Relaxed) {
                 return Err(Error::Interrupted);
@@ -168,13 +192,22 @@ impl Gaussian<'_> {
             ballots.clear();
             ballots.resize(rows.len() * outputs.max(2), 0.0);
             for _ in 0..voters {
-                let scores = if dense { self.draw_each(std, &inputs) } else { self.draw_once(std, &inputs)? };
-                for (scores, ballots) in scores.chunks(outputs).zip(ballots.chunks_mut(outputs.max(2))) {
+                let scores = if dense {
+                    self.draw_each(std, &inputs)
+                } else {
+                    self.draw_once(std, &inputs)?
+                };
+                for (scores, ballots) in
+                    scores.chunks(outputs).zip(ballots.chunks_mut(outputs.max(2)))
+                {
                     ballots[predicted_class(scores)] += 1.0;
                 }
             }
             let elected = ballots.chunks(outputs.max(2)).map(predicted_class);
-            wrong += elected.zip(rows).filter(|&(class, row)| class != examples.targets[row] as usize).count();
+            wrong += elected
+                .zip(rows)
+                .filter(|&(class, row)| class != examples.targets[row] as usize)
+                .count();
         }
         Ok(wrong as f64 / count as f64)
     }
@@ -184,7 +217,8 @@ impl Gaussian<'_> {
         let mut state = self.centre.clone();
         Normals::new(self.rng()).fill(&mut state.weights);
         for parameter in &self.model.parameters {
-            let (spread, centre) = (std as f32 * parameter.scale, &self.centre.weights[parameter.range.clone()]);
+            let spread = std as f32 * parameter.scale;
+            let centre = &self.centre.weights[parameter.range.clone()];
             let drawn = state.weights[parameter.range.clone()].iter_mut().zip(centre);
             drawn.for_each(|(weight, centre)| *weight = centre + spread * *weight);
         }
@@ -195,31 +229,54 @@ impl Gaussian<'_> {
 
     /// The outputs of a dense model under a draw of the weights for each example.
     ///
-    /// Given a layer's input `x`, noise on its weights is exactly noise of variance `std² (‖x‖² + 1)` on each output. So
-    /// a draw costs a normal per unit, not one per weight.
+    /// Given a layer's input `x`, noise on its weights is exactly noise of variance
+    /// `std² (‖x‖² + 1)` on each output. So a draw costs a normal per unit, not one per weight.
     fn draw_each(&mut self, std: f64, inputs: &[f32]) -> Vec<f32> {
         self.uses += 1;
-        let (model, weights, stream, uses) = (self.model, &self.centre.weights, self.stream, self.uses);
-        let (width, rows) = (model.input.len(), inputs.len() / model.input.len());
+        let model = self.model;
+        let weights = &self.centre.weights;
+        let stream = self.stream;
+        let uses = self.uses;
+        let width = model.input.len();
+        let rows = inputs.len() / model.input.len();
         let mut outputs = vec![0.0; rows * model.outputs()];
         for_each_rows([&mut outputs], rows, 128, rows * weights.len(), |rows, [outputs]| {
             let mut normals = Normals::new(stream.at(uses, rows.start as u64));
             let mut values = Vec::new();
             for (index, layer) in model.layers.iter().enumerate() {
-                let read = if index == 0 { &inputs[rows.start * width..rows.end * width] } else { &values };
+                let read = if index == 0 {
+                    &inputs[rows.start * width..rows.end * width]
+                } else {
+                    &values
+                };
                 match &layer.operation {
                     Operation::Dense(affine) => {
-                        let (fan_in, fan_out) = (layer.input.len(), layer.output.len());
-                        let tensor = model.parameters.iter().find(|parameter| parameter.range == affine.weight);
+                        let fan_in = layer.input.len();
+                        let fan_out = layer.output.len();
+                        let tensor = model
+                            .parameters
+                            .iter()
+                            .find(|parameter| parameter.range == affine.weight);
                         let spread = std as f32 * tensor.map_or(1.0, |tensor| tensor.scale);
                         let bias = &weights[affine.bias.clone()];
-                        let [mut next, mut noise] = [(); 2].map(|()| vec![0.0; rows.len() * fan_out]);
-                        let matrix = Matrix::new(&weights[affine.weight.clone()], fan_in).transposed();
+                        let [mut next, mut noise] =
+                            [(); 2].map(|()| vec![0.0; rows.len() * fan_out]);
+                        let matrix =
+                            Matrix::new(&weights[affine.weight.clone()], fan_in).transposed();
                         let out = &mut MatrixMut::new(&mut next, fan_out);
-                        multiply_sparse(out, Write::Replace, 1.0, Matrix::new(read, fan_in), matrix);
+                        multiply_sparse(
+                            out,
+                            Write::Replace,
+                            1.0,
+                            Matrix::new(read, fan_in),
+                            matrix,
+                        );
                         normals.fill(&mut noise);
-                        vectorized!(simd => for (row, (input, noise)) in read.chunks(fan_in).zip(noise.chunks(fan_out)).enumerate() {
-                            let size = spread * (dot(simd, input, input) + f32::from(!bias.is_empty())).sqrt();
+                        vectorized!(|simd| for (row, (input, noise)) in
+                            read.chunks(fan_in).zip(noise.chunks(fan_out)).enumerate()
+                        {
+                            let size = spread
+                                * (dot(simd, input, input) + f32::from(!bias.is_empty())).sqrt();
                             add_scaled(simd, out.row(row), size, noise);
                             add_scaled(simd, &mut out.row(row)[..bias.len()], 1.0, bias);
                         });
@@ -236,13 +293,17 @@ impl Gaussian<'_> {
 }
 
 fn engine_for(descent: &Descent, data: &Dataset, state: &State) -> Result<Box<dyn Engine>> {
-    let setup =
-        Setup { model: descent.model.clone(), rule: Rule::plain(0), data: data.train.clone(), state: state.clone() };
+    let setup = Setup {
+        model: descent.model.clone(),
+        rule: Rule::plain(0),
+        data: data.train.clone(),
+        state: state.clone(),
+    };
     engine::create(&descent.engine, setup)
 }
 
-/// As many draws as take about a sixteenth of the training's arithmetic, or a few milliseconds if that is more. Past
-/// four for each example, more would tighten the bound by little.
+/// As many draws as take about a sixteenth of the training's arithmetic, or a few milliseconds if
+/// that is more. Past four for each example, more would tighten the bound by little.
 fn affordable_draws(descent: &Descent) -> usize {
     let training = descent.work_per_step().saturating_mul(descent.optimizer.steps);
     ((training / 16).max(1 << 28) / work_per_draw(&descent.model))
@@ -252,7 +313,8 @@ fn affordable_draws(descent: &Descent) -> usize {
 /// Roughly the multiplications for each draw that the bound counts.
 pub fn work_per_draw(model: &Model) -> usize {
     let forward = model.multiplications().max(model.parameter_count()) + 2000;
-    let draw = if model.is_dense() { forward } else { SHARED_BY * forward + 48 * model.parameter_count() };
+    let draw =
+        if model.is_dense() { forward } else { SHARED_BY * forward + 48 * model.parameter_count() };
     // The pick, the test error and the vote take about five more.
     6 * draw
 }
@@ -272,20 +334,34 @@ mod tests {
         let plan = Experiment::from_toml(config).unwrap().plan().unwrap();
         let descent = plan.runs[0].descent().unwrap();
         let stream = Stream::new(0, "test");
-        let mut centre = State { weights: vec![0.0; descent.model.parameter_count()], ..State::default() };
+        let mut centre =
+            State { weights: vec![0.0; descent.model.parameter_count()], ..State::default() };
         Normals::new(stream.rng()).fill(&mut centre.weights);
-        let engine = engine_for(descent, &plan.loader.prepare(&plan.runs[0].config.data).unwrap(), &centre).ok();
+        let engine =
+            engine_for(descent, &plan.loader.prepare(&plan.runs[0].config.data).unwrap(), &centre)
+                .ok();
         let stop = AtomicBool::new(false);
-        let mut gaussian = Gaussian { model: &descent.model, engine, centre: &centre, stream, uses: 0, stop: &stop };
+        let mut gaussian = Gaussian {
+            model: &descent.model,
+            engine,
+            centre: &centre,
+            stream,
+            uses: 0,
+            stop: &stop,
+        };
 
-        let (input, count) = ([0.5, -1.0, 0.25], 20_000);
-        let mut by_weight: Vec<f32> = (0..count).map(|_| gaussian.draw_once(0.7, &input).unwrap()[0]).collect();
+        let input = [0.5, -1.0, 0.25];
+        let count = 20_000;
+        let mut by_weight: Vec<f32> =
+            (0..count).map(|_| gaussian.draw_once(0.7, &input).unwrap()[0]).collect();
         by_weight.sort_unstable_by(f32::total_cmp);
         let mut kolmogorov = |std| {
             let mut by_unit = gaussian.draw_each(std, &input.repeat(count));
             by_unit.sort_unstable_by(f32::total_cmp);
-            let ranks =
-                by_unit.iter().enumerate().map(|(rank, value)| by_weight.partition_point(|x| x < value).abs_diff(rank));
+            let ranks = by_unit
+                .iter()
+                .enumerate()
+                .map(|(rank, value)| by_weight.partition_point(|x| x < value).abs_diff(rank));
             ranks.max().unwrap() as f64 / (2.0 * count as f64).sqrt()
         };
         // 1.95 is the 0.1% point of the two-sample statistic.

@@ -16,11 +16,18 @@ const OF_GROUP: &[Measurer] = &[Measurer {
 fn a_group_is_measured_again_only_when_its_members_change() {
     let mut cache = Cache::default();
     let mut measure = |change: &str, scope| {
-        let config = "data.source = 'pure-noise'\nmodel.kind = 'linear'\noptimizer.kind = 'sgd'\nrepeats = 2";
+        let config = "data.source = 'pure-noise'\nmodel.kind = 'linear'\noptimizer.kind = \
+                      'sgd'\nrepeats = 2";
         let plan = Experiment::from_toml(config).unwrap().set(change).unwrap().plan().unwrap();
         let subject = |run| {
             let data = plan.loader.prepare(&plan.runs[0].config.data)?;
-            Ok(Subject { run, descent: Run::descent(run).unwrap(), weights: State::default(), start: None, data })
+            Ok(Subject {
+                run,
+                descent: Run::descent(run).unwrap(),
+                weights: State::default(),
+                start: None,
+                data,
+            })
         };
         let mut loaded = false;
         let load = || {

@@ -15,8 +15,8 @@ pub(super) const MEASURER: Measurer = Measurer {
     key: |run, descent| {
         let data = &run.config.data;
         let is_linear = descent.model.layers.len() == 1;
-        let may_be_known =
-            data.label_noise == 1.0 || data.synthetic.is_some_and(|it| is_linear || it.law == Law::PureNoise);
+        let may_be_known = data.label_noise == 1.0
+            || data.synthetic.is_some_and(|it| is_linear || it.law == Law::PureNoise);
         may_be_known.then(String::new)
     },
     take: |subjects, _| Ok(json!(TrueError::of(&subjects[0]))),
@@ -45,16 +45,23 @@ impl TrueError {
         let data = &run.config.data;
         let weights = &weights.weights;
         let Task::Classify { classes } = run.data.task else { return None };
-        if data.label_noise == 1.0 || data.synthetic.is_some_and(|synthetic| synthetic.law == Law::PureNoise) {
+        if data.label_noise == 1.0
+            || data.synthetic.is_some_and(|synthetic| synthetic.law == Law::PureNoise)
+        {
             return Some(Self { value: 1.0 - 1.0 / classes as f64, of_any_classifier: true });
         }
         let ([layer], 2) = (&descent.model.layers[..], classes) else { return None };
         let Operation::Dense(affine) = &layer.operation else { return None };
         // With an output for each class, it is their difference that decides.
         let deciding = |values: &[f32]| -> Vec<f64> {
-            let (against, in_favour) = values.split_at(values.len() - values.len() / descent.model.outputs());
+            let (against, in_favour) =
+                values.split_at(values.len() - values.len() / descent.model.outputs());
             let against = against.iter().chain(std::iter::repeat(&0.0));
-            in_favour.iter().zip(against).map(|(&one, &zero)| f64::from(one) - f64::from(zero)).collect()
+            in_favour
+                .iter()
+                .zip(against)
+                .map(|(&one, &zero)| f64::from(one) - f64::from(zero))
+                .collect()
         };
         let bias = deciding(&weights[affine.bias.clone()]).pop().unwrap_or_default();
         let value = data.true_error(&deciding(&weights[affine.weight.clone()]), bias)?;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Activation, Affine, Layer, Model, Operation, Parameter, Role, Window};
+use super::{Activation, Affine, Layer, Model, Operation, Role, Window};
 use crate::base::error::{Result, bad_input};
 use crate::data::Shape;
 
@@ -33,13 +33,21 @@ impl Builder {
 
     pub fn dense(&mut self, width: usize, bias: bool) -> Result<()> {
         // Convolutions leave the channels innermost; a bare image keeps the data's own order.
-        let seen = if self.model.layers.is_empty() { Shape::flat(self.shape.len()) } else { self.shape };
+        let seen =
+            if self.model.layers.is_empty() { Shape::flat(self.shape.len()) } else { self.shape };
         let affine = self.affine(vec![width, self.shape.len()], seen, bias)?;
         self.push(Operation::Dense(affine), Shape::flat(width));
         Ok(())
     }
 
-    pub fn convolution(&mut self, filters: usize, size: usize, stride: usize, pad: Padding, bias: bool) -> Result<()> {
+    pub fn convolution(
+        &mut self,
+        filters: usize,
+        size: usize,
+        stride: usize,
+        pad: Padding,
+        bias: bool,
+    ) -> Result<()> {
         let (window, output) = self.window(size, stride, pad)?;
         let patch = Shape { channels: self.shape.channels, height: size, width: size };
         let affine = self.affine(vec![filters, patch.channels, size, size], patch, bias)?;
@@ -79,7 +87,8 @@ impl Builder {
 
     /// Adds two branches side by side. Their outputs must agree in height and width.
     pub fn join(&mut self, branches: [Branch; 2]) -> Result<()> {
-        let (input, start) = (self.shape, self.model.layers.len());
+        let input = self.shape;
+        let start = self.model.layers.len();
         let mut output = Shape { channels: 0, ..input };
         let mut built = Vec::new();
         for branch in branches {
@@ -93,9 +102,13 @@ impl Builder {
     }
 
     pub fn finish(self) -> Result<Model> {
-        let (scales, layers) = (self.scales.len(), self.weighted_layers);
+        let scales = self.scales.len();
+        let layers = self.weighted_layers;
         if scales != 0 && scales != layers {
-            bad_input!("model.layer_scales has {scales} entries, but the model has {layers} layers with weights");
+            bad_input!(
+                "model.layer_scales has {scales} entries, but the model has {layers} layers with \
+                 weights"
+            );
         }
         Ok(self.model)
     }
@@ -124,12 +137,14 @@ impl Builder {
     }
 
     fn affine(&mut self, shape: Vec<usize>, seen: Shape, bias: bool) -> Result<Affine> {
-        let (name, outputs) = (format!("layers.{}", self.weighted_layers), shape[0]);
+        let name = format!("layers.{}", self.weighted_layers);
+        let outputs = shape[0];
         self.weighted_layers += 1;
         let weight = self.parameter(format!("{name}.weight"), shape, Role::Weight { seen })?;
-        let bias = match bias {
-            true => self.parameter(format!("{name}.bias"), vec![outputs], Role::Bias)?,
-            false => weight.end..weight.end,
+        let bias = if bias {
+            self.parameter(format!("{name}.bias"), vec![outputs], Role::Bias)?
+        } else {
+            weight.end..weight.end
         };
         Ok(Affine { weight, bias })
     }
@@ -137,18 +152,5 @@ impl Builder {
     fn parameter(&mut self, name: String, shape: Vec<usize>, role: Role) -> Result<Range<usize>> {
         let scale = self.scales.get(self.weighted_layers - 1).map_or(1.0, |&scale| scale as f32);
         self.model.add_parameter(name, shape, role, scale)
-    }
-}
-
-impl Model {
-    /// Appends a tensor to the flat vector of weights, and returns its place there.
-    pub fn add_parameter(&mut self, name: String, shape: Vec<usize>, role: Role, scale: f32) -> Result<Range<usize>> {
-        let start = self.parameter_count();
-        let end = shape.iter().fold(1usize, |count, &side| count.saturating_mul(side)).saturating_add(start);
-        if end > super::MAX_PARAMETERS {
-            bad_input!("the model has more than the limit of {} parameters", super::MAX_PARAMETERS);
-        }
-        self.parameters.push(Parameter { name, shape, range: start..end, role, scale });
-        Ok(start..end)
     }
 }

@@ -7,16 +7,24 @@ use crate::base::error::Result;
 use crate::data::{Shape, Task};
 use crate::settings::{Allowed, Reader};
 
+/// The `[model]` section, checked.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct ModelConfig {
+    /// Which architecture it is.
     pub kind: ModelKind,
     /// The widths of the hidden dense layers.
     pub hidden: Vec<usize>,
+    /// The filters of each of a CNN's convolutions.
     pub channels: Vec<usize>,
+    /// What follows each hidden layer.
     pub activation: Activation,
+    /// Whether Inception's convolutions are normalised.
     pub batch_norm: bool,
+    /// What training lowers.
     pub loss: Loss,
+    /// Whether the layers have biases.
     pub bias: bool,
+    /// The spread of the first weights, beside the usual one.
     pub init_scale: f64,
     /// One for each layer with weights, or none.
     pub layer_scales: Vec<f64>,
@@ -59,7 +67,8 @@ impl ModelConfig {
     }
 
     pub(crate) fn read(reader: &mut Reader, shape: Shape, task: Task) -> Result<Self> {
-        let mut usual = Self::of_kind(reader.required("model.kind", "linear, mlp, cnn, alexnet or inception")?);
+        let mut usual =
+            Self::of_kind(reader.required("model.kind", "linear, mlp, cnn, alexnet or inception")?);
         // Two rounds of a 5x5 convolution and pooling need sides of 16.
         if shape.height.min(shape.width) < 16 {
             usual.channels.truncate(1);
@@ -72,11 +81,17 @@ impl ModelConfig {
             batch_norm: reader.or("model.batch_norm", usual.batch_norm)?,
             loss: read_loss(reader, task)?,
             bias: reader.or("model.bias", usual.bias)?,
-            init_scale: reader.number("model.init_scale", Allowed::NonNegative, usual.init_scale)?,
+            init_scale: reader.number(
+                "model.init_scale",
+                Allowed::NonNegative,
+                usual.init_scale,
+            )?,
             layer_scales: reader.optional("model.layer_scales")?.unwrap_or_default(),
             module: None,
         };
-        if let Some(wanted) = model.layer_scales.iter().find_map(|&scale| Allowed::Positive.refuse(scale)) {
+        if let Some(wanted) =
+            model.layer_scales.iter().find_map(|&scale| Allowed::Positive.refuse(scale))
+        {
             return Err(reader.error("model.layer_scales", format!("each must be {wanted}")));
         }
         Ok(model)
@@ -90,7 +105,11 @@ fn read_loss(reader: &mut Reader, task: Task) -> Result<Loss> {
         LossName::BoundedCrossEntropy => {
             let power = reader.number("model.loss_power", Allowed::Probability, 0.5)?;
             // The limit as the power falls to 0.
-            if power as f32 >= f32::EPSILON { Loss::BoundedCrossEntropy { power } } else { Loss::CrossEntropy }
+            if power as f32 >= f32::EPSILON {
+                Loss::BoundedCrossEntropy { power }
+            } else {
+                Loss::CrossEntropy
+            }
         }
         LossName::Logistic => Loss::Logistic,
         LossName::Sigmoid => Loss::Sigmoid,
@@ -99,10 +118,13 @@ fn read_loss(reader: &mut Reader, task: Task) -> Result<Loss> {
         LossName::SmoothHinge => {
             Loss::SmoothHinge { width: reader.number("model.hinge_width", Allowed::Positive, 1.0)? }
         }
-        LossName::Huber => Loss::Huber { threshold: reader.number("model.huber_threshold", Allowed::Positive, 1.0)? },
+        LossName::Huber => Loss::Huber {
+            threshold: reader.number("model.huber_threshold", Allowed::Positive, 1.0)?,
+        },
     };
     if task == Task::Regress && !loss.does_regression() {
-        return Err(reader.error("model.loss", "the targets are values, not classes, so use squared or huber"));
+        return Err(reader
+            .error("model.loss", "the targets are values, not classes, so use squared or huber"));
     }
     Ok(loss)
 }

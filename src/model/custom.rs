@@ -1,4 +1,5 @@
-//! A user's own candle module, as a [`Model`] whose parameters are whatever the module asks its `VarBuilder` for.
+//! A user's own candle module, as a [`Model`] whose parameters are whatever the module asks its
+//! `VarBuilder` for.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -18,7 +19,8 @@ use crate::data::{Shape, Task};
 
 type Build = dyn Fn(VarBuilder, Shape, usize) -> candle_core::Result<Box<dyn Module>> + Send + Sync;
 
-/// A named way to build a module, given its variables, an example's shape and the number of outputs.
+/// A named way to build a module, given its variables, an example's shape and the number of
+/// outputs.
 #[derive(Clone)]
 pub struct CustomModule {
     pub name: String,
@@ -30,24 +32,35 @@ impl CustomModule {
         name: &str,
         build: impl Fn(VarBuilder, Shape, usize) -> candle_core::Result<M> + Send + Sync + 'static,
     ) -> Self {
-        let boxed = move |variables: VarBuilder, input, outputs| Ok(Box::new(build(variables, input, outputs)?) as _);
+        let boxed = move |variables: VarBuilder, input, outputs| {
+            Ok(Box::new(build(variables, input, outputs)?) as _)
+        };
         Self { name: name.to_owned(), build: Arc::new(boxed) }
     }
 
     /// A row of `model`'s outputs for each row of `inputs`.
     ///
-    /// The module is built afresh, so that it carries nothing over, and what it derives from its variables is current.
+    /// The module is built afresh, so that it carries nothing over, and what it derives from its
+    /// variables is current.
     pub fn outputs(&self, model: &Model, variables: VarBuilder, inputs: &Tensor) -> Result<Tensor> {
-        let (count, Shape { channels, height, width }) = (inputs.dim(0)?, model.input);
-        let inputs =
-            if model.input.is_image() { inputs.reshape((count, channels, height, width))? } else { inputs.clone() };
-        let outputs = (self.build)(variables, model.input, model.outputs()).and_then(|module| module.forward(&inputs));
-        let (outputs, wanted) = (outputs.map_err(|error| self.fault(error))?, [count, model.outputs()]);
+        let count = inputs.dim(0)?;
+        let Shape { channels, height, width } = model.input;
+        let inputs = if model.input.is_image() {
+            inputs.reshape((count, channels, height, width))?
+        } else {
+            inputs.clone()
+        };
+        let outputs = (self.build)(variables, model.input, model.outputs())
+            .and_then(|module| module.forward(&inputs));
+        let outputs = outputs.map_err(|error| self.fault(error))?;
+        let wanted = [count, model.outputs()];
         if outputs.dims() != wanted || outputs.dtype() != DType::F32 {
-            let (given, found, kind) = (inputs.dims(), outputs.dims(), outputs.dtype().as_str());
-            return Err(
-                self.fault(format!("it maps {given:?} to {found:?} of {kind}, where {wanted:?} of f32 is needed"))
-            );
+            let given = inputs.dims();
+            let found = outputs.dims();
+            let kind = outputs.dtype().as_str();
+            return Err(self.fault(format!(
+                "it maps {given:?} to {found:?} of {kind}, where {wanted:?} of f32 is needed"
+            )));
         }
         Ok(outputs)
     }
@@ -77,40 +90,44 @@ impl PartialEq for Custom {
     }
 }
 
-impl Model {
-    /// Builds `module` once to learn its parameters. They are laid out in the order of their names.
-    pub fn custom(module: &CustomModule, input: Shape, task: Task, loss: Loss) -> Result<Self> {
-        let (mut model, requests) = (Self::without_layers(input, task, loss), Requests::default());
-        let variables = VarBuilder::from_backend(Box::new(&requests), DType::F32, Device::Cpu);
-        (module.build)(variables, input, model.outputs()).map_err(|error| module.fault(error))?;
-        let mut starts = Vec::new();
-        for (name, (shape, start)) in requests.0.into_inner().expect("no request panics") {
-            let role = match shape.dims() {
-                [_, row @ ..] if !row.is_empty() => Role::Weight { seen: Shape::flat(row.iter().product()) },
-                _ => Role::Bias,
-            };
-            model.add_parameter(name, shape.into_dims(), role, 1.0)?;
-            starts.push(start);
-        }
-        if model.parameter_count() == 0 {
-            bad_input!(
-                "the module `{}` takes no parameter from its VarBuilder, so there is nothing to train",
-                module.name
-            );
-        }
-        Ok(Self { custom: Some(Custom { module: module.clone(), starts }), ..model })
+/// Builds `module` once to learn its parameters. They are laid out in the order of their names.
+pub fn build(module: &CustomModule, input: Shape, task: Task, loss: Loss) -> Result<Model> {
+    let mut model = Model::without_layers(input, task, loss);
+    let requests = Requests::default();
+    let variables = VarBuilder::from_backend(Box::new(&requests), DType::F32, Device::Cpu);
+    (module.build)(variables, input, model.outputs()).map_err(|error| module.fault(error))?;
+    let mut starts = Vec::new();
+    for (name, (shape, start)) in requests.0.into_inner().expect("no request panics") {
+        let role = match shape.dims() {
+            [_, row @ ..] if !row.is_empty() => {
+                Role::Weight { seen: Shape::flat(row.iter().product()) }
+            }
+            _ => Role::Bias,
+        };
+        model.add_parameter(name, shape.into_dims(), role, 1.0)?;
+        starts.push(start);
     }
+    if model.parameter_count() == 0 {
+        bad_input!(
+            "the module `{}` takes no parameter from its VarBuilder, so there is nothing to train",
+            module.name
+        );
+    }
+    Ok(Model { custom: Some(Custom { module: module.clone(), starts }), ..model })
 }
 
 impl Custom {
-    /// The start that each parameter asked for, with its spread times `scale`. Candle's own generator takes no seed.
+    /// The start that each parameter asked for, with its spread times `scale`. Candle's own
+    /// generator takes no seed.
     pub(super) fn initial_weights(&self, model: &Model, scale: f64, mut rng: Rng) -> Vec<f32> {
         let mut weights = Vec::new();
         for (parameter, start) in model.parameters.iter().zip(&self.starts) {
             let (mean, deviation, family) = match *start {
                 Init::Const(value) => (value, 0.0, NormalOrUniform::Normal),
                 Init::Randn { mean, stdev } => (mean, stdev, NormalOrUniform::Normal),
-                Init::Uniform { lo, up } => ((lo + up) / 2.0, (up - lo) / 12f64.sqrt(), NormalOrUniform::Uniform),
+                Init::Uniform { lo, up } => {
+                    ((lo + up) / 2.0, (up - lo) / 12f64.sqrt(), NormalOrUniform::Uniform)
+                }
                 Init::Kaiming { dist, fan, non_linearity } => {
                     let fan = fan.for_shape(&parameter.shape.as_slice().into());
                     (0.0, non_linearity.gain() / (fan as f64).sqrt(), dist)
@@ -120,7 +137,9 @@ impl Custom {
                 NormalOrUniform::Normal => rng.sample(StandardNormal),
                 NormalOrUniform::Uniform => 3f64.sqrt() * rng.random_range(-1.0..1.0),
             };
-            weights.extend(parameter.range.clone().map(|_| (mean + scale * deviation * standard()) as f32));
+            weights.extend(
+                parameter.range.clone().map(|_| (mean + scale * deviation * standard()) as f32),
+            );
         }
         weights
     }
@@ -142,7 +161,10 @@ impl SimpleBackend for &Requests {
         let mut requests = self.0.lock().expect("no request panics");
         let (first, _) = requests.entry(name.to_owned()).or_insert((shape.clone(), start));
         if *first != shape || shape.elem_count() == 0 {
-            candle_core::bail!("the parameter {name} must have one shape, and not an empty one, but it has {shape:?}");
+            candle_core::bail!(
+                "the parameter {name} must have one shape, and not an empty one, but it has \
+                 {shape:?}"
+            );
         }
         Tensor::zeros(shape, kind, device)
     }

@@ -69,8 +69,8 @@ pub struct Affine {
 pub struct Window {
     pub size: usize,
     pub stride: usize,
-    /// Rows above and columns left of the image that the first window covers. The output's shape implies the padding
-    /// on the other two sides, which may be one more.
+    /// Rows above and columns left of the image that the first window covers. The output's shape
+    /// implies the padding on the other two sides, which may be one more.
     pub pad_top: usize,
     pub pad_left: usize,
 }

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 use crate::data::Task;
 use gengap_kernel::simd::{Simd, exp, largest, sum, vectorized, zip};
 
-/// Smaller slopes are dropped: they move no f32 weight, and their squares would be denormal, which is slow.
+/// Smaller slopes are dropped: they move no f32 weight, and their squares would be denormal, which
+/// is slow.
 const NEGLIGIBLE_SLOPE: f32 = 1e-12;
 
 /// The loss of one example. All but the cross-entropies are summed over the outputs.
@@ -14,8 +15,8 @@ const NEGLIGIBLE_SLOPE: f32 = 1e-12;
 pub enum Loss {
     /// Softmax cross-entropy.
     CrossEntropy,
-    /// `(1 - p^power) / power` of the softmax's probability `p` for the true class (Zhang and Sabuncu, 2018). It gives up
-    /// on examples that are far wrong, as the 0-1 error does.
+    /// `(1 - p^power) / power` of the softmax's probability `p` for the true class (Zhang and
+    /// Sabuncu, 2018). It gives up on examples that are far wrong, as the 0-1 error does.
     BoundedCrossEntropy { power: f64 },
     /// `ln(1 + exp(-m))` of the margin `m`.
     Logistic,
@@ -48,15 +49,17 @@ impl Loss {
         }
     }
 
-    /// Returns the summed loss of the examples, and overwrites each one's `outputs` with its loss's gradient in them.
+    /// Returns the summed loss of the examples, and overwrites each one's `outputs` with its loss's
+    /// gradient in them.
     pub fn differentiate(self, task: Task, outputs: &mut [f32], targets: &[f32]) -> f64 {
         let count = self.outputs(task);
         let loss = if self == Self::CrossEntropy {
-            vectorized!(simd => softmax_cross_entropy(simd, outputs, count, targets))
+            vectorized!(|simd| softmax_cross_entropy(simd, outputs, count, targets))
         } else if let Self::BoundedCrossEntropy { power } = self {
             let each = outputs.chunks_exact_mut(count).zip(targets).map(|(outputs, &target)| {
-                let factor =
-                    (-power * vectorized!(simd => softmax_cross_entropy(simd, outputs, count, &[target]))).exp();
+                let factor = (-power
+                    * vectorized!(|simd| softmax_cross_entropy(simd, outputs, count, &[target])))
+                .exp();
                 outputs.iter_mut().for_each(|slope| *slope *= factor as f32);
                 (1.0 - factor) / power
             });
@@ -65,8 +68,10 @@ impl Loss {
             let mut total = 0.0;
             for (outputs, &target) in outputs.chunks_exact_mut(count).zip(targets) {
                 for (index, output) in outputs.iter_mut().enumerate() {
-                    let (loss, slope) = self.of_output(*output, self.coded_target(task, count, index, target));
-                    (total, *output) = (total + f64::from(loss), slope);
+                    let (loss, slope) =
+                        self.of_output(*output, self.coded_target(task, count, index, target));
+                    total += f64::from(loss);
+                    *output = slope;
                 }
             }
             total
@@ -91,8 +96,12 @@ impl Loss {
     fn of_output(self, output: f32, coded: f32) -> (f32, f32) {
         let margin = coded * output;
         match self {
-            Self::CrossEntropy | Self::BoundedCrossEntropy { .. } => unreachable!("a softmax joins the outputs"),
-            Self::Logistic => ((-margin.abs()).exp().ln_1p() - margin.min(0.0), -coded / (1.0 + margin.exp())),
+            Self::CrossEntropy | Self::BoundedCrossEntropy { .. } => {
+                unreachable!("a softmax joins the outputs")
+            }
+            Self::Logistic => {
+                ((-margin.abs()).exp().ln_1p() - margin.min(0.0), -coded / (1.0 + margin.exp()))
+            }
             Self::Sigmoid => {
                 let tail = (-margin.abs()).exp();
                 (1.0 / (1.0 + margin.exp()), -coded * tail / (1.0 + tail).powi(2))
@@ -115,7 +124,12 @@ fn huber(residual: f32, threshold: f32) -> (f32, f32) {
 }
 
 #[inline(always)]
-fn softmax_cross_entropy<S: Simd>(simd: S, outputs: &mut [f32], classes: usize, targets: &[f32]) -> f64 {
+fn softmax_cross_entropy<S: Simd>(
+    simd: S,
+    outputs: &mut [f32],
+    classes: usize,
+    targets: &[f32],
+) -> f64 {
     let mut loss = 0.0;
     for (outputs, &target) in outputs.chunks_exact_mut(classes).zip(targets) {
         let top = largest(simd, outputs);
@@ -145,10 +159,12 @@ fn softmax_cross_entropy<S: Simd>(simd: S, outputs: &mut [f32], classes: usize, 
     loss
 }
 
-/// The class that a model's outputs name: the sign of a single output, otherwise the first of the largest.
+/// The class that a model's outputs name: the sign of a single output, otherwise the first of the
+/// largest.
 pub fn predicted_class(outputs: &[f32]) -> usize {
     match outputs {
         [score] => usize::from(*score > 0.0),
-        _ => (1..outputs.len()).fold(0, |best, index| if outputs[index] > outputs[best] { index } else { best }),
+        _ => (1..outputs.len())
+            .fold(0, |best, index| if outputs[index] > outputs[best] { index } else { best }),
     }
 }

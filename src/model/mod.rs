@@ -19,22 +19,28 @@ pub use custom::{Custom, CustomModule};
 pub use layer::*;
 pub use loss::{Loss, predicted_class};
 
+use crate::base::error::{Result, bad_input};
 use crate::base::random::Stream;
 use crate::data::{Shape, Task};
 
 /// Models with more weights are refused before anything is allocated.
 pub const MAX_PARAMETERS: usize = 500_000_000;
 
+/// What the engines need to know of a model. Its weights are kept apart.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Model {
+    /// The shape of one example.
     pub input: Shape,
+    /// What it predicts.
     pub task: Task,
+    /// What training lowers.
     pub loss: Loss,
     /// Any convolutional layers, then the dense ones with an activation between each two.
     pub layers: Vec<Layer>,
     /// The tensors that make up the flat vector of weights, in order.
     pub parameters: Vec<Parameter>,
-    /// Each batch norm's name, and the place of its running means and variances. They are not trained.
+    /// Each batch norm's name, and the place of its running means and variances. They are not
+    /// trained.
     pub statistics: Vec<(String, Range<usize>)>,
     /// A user's own module, which takes the place of the layers.
     pub custom: Option<Custom>,
@@ -63,25 +69,68 @@ pub enum Role {
 }
 
 impl Model {
-    pub fn without_layers(input: Shape, task: Task, loss: Loss) -> Self {
-        Self { input, task, loss, layers: Vec::new(), parameters: Vec::new(), statistics: Vec::new(), custom: None }
+    /// The model that `config` describes, for inputs of shape `input`.
+    pub fn new(config: &ModelConfig, input: Shape, task: Task) -> Result<Self> {
+        architecture::build(config, input, task)
     }
 
+    /// A user's own `module`.
+    pub fn custom(module: &CustomModule, input: Shape, task: Task, loss: Loss) -> Result<Self> {
+        custom::build(module, input, task, loss)
+    }
+
+    /// Appends a tensor to the flat vector of weights, and returns its place there.
+    pub fn add_parameter(
+        &mut self,
+        name: String,
+        shape: Vec<usize>,
+        role: Role,
+        scale: f32,
+    ) -> Result<Range<usize>> {
+        let start = self.parameter_count();
+        let end = shape
+            .iter()
+            .fold(1usize, |count, &side| count.saturating_mul(side))
+            .saturating_add(start);
+        if end > MAX_PARAMETERS {
+            bad_input!("the model has more than the limit of {} parameters", MAX_PARAMETERS);
+        }
+        self.parameters.push(Parameter { name, shape, range: start..end, role, scale });
+        Ok(start..end)
+    }
+
+    /// A model to add layers to.
+    pub fn without_layers(input: Shape, task: Task, loss: Loss) -> Self {
+        Self {
+            input,
+            task,
+            loss,
+            layers: Vec::new(),
+            parameters: Vec::new(),
+            statistics: Vec::new(),
+            custom: None,
+        }
+    }
+
+    /// The length of the flat vector of weights.
     pub fn parameter_count(&self) -> usize {
         self.parameters.last().map_or(0, |parameter| parameter.range.end)
     }
 
+    /// The length of the flat vector of running statistics.
     pub fn statistics_len(&self) -> usize {
         self.statistics.last().map_or(0, |(_, range)| range.end)
     }
 
+    /// How many outputs one example gets.
     pub fn outputs(&self) -> usize {
         self.loss.outputs(self.task)
     }
 
     /// The layers before the first dense one, and the rest.
     pub fn trunk_and_head(&self) -> (&[Layer], &[Layer]) {
-        let first_dense = self.layers.iter().position(|layer| matches!(layer.operation, Operation::Dense(_)));
+        let first_dense =
+            self.layers.iter().position(|layer| matches!(layer.operation, Operation::Dense(_)));
         self.layers.split_at(first_dense.unwrap_or(self.layers.len()))
     }
 
@@ -90,8 +139,8 @@ impl Model {
         matches!(self.trunk_and_head(), ([], [_, ..]))
     }
 
-    /// Whether an engine measures each example's gradient norm. That is free in dense layers, and is
-    /// otherwise done if it is `needed`. Batch norm leaves no such gradient.
+    /// Whether an engine measures each example's gradient norm. That is free in dense layers, and
+    /// is otherwise done if it is `needed`. Batch norm leaves no such gradient.
     pub fn has_example_norms(&self, needed: bool) -> bool {
         self.is_dense() || (needed && self.statistics.is_empty())
     }
@@ -108,7 +157,11 @@ impl Model {
             }
         }
         // A custom module is taken to use each weight once.
-        if self.custom.is_some() { self.parameter_count() } else { self.layers.iter().map(count).sum() }
+        if self.custom.is_some() {
+            self.parameter_count()
+        } else {
+            self.layers.iter().map(count).sum()
+        }
     }
 
     /// How many values one example has on its way through, the input included.
@@ -123,18 +176,23 @@ impl Model {
         self.input.len() + self.outputs() + self.layers.iter().map(count).sum::<usize>()
     }
 
-    /// Weights drawn from `N(0, init_scale² / fan_in)`, and biases of zero. A custom module names its own start.
+    /// Weights drawn from `N(0, init_scale² / fan_in)`, and biases of zero. A custom module names
+    /// its own start.
     pub fn initial_weights(&self, init_scale: f64, stream: Stream) -> Vec<f32> {
         if let Some(custom) = &self.custom {
             return custom.initial_weights(self, init_scale, stream.rng());
         }
         let mut weights = vec![0.0; self.parameter_count()];
+        if init_scale == 0.0 {
+            return weights;
+        }
         let mut rng = stream.rng();
-        for parameter in self.parameters.iter().filter(|_| init_scale > 0.0) {
+        for parameter in &self.parameters {
             if let Role::Weight { seen } = parameter.role {
                 let deviation = (init_scale / (seen.len() as f64).sqrt()) as f32;
-                weights[parameter.range.clone()]
-                    .fill_with(|| deviation * Distribution::<f32>::sample(&StandardNormal, &mut rng));
+                weights[parameter.range.clone()].fill_with(|| {
+                    deviation * Distribution::<f32>::sample(&StandardNormal, &mut rng)
+                });
             }
         }
         weights
@@ -142,7 +200,8 @@ impl Model {
 
     /// Running means of 0 and variances of 1.
     pub fn initial_statistics(&self) -> Vec<f32> {
-        let each = |range: &Range<usize>| [0.0, 1.0].map(|value| vec![value; range.len() / 2]).concat();
+        let each =
+            |range: &Range<usize>| [0.0, 1.0].map(|value| vec![value; range.len() / 2]).concat();
         self.statistics.iter().flat_map(|(_, range)| each(range)).collect()
     }
 }
@@ -156,8 +215,12 @@ impl Parameter {
         };
         let start = self.range.start;
         (0..self.range.len()).map(move |index| {
-            let (row, within) = (index / seen.len(), index % seen.len());
-            start + row * seen.len() + within % seen.pixels() * seen.channels + within / seen.pixels()
+            let row = index / seen.len();
+            let within = index % seen.len();
+            start
+                + row * seen.len()
+                + within % seen.pixels() * seen.channels
+                + within / seen.pixels()
         })
     }
 }

@@ -37,7 +37,8 @@ pub struct Reporting {
     pub delta: f64,
     /// How many settings were tried on this data; δ is divided among them.
     pub trials: f64,
-    /// Draws of the weights for `pac-bayes-gaussian`. `None` for as many as cost little beside the training.
+    /// Draws of the weights for `pac-bayes-gaussian`. `None` for as many as cost little beside the
+    /// training.
     pub draws: Option<usize>,
     /// What the user says of the loss's constants.
     pub lipschitz: Option<f64>,
@@ -59,7 +60,13 @@ impl RunConfig {
         let (data, facts) = loader.resolve(reader, seed)?;
         let method = match Interpolation::read(reader, &facts)? {
             Some(interpolation) => Method::Interpolation(interpolation),
-            None => Method::Descent(Box::new(Descent::read(reader, seed, data.seed, Arc::clone(&facts), modules)?)),
+            None => Method::Descent(Box::new(Descent::read(
+                reader,
+                seed,
+                data.seed,
+                Arc::clone(&facts),
+                modules,
+            )?)),
         };
         let reporting = Reporting {
             delta: reader.number("bounds.delta", Allowed::Fraction, 0.05)?,
@@ -67,8 +74,13 @@ impl RunConfig {
             draws: reader.optional_count("bounds.draws", 0)?,
             lipschitz: reader.optional_number("bounds.lipschitz", Allowed::Positive)?,
             smoothness: reader.optional_number("bounds.smoothness", Allowed::NonNegative)?,
-            every: if matches!(method, Method::Descent(_)) { reader.count("log.every", 1, 1)? } else { 1 },
-            checkpoint_seconds: reader.optional_number("log.checkpoint_seconds", Allowed::NonNegative)?,
+            every: if matches!(method, Method::Descent(_)) {
+                reader.count("log.every", 1, 1)?
+            } else {
+                1
+            },
+            checkpoint_seconds: reader
+                .optional_number("log.checkpoint_seconds", Allowed::NonNegative)?,
         };
         if reporting.draws.is_some_and(|draws| draws > MOST_DRAWS) {
             return Err(reader.error("bounds.draws", format!("the limit is {MOST_DRAWS}")));
@@ -80,7 +92,8 @@ impl RunConfig {
 /// Paying for every setting that a search might have reached takes more than a whole number holds.
 fn read_trials(reader: &mut Reader) -> Result<f64> {
     const KEY: &str = "bounds.trials";
-    let Some(toml::Value::Float(trials @ 1e15..)) = reader.given(KEY).map(|setting| &setting.value) else {
+    let Some(toml::Value::Float(trials @ 1e15..)) = reader.given(KEY).map(|setting| &setting.value)
+    else {
         return Ok(reader.count(KEY, 1, 1)? as f64);
     };
     if *trials > MOST_TRIALS {

@@ -1,13 +1,16 @@
 //! The one place where a run is described to the bounds.
 //!
-//! Every struct is taken apart without `..`, and no match has a catch-all arm. So a new setting does
-//! not compile until it is listed here as an ingredient, or as changing nothing that a bound assumes.
+//! Every struct is taken apart without `..`, and no match has a catch-all arm. So a new setting
+//! does not compile until it is listed here as an ingredient, or as changing nothing that a bound
+//! assumes.
 
 #![deny(clippy::wildcard_enum_match_arm)]
 
 use std::collections::{BTreeSet, HashSet};
 
-use gengap_bounds::{self as bounds, Architecture, DriftNorms, Ingredient, RowFacts, Supplied, Training};
+use gengap_bounds::{
+    self as bounds, Architecture, DriftNorms, Ingredient, RowFacts, Supplied, Training,
+};
 
 use super::config::{Method, Reporting, RunConfig};
 use crate::data::{DataConfig, DataFacts, Independence, Task};
@@ -18,7 +21,15 @@ use crate::train::{Descent, Noise, OptimizerConfig, Sampler};
 
 pub fn describe(config: &RunConfig, facts: &DataFacts) -> Training {
     let RunConfig { seed: _, data, method, reporting } = config;
-    let Reporting { delta, trials, lipschitz, smoothness, draws: _, every: _, checkpoint_seconds: _ } = *reporting;
+    let Reporting {
+        delta,
+        trials,
+        lipschitz,
+        smoothness,
+        draws: _,
+        every: _,
+        checkpoint_seconds: _,
+    } = *reporting;
     let DataConfig {
         random_crop,
         // These choose the distribution and the sample. What a bound needs of them is in the facts.
@@ -55,7 +66,8 @@ pub fn describe(config: &RunConfig, facts: &DataFacts) -> Training {
         left_out: _,
         notes: _,
     } = facts;
-    let Independence { doubt, test_doubt, group, repeated, test_repeated, unforeseen_classes } = independence;
+    let Independence { doubt, test_doubt, group, repeated, test_repeated, unforeseen_classes } =
+        independence;
     let classifies = *task != Task::Regress;
     let mut training = Training {
         ingredients: BTreeSet::new(),
@@ -144,7 +156,9 @@ fn add_descent(training: &mut Training, descent: &Descent) {
         (max_norm.is_some(), Ingredient::MaxNorm),
         (prior_fraction.is_some(), Ingredient::LearntStart),
     ];
-    training.ingredients.extend(optional.into_iter().filter(|&(is_used, _)| is_used).map(|(_, ingredient)| ingredient));
+    training.ingredients.extend(
+        optional.into_iter().filter(|&(is_used, _)| is_used).map(|(_, ingredient)| ingredient),
+    );
     training.steps = *steps;
     training.batch_size = Some(*batch_size);
     training.weight_decay = *weight_decay;
@@ -159,7 +173,8 @@ fn add_descent(training: &mut Training, descent: &Descent) {
     let repeated = &data.independence.repeated;
     if prior_fraction.is_some() && !repeated.is_empty() {
         let in_prior = descent.prior_split();
-        let (prior, counted): (Vec<_>, Vec<_>) = repeated.iter().partition(|&&(place, _)| in_prior[place as usize]);
+        let (prior, counted): (Vec<_>, Vec<_>) =
+            repeated.iter().partition(|&&(place, _)| in_prior[place as usize]);
         let seen: HashSet<u32> = prior.iter().map(|&&(_, set)| set).collect();
         training.rows.counted_repeated = counted.len();
         training.rows.start_saw_copies = counted.iter().any(|&&(_, set)| seen.contains(&set));
@@ -195,7 +210,10 @@ fn add_model(training: &mut Training, config: &ModelConfig, model: &Model) {
             Architecture::Linear { inputs: input.len(), bias: !affine.bias.is_empty() }
         }
         _ if model.is_dense() => Architecture::Dense {
-            widths: [input.len()].into_iter().chain(dense().map(|layer| layer.output.len())).collect(),
+            widths: [input.len()]
+                .into_iter()
+                .chain(dense().map(|layer| layer.output.len()))
+                .collect(),
         },
         _ => Architecture::Other,
     };
@@ -217,8 +235,12 @@ fn add_layer(ingredients: &mut BTreeSet<Ingredient>, layer: &Layer) {
     let ingredient = match &layer.operation {
         Operation::Dense(_) => Ingredient::Dense,
         Operation::Activation(Activation::Relu) => Ingredient::Relu,
-        Operation::Activation(Activation::Tanh | Activation::Softplus) => Ingredient::SmoothActivation,
-        Operation::Convolution(..) | Operation::MeanPool | Operation::ResponseNorm => Ingredient::Convolution,
+        Operation::Activation(Activation::Tanh | Activation::Softplus) => {
+            Ingredient::SmoothActivation
+        }
+        Operation::Convolution(..) | Operation::MeanPool | Operation::ResponseNorm => {
+            Ingredient::Convolution
+        }
         Operation::MaxPool(_) => Ingredient::MaxPool,
         Operation::BatchNorm { .. } => Ingredient::BatchNorm,
         Operation::Join(branches) => {

@@ -16,7 +16,8 @@ const IMAGE_ROWS: usize = 128;
 /// What a large part of the memory is for, with the keys that decide it, and its bytes.
 type Part = (&'static str, f64);
 
-/// About the bytes that `run` needs at its peak, besides its source. The estimate errs on the high side.
+/// About the bytes that `run` needs at its peak, besides its source. The estimate errs on the high
+/// side.
 pub fn bytes(run: &Run) -> f64 {
     parts(run).iter().map(|&(_, bytes)| bytes).sum()
 }
@@ -25,13 +26,16 @@ fn parts(run: &Run) -> Vec<Part> {
     let data = &run.data;
     let grouped = if data.other_rows > 0 { data.train_size + data.other_rows } else { 0 };
     let rows = (data.train_size + data.test_size + grouped) as f64;
-    let chains = 1.0 + run.descent().and_then(|descent| descent.twin).map_or(0.0, |twin| twin.pairs as f64);
+    let chains =
+        1.0 + run.descent().and_then(|descent| descent.twin).map_or(0.0, |twin| twin.pairs as f64);
     // Beside its inputs, a row has its targets, its marks and its place in each chain's pool.
     let examples = rows * (4.0 * data.shape.len() as f64 + 16.0 + 16.0 * chains);
     let mut parts = vec![("the examples (data.train_size, data.test_size)", examples)];
     match &run.config.method {
         Method::Descent(descent) => parts.extend(parts_of_descent(descent, chains)),
-        Method::Interpolation(Interpolation::TwoLayer) => parts.push(("the net (data.train_size)", 100.0 * rows)),
+        Method::Interpolation(Interpolation::TwoLayer) => {
+            parts.push(("the net (data.train_size)", 100.0 * rows))
+        }
         Method::Interpolation(Interpolation::Kernel { .. }) => {
             let solver = rows * (8e3 + 80.0 * interpolation::LOSS.outputs(data.task) as f64);
             parts.push((
@@ -51,18 +55,25 @@ fn parts_of_descent(descent: &Descent, chains: f64) -> [Part; 4] {
     let state = (1 + usize::from(optimizer.momentum != 0.0) + certificates) as f64;
     let is_candle = descent.engine.kind == EngineKind::Candle;
     let gradients = if is_candle || optimizer.batch_size > IMAGE_ROWS { 4.0 } else { 1.0 };
-    // A checkpoint holds the state twice more, and the start and the weights' file take three copies.
+    // A checkpoint holds the state twice more, and the start and the weights' file take three
+    // copies.
     let weights = 4.0 * model.parameter_count() as f64 * (chains * (3.0 * state + gradients) + 3.0);
 
     let most_rows = if model.is_dense() { DENSE_ROWS } else { IMAGE_ROWS };
-    let trained = if model.statistics.is_empty() { optimizer.batch_size.min(most_rows) } else { optimizer.batch_size };
-    let scored = rows_at_once(model).min(most_rows).min(descent.data.train_size + descent.data.test_size);
+    let trained = if model.statistics.is_empty() {
+        optimizer.batch_size.min(most_rows)
+    } else {
+        optimizer.batch_size
+    };
+    let scored =
+        rows_at_once(model).min(most_rows).min(descent.data.train_size + descent.data.test_size);
     // Training keeps a slope beside each value, and autograd every step between.
     let copies = if is_candle { 12.0 } else { 1.0 };
     let passing = copies * 4.0 * model.activations() as f64 * (2 * trained + scored) as f64;
     let passing = if descent.engine.device == Device::Cuda { 0.0 } else { chains * passing };
 
-    let evaluations = descent.evaluation_count() as f64 * (1e3 + 600.0 * model.parameters.len() as f64 + 40.0 * chains);
+    let evaluations = descent.evaluation_count() as f64
+        * (1e3 + 600.0 * model.parameters.len() as f64 + 40.0 * chains);
     [
         ("the weights (the model's size, twin.pairs, bounds.certify_at)", weights),
         ("the layers' outputs (the model's size, optimizer.batch_size)", passing),
@@ -83,8 +94,10 @@ pub fn runs_that_fit(runs: &[Run], threads: usize) -> Result<usize> {
     // Each job has a thread of its own and a share of the rest, beside the pool of all of them.
     let room = (memory::room(3 * threads) - KEPT_PER_RUN * runs.len() as f64).max(0.0);
     if needed > room {
-        let (part, bytes) =
-            parts(largest).into_iter().max_by(|one, other| one.1.total_cmp(&other.1)).unwrap_or_default();
+        let (part, bytes) = parts(largest)
+            .into_iter()
+            .max_by(|one, other| one.1.total_cmp(&other.1))
+            .unwrap_or_default();
         return Err(Error::Memory {
             what: format!("{}, with {} for {part},", largest.name, names::bytes(bytes)),
             needed,

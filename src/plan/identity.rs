@@ -8,8 +8,8 @@ use crate::train::Descent;
 
 /// The settings that change the training.
 ///
-/// Null, `false` and empty entries do not count. A new one must be one of those by default, or stored
-/// runs will no longer be found.
+/// Null, `false` and empty entries do not count. A new one must be one of those by default, or
+/// stored runs will no longer be found.
 pub fn settings(config: &RunConfig) -> Value {
     let RunConfig { seed, data, method, reporting: _ } = config;
     let mut settings = match method {

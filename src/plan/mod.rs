@@ -42,7 +42,8 @@ pub struct Run {
     /// The text of `config.toml`.
     pub(crate) resolved: String,
     pub(crate) data: Arc<DataFacts>,
-    /// The identity of an earlier run of the plan that trains alike, and is only reported differently.
+    /// The identity of an earlier run of the plan that trains alike, and is only reported
+    /// differently.
     pub(crate) same_training: Option<String>,
     /// A hash of which runs of the plan are in its group.
     pub(crate) group_members: String,
@@ -74,7 +75,11 @@ pub fn runs(
         }
         for repeat in 0..repeats {
             let mut run = Run::new(name, &variant, (seed + repeat) as u64, loader, modules)?;
-            let view = format!("{:?} {:?}", run.config.reporting, run.descent().map(|descent| descent.evals));
+            let view = format!(
+                "{:?} {:?}",
+                run.config.reporting,
+                run.descent().map(|descent| descent.evals)
+            );
             let known = views.entry(run.identity.clone()).or_default();
             if !known.insert(hash(&view)) {
                 continue;
@@ -102,7 +107,13 @@ pub fn runs(
 }
 
 impl Run {
-    fn new(experiment: &str, variant: &Variant, seed: u64, loader: &Loader, modules: &[CustomModule]) -> Result<Self> {
+    fn new(
+        experiment: &str,
+        variant: &Variant,
+        seed: u64,
+        loader: &Loader,
+        modules: &[CustomModule],
+    ) -> Result<Self> {
         let mut reader = Reader::new(&variant.settings);
         reader.record("name", &experiment);
         reader.optional::<String>("description")?;

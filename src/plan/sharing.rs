@@ -31,6 +31,7 @@ impl Sharing {
     pub fn count(&self, run: &Run) -> usize {
         let keys = Self::keys(run);
         let count = |counts: &HashMap<String, usize>, key| counts.get(key).copied().unwrap_or(0);
-        count(&self.by_content, &keys[0]) + count(&self.by_source, &keys[1]) - self.by_both.get(&keys).unwrap_or(&0)
+        count(&self.by_content, &keys[0]) + count(&self.by_source, &keys[1])
+            - self.by_both.get(&keys).unwrap_or(&0)
     }
 }

@@ -4,7 +4,9 @@
 
 use super::Exhibit;
 use super::curves::{Curves, Row};
-use super::plotting::{Along, heights, in_row, line_form, point, some_of_favouring, stem, value_axis, without_dust};
+use super::plotting::{
+    Along, heights, in_row, line_form, point, some_of_favouring, stem, value_axis, without_dust,
+};
 use super::study::{NamedSetting, Slice, Study};
 use crate::analysis::{Mean, Pooled, Quantity, Range, subject};
 use crate::figure::{self, Axis, Dash, Ink, Panel, Point, Series};
@@ -73,8 +75,8 @@ fn key_to(settings: &[&NamedSetting]) -> String {
     if settings.iter().any(|setting| setting.repeats.runs.len() > 1) {
         key += " Over repeats, a bound at level δ shows its largest value, and all else its mean.";
     }
-    key + " An arrowhead marks a value beyond the axis, \
-           such as a gap below zero on a logarithmic one."
+    key + " An arrowhead marks a value beyond the axis, such as a gap below zero on a logarithmic \
+           one."
 }
 
 /// Draws `series` as rings round the bounds that are trivial.
@@ -115,7 +117,8 @@ impl Line<'_> {
     }
 
     fn pooled<'a>(&self, setting: &NamedSetting<'a>) -> Option<Pooled<'a>> {
-        Pooled::of(&setting.repeats, &self.sample.id).filter(|pooled| pooled.standing == self.standing)
+        Pooled::of(&setting.repeats, &self.sample.id)
+            .filter(|pooled| pooled.standing == self.standing)
     }
 
     /// A value that overflowed is still drawn, as an arrowhead.
@@ -131,15 +134,24 @@ impl Line<'_> {
 
 impl Subject {
     fn lines<'a>(&self, settings: &[&NamedSetting<'a>]) -> Vec<Line<'a>> {
-        let ours = bounds::ALL.iter().filter(|bound| (bound.controls, bound.form) == (self.controls, self.form));
+        let ours = bounds::ALL
+            .iter()
+            .filter(|bound| (bound.controls, bound.form) == (self.controls, self.form));
         let repeated = settings.iter().any(|setting| setting.repeats.runs.len() > 1);
         let mut lines = Vec::new();
         for (ink, bound) in ours.enumerate() {
             let is_largest = repeated && bound.holds == Holds::Probability;
             for standing in [Standing::Certified, Standing::Estimate, Standing::Refuted] {
-                let mut each = settings.iter().filter_map(|setting| Pooled::of(&setting.repeats, bound.id));
-                let found = each.find(|pooled| pooled.standing == standing && pooled.value.is_some());
-                lines.extend(found.map(|pooled| Line { sample: pooled.weakest, standing, is_largest, ink }));
+                let mut each =
+                    settings.iter().filter_map(|setting| Pooled::of(&setting.repeats, bound.id));
+                let found =
+                    each.find(|pooled| pooled.standing == standing && pooled.value.is_some());
+                lines.extend(found.map(|pooled| Line {
+                    sample: pooled.weakest,
+                    standing,
+                    is_largest,
+                    ink,
+                }));
             }
         }
         lines
@@ -171,7 +183,8 @@ fn axis(label: &str, controls: Controls, values: impl Iterator<Item = f64> + Clo
 pub fn all(study: &Study) -> Vec<Exhibit> {
     let settings: Vec<&NamedSetting> = study.settings.iter().collect();
     let by_key = study.keys().into_iter().filter_map(|key| against(study, key));
-    let overview = if settings.len() <= MOST_LISTED { listed(&settings) } else { scattered(&settings) };
+    let overview =
+        if settings.len() <= MOST_LISTED { listed(&settings) } else { scattered(&settings) };
     by_key.chain(overview).chain(by_step(study)).collect()
 }
 
@@ -180,10 +193,14 @@ fn listed(settings: &[&NamedSetting]) -> Option<Exhibit> {
         let subjects = SUBJECTS.iter().filter(|subject| subject.controls == controls);
         let lines: Vec<Line> = subjects.flat_map(|subject| subject.lines(&[setting])).collect();
         let marks = |label: &str, mean: &dyn Fn(&Line) -> Option<Mean>| {
-            Series::markers(label, lines.iter().enumerate().map(|(row, line)| in_row(row as f64, mean(line))))
+            Series::markers(
+                label,
+                lines.iter().enumerate().map(|(row, line)| in_row(row as f64, mean(line))),
+            )
         };
-        let in_standing =
-            |standing| move |line: &Line| if line.standing == standing { line.value(setting) } else { None };
+        let in_standing = |standing| {
+            move |line: &Line| if line.standing == standing { line.value(setting) } else { None }
+        };
         let mut refuted = marks("refuted", &in_standing(Standing::Refuted)).colour(1);
         refuted.style.form = figure::Form::Crosses;
         let series = [
@@ -209,8 +226,9 @@ fn listed(settings: &[&NamedSetting]) -> Option<Exhibit> {
 }
 
 fn scattered(settings: &[&NamedSetting]) -> Option<Exhibit> {
-    let (settings, left_out) =
-        some_of_favouring(settings.to_vec(), 300, "settings", |setting| setting.has_refuted_bound());
+    let (settings, left_out) = some_of_favouring(settings.to_vec(), 300, "settings", |setting| {
+        setting.has_refuted_bound()
+    });
     let panel = |subject: &Subject| {
         let form = if settings.len() > 40 { figure::Form::Dots } else { figure::Form::Markers };
         let cloud = |label: &str, line: &Line, value: fn(&Line, &NamedSetting) -> Option<Mean>| {
@@ -223,55 +241,82 @@ fn scattered(settings: &[&NamedSetting]) -> Option<Exhibit> {
         let mut clouds = Vec::new();
         let mut trivial = Vec::new();
         for line in subject.lines(&settings) {
-            clouds.push(line.styled(cloud(&line.label(), &line, |line, setting| line.value(setting))));
+            clouds.push(
+                line.styled(cloud(&line.label(), &line, |line, setting| line.value(setting))),
+            );
             trivial.extend(cloud("", &line, |line, setting| line.trivial_value(setting)).points);
         }
-        let mut measured: Vec<f64> = clouds.iter().flat_map(|cloud| &cloud.points).map(|point| point.x).collect();
+        let mut measured: Vec<f64> =
+            clouds.iter().flat_map(|cloud| &cloud.points).map(|point| point.x).collect();
         measured.sort_by(f64::total_cmp);
-        let diagonal =
-            Series::line("bound = measured", measured.iter().filter(|x| **x > 0.0).map(|&x| (x, x))).ink(Ink::Grey);
+        let diagonal = Series::line(
+            "bound = measured",
+            measured.iter().filter(|x| **x > 0.0).map(|&x| (x, x)),
+        )
+        .ink(Ink::Grey);
         let across = value_axis("measured", measured.iter().copied());
         if !trivial.is_empty() {
             clouds.push(ringed(Series::markers(TRIVIAL, trivial)));
         }
         subject.panel(clouds, diagonal, |axis, series| {
-            Panel::new(subject.title, across.clone(), Axis { label: "bound".into(), ..axis }).with_all(series)
+            Panel::new(subject.title, across.clone(), Axis { label: "bound".into(), ..axis })
+                .with_all(series)
         })
     };
     let caption = format!("A point for each setting and bound. {}{left_out}", key_to(&settings));
-    Exhibit::new("bounds", "Each bound against what it limits", caption, SUBJECTS.iter().filter_map(panel).collect())
+    Exhibit::new(
+        "bounds",
+        "Each bound against what it limits",
+        caption,
+        SUBJECTS.iter().filter_map(panel).collect(),
+    )
 }
 
 fn against(study: &Study, key: &str) -> Option<Exhibit> {
     let refuted = |slice: &Slice| slice.settings.iter().any(|setting| setting.has_refuted_bound());
-    let (slices, left_out) =
-        some_of_favouring(study.slices(key), MOST_SLICES, "combinations of the other settings", refuted);
+    let (slices, left_out) = some_of_favouring(
+        study.slices(key),
+        MOST_SLICES,
+        "combinations of the other settings",
+        refuted,
+    );
     let along = Along::new(key, &slices);
     let mut panels = Vec::new();
-    let mut pairs: Vec<_> =
-        (0..slices.len()).flat_map(|slice| (0..SUBJECTS.len()).map(move |subject| (subject, slice))).collect();
+    let mut pairs: Vec<_> = (0..slices.len())
+        .flat_map(|slice| (0..SUBJECTS.len()).map(move |subject| (subject, slice)))
+        .collect();
     // A figure has three panels to a row, which should have one thing in common.
     if slices.len() == 3 {
         pairs.sort_unstable();
     }
-    for (subject, slice) in pairs.into_iter().map(|(subject, slice)| (&SUBJECTS[subject], &slices[slice])) {
+    for (subject, slice) in
+        pairs.into_iter().map(|(subject, slice)| (&SUBJECTS[subject], &slices[slice]))
+    {
         let lines = subject.lines(&slice.settings);
         let mut series: Vec<_> = lines
             .iter()
-            .map(|line| line.styled(along.series(&line.label(), slice, |setting| line.value(setting))))
+            .map(|line| {
+                line.styled(along.series(&line.label(), slice, |setting| line.value(setting)))
+            })
             .collect();
         for line in &lines {
-            series.push(ringed(along.series(TRIVIAL, slice, |setting| line.trivial_value(setting))));
+            series
+                .push(ringed(along.series(TRIVIAL, slice, |setting| line.trivial_value(setting))));
         }
         for line in lines.iter().filter(|line| line.sample.classifier == Classifier::Stochastic) {
-            let noisy = along.series("measured, noisy weights", slice, |setting| line.pooled(setting)?.measured);
+            let noisy = along
+                .series("measured, noisy weights", slice, |setting| line.pooled(setting)?.measured);
             series.push(noisy.ink(Ink::Grey));
         }
-        let measured = along.series("measured", slice, |setting| setting.repeats.mean(subject.measured));
+        let measured =
+            along.series("measured", slice, |setting| setting.repeats.mean(subject.measured));
         let title = if slices.len() > 1 { &slice.label } else { subject.title };
-        panels.extend(subject.panel(series, measured, |axis, series| along.panel(title, axis, series)));
+        panels.extend(
+            subject.panel(series, measured, |axis, series| along.panel(title, axis, series)),
+        );
     }
-    let drawn: Vec<&NamedSetting> = slices.iter().flat_map(|slice| slice.settings.iter().copied()).collect();
+    let drawn: Vec<&NamedSetting> =
+        slices.iter().flat_map(|slice| slice.settings.iter().copied()).collect();
     Exhibit::new(
         &format!("bounds-by-{}", stem(key)),
         format!("Bounds against {key}"),
@@ -293,16 +338,22 @@ fn by_step(study: &Study) -> Option<Exhibit> {
     };
     let panel = |subject: &Subject| {
         let lines = subject.lines(&[setting]);
-        let mut series: Vec<Series> =
-            lines.iter().map(|line| line.styled(marked(curves.bound(&line.label(), line.sample)))).collect();
+        let mut series: Vec<Series> = lines
+            .iter()
+            .map(|line| line.styled(marked(curves.bound(&line.label(), line.sample))))
+            .collect();
         if let Some(majority) = majority
             && subject.controls == Controls::Error
             && heights(&series).any(f64::is_finite)
         {
             let edge = |row: &Row| {
-                Some(majority.value - if subject.form == Form::Gap { row.get("train_error")? } else { 0.0 })
+                Some(
+                    majority.value
+                        - if subject.form == Form::Gap { row.get("train_error")? } else { 0.0 },
+                )
             };
-            let mut edge = curves.series("no better than the commonest class from here up", Range::ANY, edge);
+            let mut edge =
+                curves.series("no better than the commonest class from here up", Range::ANY, edge);
             edge.points.retain(|point| point.x > 0.0);
             edge.points.iter_mut().for_each(|point| point.interval = None);
             series.push(edge.ink(Ink::Grey).dash(Dash::Dashed));
@@ -312,7 +363,14 @@ fn by_step(study: &Study) -> Option<Exhibit> {
             Panel::new(subject.title, Axis::linear("step"), axis).with_all(series)
         })
     };
-    let caption =
-        format!("Each value holds for its own step, had that step been fixed in advance. {}", key_to(&[setting]));
-    Exhibit::new("bounds-by-step", "Bounds during training", caption, SUBJECTS.iter().filter_map(panel).collect())
+    let caption = format!(
+        "Each value holds for its own step, had that step been fixed in advance. {}",
+        key_to(&[setting])
+    );
+    Exhibit::new(
+        "bounds-by-step",
+        "Bounds during training",
+        caption,
+        SUBJECTS.iter().filter_map(panel).collect(),
+    )
 }

@@ -58,7 +58,8 @@ impl Curves {
             label += &format!(" ({})", runs[0].status);
         }
         let mut steps: BTreeMap<usize, Vec<Row>> = BTreeMap::new();
-        for row in runs.iter().filter_map(|run| read_rows(&study.folder.join(&run.name))).flatten() {
+        for row in runs.iter().filter_map(|run| read_rows(&study.folder.join(&run.name))).flatten()
+        {
             steps.entry(row.get("step").map_or(0, |step| step as usize)).or_default().push(row);
         }
         // Of very many evaluations only some have every bound, and those are the ones to draw.
@@ -88,14 +89,21 @@ impl Curves {
     }
 
     /// The mean over the runs of `quantity`, which lies in `range`.
-    pub fn series(&self, label: &str, range: Range, quantity: impl Fn(&Row) -> Option<f64>) -> Series {
+    pub fn series(
+        &self,
+        label: &str,
+        range: Range,
+        quantity: impl Fn(&Row) -> Option<f64>,
+    ) -> Series {
         self.pooled(label, quantity, |values| Mean::of(values, range))
     }
 
     /// The mean of a column of errors, accuracies, losses or distances.
     pub fn line(&self, label: &str, column: &str) -> Series {
         let is_share = column.ends_with("_error") || column.ends_with("_accuracy");
-        self.series(label, if is_share { Range::SHARE } else { Range::NON_NEGATIVE }, |row| row.get(column))
+        self.series(label, if is_share { Range::SHARE } else { Range::NON_NEGATIVE }, |row| {
+            row.get(column)
+        })
     }
 
     pub fn bound(&self, label: &str, bound: &BoundResult) -> Series {
@@ -112,13 +120,19 @@ fn by_step(title: &str, axis: Axis, series: Vec<Series>) -> Panel {
 }
 
 fn each(curves: &[Curves], column: &str) -> Vec<Series> {
-    curves.iter().enumerate().map(|(index, curves)| nth(curves.line(&curves.label, column), index)).collect()
+    curves
+        .iter()
+        .enumerate()
+        .map(|(index, curves)| nth(curves.line(&curves.label, column), index))
+        .collect()
 }
 
 fn learning(study: &Study) -> Option<Exhibit> {
     let (settings, left_out) = some_of(study.settings.iter().collect(), MOST_LINES, "settings");
     let curves: Vec<_> = settings.into_iter().map(|setting| Curves::of(study, setting)).collect();
-    let loss = |title, series: Vec<Series>| by_step(title, value_axis("loss", heights(&series)), series.clone());
+    let loss = |title, series: Vec<Series>| {
+        by_step(title, value_axis("loss", heights(&series)), series.clone())
+    };
     let error = |title, series| by_step(title, Axis::linear("error").starting_at(0.0), series);
     let panels = if let [curves] = &curves[..] {
         let both = |name: &str| {
@@ -159,9 +173,12 @@ fn twins(study: &Study) -> Option<Exhibit> {
         }
     }
     let gap = |row: &Row| Some(row.get("test_loss")? - row.get("train_loss")?);
-    let gaps =
-        curves.iter().enumerate().map(|(index, curves)| nth(curves.series(&curves.label, Range::ANY, gap), index));
-    // A limit may be far above the distances. Without one, a linear axis shows better how they grow.
+    let gaps = curves
+        .iter()
+        .enumerate()
+        .map(|(index, curves)| nth(curves.series(&curves.label, Range::ANY, gap), index));
+    // A limit may be far above the distances. Without one, a linear axis shows better how they
+    // grow.
     let axis = if distances.len() > curves.len() {
         value_axis("‖w − w′‖", heights(&distances))
     } else {
@@ -174,26 +191,41 @@ fn twins(study: &Study) -> Option<Exhibit> {
             Axis::linear("‖w − w′‖ / √(‖w‖² + ‖w′‖²)"),
             each(&curves, "twin_normalised_distance"),
         ),
-        by_step("Largest difference in loss", Axis::linear("on a test example"), each(&curves, "twin_loss_difference")),
+        by_step(
+            "Largest difference in loss",
+            Axis::linear("on a test example"),
+            each(&curves, "twin_loss_difference"),
+        ),
         by_step("Gap", Axis::linear("test loss − training loss"), gaps.collect()),
     ];
     let caption = format!(
-        "A twin trains with one example replaced, from the same start, batches and noise. These are means over the pairs.{left_out}"
+        "A twin trains with one example replaced, from the same start, batches and noise. These \
+         are means over the pairs.{left_out}"
     );
     Exhibit::new("twins", "Measured stability", caption, panels)
 }
 
 fn memorization(study: &Study) -> Option<Exhibit> {
-    let noisy = study.settings.iter().filter(|setting| setting.value("data.label_noise").as_f64() > Some(0.0));
+    let noisy = study
+        .settings
+        .iter()
+        .filter(|setting| setting.value("data.label_noise").as_f64() > Some(0.0));
     let (settings, left_out) = some_of(noisy.collect(), MOST_LINES, "settings with label noise");
     let curves: Vec<_> = settings.into_iter().map(|setting| Curves::of(study, setting)).collect();
     let panel = |title, column| {
-        by_step(title, Axis::linear("training accuracy").starting_at(0.0).ending_at(1.02), each(&curves, column))
+        by_step(
+            title,
+            Axis::linear("training accuracy").starting_at(0.0).ending_at(1.02),
+            each(&curves, column),
+        )
     };
-    let panels =
-        vec![panel("Clean examples", "train_clean_accuracy"), panel("Corrupted examples", "train_corrupted_accuracy")];
+    let panels = vec![
+        panel("Clean examples", "train_clean_accuracy"),
+        panel("Corrupted examples", "train_corrupted_accuracy"),
+    ];
     let caption = format!(
-        "An example is corrupted if the noise changed its label. Only memorizing can get it right more often than by chance.{left_out}"
+        "An example is corrupted if the noise changed its label. Only memorizing can get it right \
+         more often than by chance.{left_out}"
     );
     Exhibit::new("memorization", "Memorization", caption, panels)
 }

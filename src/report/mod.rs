@@ -27,19 +27,25 @@ use self::study::Study;
 use crate::base::error::{AtPath, Result, bad_input};
 use crate::figure::{Figure, Panel};
 use crate::store::Summary;
-use crate::store::{Durability, RunFolder, absent_runs, is_our_figure, stream_atomically, write_atomically};
+use crate::store::{
+    Durability, RunFolder, absent_runs, is_our_figure, stream_atomically, write_atomically,
+};
 
 const TABLES: [&str; 2] = ["results.csv", "bounds.csv"];
 
 /// What was written.
 #[derive(Clone, Debug, Serialize)]
 pub struct Report {
+    /// The HTML page.
     #[serde(serialize_with = "path_as_text")]
     pub page: PathBuf,
+    /// The CSV files of results and of bounds.
     #[serde(serialize_with = "paths_as_text")]
     pub tables: [PathBuf; 2],
+    /// The SVG files.
     #[serde(serialize_with = "paths_as_text")]
     pub figures: Vec<PathBuf>,
+    /// How many runs it covers.
     pub runs: usize,
     /// Runs that did not finish, could not be read or are missing from the sweep, a line each.
     pub absent: Vec<String>,
@@ -67,7 +73,12 @@ struct Exhibit {
 
 impl Exhibit {
     /// Leaves out panels with nothing to draw. `None` if that is all of them.
-    fn new(name: &str, title: impl Into<String>, caption: impl Into<String>, mut panels: Vec<Panel>) -> Option<Self> {
+    fn new(
+        name: &str,
+        title: impl Into<String>,
+        caption: impl Into<String>,
+        mut panels: Vec<Panel>,
+    ) -> Option<Self> {
         panels.retain(|panel| !panel.is_empty());
         let svg = (!panels.is_empty()).then(|| Figure::new(name, panels).to_svg())?;
         Some(Self { name: name.into(), title: title.into(), caption: caption.into(), svg })
@@ -82,7 +93,11 @@ pub fn write(folder: &Path, planned: &[Summary]) -> Result<Report> {
     let (runs, unreadable) = read_runs(folder, planned)?;
     let unstarted = absent_runs(folder)?;
     if runs.is_empty() && unreadable.is_empty() && !unstarted.is_empty() {
-        bad_input!("none of the {} runs planned for {} has started", unstarted.len(), folder.display());
+        bad_input!(
+            "none of the {} runs planned for {} has started",
+            unstarted.len(),
+            folder.display()
+        );
     } else if runs.is_empty() {
         bad_input!(
             "there is no run under {} to report on{}",
@@ -111,7 +126,11 @@ pub fn write(folder: &Path, planned: &[Summary]) -> Result<Report> {
     let mut page = page::render(&study, &exhibits, &report.absent);
     for (usual, path) in TABLES.iter().zip(&report.tables) {
         let link = |name: &str| format!(r#"<a href="{name}">{name}</a>"#);
-        page = page.replacen(&link(usual), &link(&path.file_name().unwrap_or_default().to_string_lossy()), 1);
+        page = page.replacen(
+            &link(usual),
+            &link(&path.file_name().unwrap_or_default().to_string_lossy()),
+            1,
+        );
     }
 
     let save = |path: &Path, contents: &[u8]| write_atomically(path, contents, Durability::Cached);
@@ -122,16 +141,26 @@ pub fn write(folder: &Path, planned: &[Summary]) -> Result<Report> {
     save(&report.page, page.as_bytes())?;
     // The page has its own copy of each figure, so it is whole even if these cannot be written.
     fs::create_dir_all(&figures).at(&figures)?;
-    report.figures.iter().zip(&exhibits).try_for_each(|(path, exhibit)| save(path, exhibit.svg.as_bytes()))?;
+    report
+        .figures
+        .iter()
+        .zip(&exhibits)
+        .try_for_each(|(path, exhibit)| save(path, exhibit.svg.as_bytes()))?;
     Ok(report)
 }
 
 /// Each run once, named by its path from `folder`; and what could not be read.
-fn read_runs<'a>(folder: &Path, planned: &'a [Summary]) -> Result<(Vec<Cow<'a, Summary>>, Vec<String>)> {
+fn read_runs<'a>(
+    folder: &Path,
+    planned: &'a [Summary],
+) -> Result<(Vec<Cow<'a, Summary>>, Vec<String>)> {
     let current: HashMap<_, _> = planned.iter().map(|run| (&run.name, run)).collect();
     // A long sweep's summaries are most of its memory, so none is held twice.
     let shared = |run: Summary| {
-        current.get(&run.name).filter(|&&held| *held == run).map_or(Cow::Owned(run), |&held| Cow::Borrowed(held))
+        current
+            .get(&run.name)
+            .filter(|&&held| *held == run)
+            .map_or(Cow::Owned(run), |&held| Cow::Borrowed(held))
     };
     let read = |run: &RunFolder| {
         let path = run.path().strip_prefix(folder).unwrap_or(run.path()).to_string_lossy();
@@ -139,7 +168,8 @@ fn read_runs<'a>(folder: &Path, planned: &'a [Summary]) -> Result<(Vec<Cow<'a, S
         let summary = run.summary()?.map(|summary| shared(Summary { name, ..summary }));
         Ok((summary, run.check_log("evals.csv").err()))
     };
-    let (mut runs, mut unreadable) = (Vec::new(), Vec::new());
+    let mut runs = Vec::new();
+    let mut unreadable = Vec::new();
     for outcome in RunFolder::all_under(folder)?.par_iter().map(read).collect::<Vec<Result<_>>>() {
         match outcome {
             Ok((summary, damaged_log)) => {
@@ -156,7 +186,8 @@ fn read_runs<'a>(folder: &Path, planned: &'a [Summary]) -> Result<(Vec<Cow<'a, S
     Ok((runs, unreadable))
 }
 
-/// Removes the figures that the last report linked to and this one does not. Any other file there is the user's.
+/// Removes the figures that the last report linked to and this one does not. Any other file there
+/// is the user's.
 fn remove_stale_figures(report: &Report, figures: &Path) {
     let last_page = fs::read_to_string(&report.page).unwrap_or_default();
     for path in fs::read_dir(figures).into_iter().flatten().flatten().map(|entry| entry.path()) {

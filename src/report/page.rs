@@ -29,7 +29,12 @@ pub fn render(study: &Study, exhibits: &[Exhibit], absent: &[String]) -> String 
         "refuted": tables::refuted(study),
         "results": tables::results(study),
         "figures": exhibits,
-        "tables": [tables::bounds(study), tables::ranking(study), tables::reasons(study), tables::shared_settings(study)],
+        "tables": [
+            tables::bounds(study),
+            tables::ranking(study),
+            tables::reasons(study),
+            tables::shared_settings(study),
+        ],
         "version": env!("CARGO_PKG_VERSION"),
     });
     Environment::new()

@@ -19,7 +19,8 @@ pub struct Places<'a> {
 impl<'a> Places<'a> {
     pub fn new(folder: &'a Path, runs: &[Cow<Summary>]) -> Self {
         let sections = runs.iter().filter_map(|run| run.setting("data")?.as_object());
-        let texts: HashSet<&str> = sections.flat_map(|data| data.values()).filter_map(|value| value.as_str()).collect();
+        let texts: HashSet<&str> =
+            sections.flat_map(|data| data.values()).filter_map(|value| value.as_str()).collect();
         let data = texts.into_iter().filter_map(|text| fs::canonicalize(text).ok()).collect();
         Self { folder, data, notes: Vec::new() }
     }
@@ -40,7 +41,8 @@ impl<'a> Places<'a> {
     }
 
     fn place(&mut self, name: &str, looks_ours: fn(&Path) -> bool) -> PathBuf {
-        let is_data = |path: &Path| fs::canonicalize(path).is_ok_and(|real| self.data.contains(&real));
+        let is_data =
+            |path: &Path| fs::canonicalize(path).is_ok_and(|real| self.data.contains(&real));
         let wanted = self.folder.join(name);
         let path = place_for(&wanted, |path| looks_ours(path) && !is_data(path));
         if path != wanted {

@@ -1,4 +1,5 @@
-//! The three panels of Figure 1 of Zhang et al. (2017), for any runs that vary the label noise or randomize the inputs.
+//! The three panels of Figure 1 of Zhang et al. (2017), for any runs that vary the label noise or
+//! randomize the inputs.
 
 use super::Exhibit;
 use super::curves::Curves;
@@ -14,10 +15,13 @@ pub fn figure(study: &Study) -> Option<Exhibit> {
     let noise = |setting: &NamedSetting| setting.value(NOISE).as_f64().unwrap_or(0.0);
     let (slices, left_out) = some_of(study.slices(NOISE), MOST_LINES / 2, "lines");
     let fitted = |setting: &&NamedSetting| setting.repeats.steps_to_fit().is_some();
-    let randomized =
-        |setting: &NamedSetting| setting.value("data.inputs").as_str().is_some_and(|inputs| inputs != "true");
-    let memorized =
-        slices.iter().flat_map(|slice| &slice.settings).any(|setting| fitted(setting) && noise(setting) > 0.0);
+    let randomized = |setting: &NamedSetting| {
+        setting.value("data.inputs").as_str().is_some_and(|inputs| inputs != "true")
+    };
+    let memorized = slices
+        .iter()
+        .flat_map(|slice| &slice.settings)
+        .any(|setting| fitted(setting) && noise(setting) > 0.0);
     // Otherwise the other figures say it all.
     if slices.is_empty() || !(memorized || study.settings.iter().any(randomized)) {
         return None;
@@ -27,11 +31,19 @@ pub fn figure(study: &Study) -> Option<Exhibit> {
     let mut extremes: Vec<&NamedSetting> =
         study.settings.iter().filter(|setting| noise(setting).fract() == 0.0).collect();
     extremes.sort_by_key(|setting| (randomized(setting), noise(setting) > 0.0));
-    let curves = some_of(extremes, MOST_LINES, "settings").0.into_iter().map(|setting| Curves::of(study, setting));
-    let losses = curves.enumerate().map(|(index, curves)| nth(curves.line(&curves.label, "train_loss"), index));
-    let learning =
-        Panel::new("(a) Learning curves", Axis::linear("step"), Axis::linear("training loss").starting_at(0.0))
-            .with_all(losses);
+    let curves = some_of(extremes, MOST_LINES, "settings")
+        .0
+        .into_iter()
+        .map(|setting| Curves::of(study, setting));
+    let losses = curves
+        .enumerate()
+        .map(|(index, curves)| nth(curves.line(&curves.label, "train_loss"), index));
+    let learning = Panel::new(
+        "(a) Learning curves",
+        Axis::linear("step"),
+        Axis::linear("training loss").starting_at(0.0),
+    )
+    .with_all(losses);
 
     let slowdowns = slices.iter().enumerate().map(|(index, slice)| {
         let first = slice.settings[0];
@@ -39,7 +51,11 @@ pub fn figure(study: &Study) -> Option<Exhibit> {
         let relative = |setting: &NamedSetting| {
             let steps = setting.repeats.steps_to_fit()?;
             let unit = clean?.value;
-            Some(Mean { value: steps.value / unit, margin: steps.margin.map(|margin| margin / unit), ..steps })
+            Some(Mean {
+                value: steps.value / unit,
+                margin: steps.margin.map(|margin| margin / unit),
+                ..steps
+            })
         };
         nth(along.series(if slices.len() > 1 { &slice.label } else { "" }, slice, relative), index)
     });
@@ -55,11 +71,17 @@ pub fn figure(study: &Study) -> Option<Exhibit> {
         ("labels as corrupted", Quantity::TEST_ERROR),
         ("true labels", Quantity::share(|run| run.test_clean.or(run.test)?.error)),
     );
-    let error = along.panel("(c) Test error", Axis::linear("test error").starting_at(0.0).ending_at(1.0), errors);
+    let error = along.panel(
+        "(c) Test error",
+        Axis::linear("test error").starting_at(0.0).ending_at(1.0),
+        errors,
+    );
 
-    let unfitted = slices.iter().flat_map(|slice| &slice.settings).filter(|setting| !fitted(setting)).count();
+    let unfitted =
+        slices.iter().flat_map(|slice| &slice.settings).filter(|setting| !fitted(setting)).count();
     let caption = format!(
-        "After Figure 1 of Zhang et al. (2017). A run has fitted at its first evaluation with 99% training accuracy.{}{left_out}",
+        "After Figure 1 of Zhang et al. (2017). A run has fitted at its first evaluation with 99% \
+         training accuracy.{}{left_out}",
         if unfitted > 0 {
             format!(" (b) has no point for {unfitted} of the settings, where a run never did.")
         } else {

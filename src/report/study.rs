@@ -1,6 +1,7 @@
 //! The runs of a folder as settings with repeats, and the keys that tell those settings apart.
 //!
-//! A folder may gather runs from several commands, so this goes by the runs' configs as well as by what was swept.
+//! A folder may gather runs from several commands, so this goes by the runs' configs as well as by
+//! what was swept.
 
 use std::cmp::{Ordering, Reverse};
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -40,7 +41,9 @@ pub struct Slice<'a> {
 /// `config` by dotted keys. A schedule stays one value.
 pub fn flattened(config: &Value) -> impl Iterator<Item = (String, &Value)> {
     config.as_object().into_iter().flatten().flat_map(|(section, value)| match value.as_object() {
-        Some(entries) => entries.iter().map(|(name, value)| (format!("{section}.{name}"), value)).collect(),
+        Some(entries) => {
+            entries.iter().map(|(name, value)| (format!("{section}.{name}"), value)).collect()
+        }
         None => vec![(section.clone(), value)],
     })
 }
@@ -81,7 +84,9 @@ pub fn distinct<T: Clone + Eq + std::hash::Hash>(items: impl IntoIterator<Item =
 /// Numbers by size, lists entry by entry, and all else by its text.
 pub fn compare(one: &Value, other: &Value) -> Ordering {
     match (one, other) {
-        (Value::Number(a), Value::Number(b)) => a.as_f64().partial_cmp(&b.as_f64()).unwrap_or(Ordering::Equal),
+        (Value::Number(a), Value::Number(b)) => {
+            a.as_f64().partial_cmp(&b.as_f64()).unwrap_or(Ordering::Equal)
+        }
         (Value::Array(a), Value::Array(b)) => compare_in_turn(a, b),
         _ => (!one.is_number(), one.to_string()).cmp(&(!other.is_number(), other.to_string())),
     }
@@ -112,9 +117,16 @@ impl<'a> Study<'a> {
             let family: Vec<&str> = experiment.into_iter().chain(first.case.as_deref()).collect();
             let config = flattened(&first.config).filter(|(key, _)| describes(&repeats.runs, key));
             let config = config.map(|(key, value)| (key, value.clone())).collect();
-            NamedSetting { family: family.join(": "), axes: Map::new(), label: String::new(), config, repeats }
+            NamedSetting {
+                family: family.join(": "),
+                axes: Map::new(),
+                label: String::new(),
+                config,
+                repeats,
+            }
         };
-        let mut settings: Vec<NamedSetting> = Repeats::of(runs.iter().copied()).into_iter().map(setting).collect();
+        let mut settings: Vec<NamedSetting> =
+            Repeats::of(runs.iter().copied()).into_iter().map(setting).collect();
         settings.sort_by(|a, b| a.family.cmp(&b.family));
         settings.chunk_by_mut(|a, b| a.family == b.family).for_each(arrange);
         Self { folder, settings }
@@ -132,16 +144,22 @@ impl<'a> Study<'a> {
     /// The lines that can be drawn along `key`.
     pub fn slices(&self, key: &str) -> Vec<Slice<'_>> {
         let without = |values: &Map<String, Value>| -> Map<String, Value> {
-            values.iter().filter(|(other, _)| *other != key).map(|(key, value)| (key.clone(), value.clone())).collect()
+            values
+                .iter()
+                .filter(|(other, _)| *other != key)
+                .map(|(key, value)| (key.clone(), value.clone()))
+                .collect()
         };
         let mut slices: Vec<Slice> = Vec::new();
         let mut by_axes = HashMap::new();
         let mut by_config = HashMap::new();
-        // Defaults may move with the key, so a sweep's points go by their axes. A point that the sweep shares with
-        // another case was run only there, and joins by its config.
+        // Defaults may move with the key, so a sweep's points go by their axes. A point that the
+        // sweep shares with another case was run only there, and joins by its config.
         let (swept, others): (Vec<_>, Vec<_>) =
             self.settings.iter().partition(|setting| setting.axes.contains_key(key));
-        for setting in swept.into_iter().chain(others).filter(|setting| !setting.value(key).is_null()) {
+        for setting in
+            swept.into_iter().chain(others).filter(|setting| !setting.value(key).is_null())
+        {
             let axes = without(&setting.axes);
             let config = without(&setting.config);
             let label = setting.label_for(&axes);
@@ -157,20 +175,32 @@ impl<'a> Study<'a> {
             }
             slices[place].settings.push(setting);
         }
-        slices.retain(|slice| slice.settings.iter().any(|setting| setting.value(key) != slice.settings[0].value(key)));
-        slices.iter_mut().for_each(|slice| slice.settings.sort_by(|a, b| compare(a.value(key), b.value(key))));
+        slices.retain(|slice| {
+            slice.settings.iter().any(|setting| setting.value(key) != slice.settings[0].value(key))
+        });
+        slices
+            .iter_mut()
+            .for_each(|slice| slice.settings.sort_by(|a, b| compare(a.value(key), b.value(key))));
         slices
     }
 
     /// Runs that did not finish, planned runs that never began, and holes in the sweep.
     pub fn absent(&self, unstarted: Vec<String>) -> Vec<String> {
-        let unfinished = self.runs().filter(|run| run.status != Status::Finished).map(|run| match &run.error {
-            Some(error) => format!("{}: {}: {error}", run.name, run.status),
-            None => format!("{}: {} after {} steps", run.name, run.status, run.steps),
-        });
-        let holes = self.settings.chunk_by(|a, b| a.family == b.family).flat_map(|family| self.holes(family));
+        let unfinished =
+            self.runs().filter(|run| run.status != Status::Finished).map(|run| match &run.error {
+                Some(error) => format!("{}: {}: {error}", run.name, run.status),
+                None => format!("{}: {} after {} steps", run.name, run.status, run.steps),
+            });
+        let holes = self
+            .settings
+            .chunk_by(|a, b| a.family == b.family)
+            .flat_map(|family| self.holes(family));
         unfinished
-            .chain(distinct(unstarted.into_iter().chain(holes)).into_iter().map(|name| format!("{name}: not run")))
+            .chain(
+                distinct(unstarted.into_iter().chain(holes))
+                    .into_iter()
+                    .map(|name| format!("{name}: not run")),
+            )
             .collect()
     }
 
@@ -198,20 +228,29 @@ impl<'a> Study<'a> {
                     .collect();
             }
             for point in &points {
-                let missing: Vec<u64> =
-                    seeds.iter().copied().filter(|&seed| !present.contains(&(point, seed))).collect();
+                let missing: Vec<u64> = seeds
+                    .iter()
+                    .copied()
+                    .filter(|&seed| !present.contains(&(point, seed)))
+                    .collect();
                 if !missing.is_empty() && !self.ran_otherwise(family, point) {
-                    holes.extend(missing.into_iter().map(|seed| names::folder(&names::label(case, point), seed)));
+                    holes.extend(
+                        missing
+                            .into_iter()
+                            .map(|seed| names::folder(&names::label(case, point), seed)),
+                    );
                 }
             }
         }
         holes
     }
 
-    /// Whether this point of `family` came out identical to a run with another name, and so was run only as that.
+    /// Whether this point of `family` came out identical to a run with another name, and so was run
+    /// only as that.
     fn ran_otherwise(&self, family: &[NamedSetting], point: &Map<String, Value>) -> bool {
         let agrees = |setting: &NamedSetting| {
-            let expected = family[0].config.iter().map(|(key, value)| (key, point.get(key).unwrap_or(value)));
+            let expected =
+                family[0].config.iter().map(|(key, value)| (key, point.get(key).unwrap_or(value)));
             expected.into_iter().all(|(key, value)| compare(setting.value(key), value).is_eq())
         };
         let renamed = |setting: &&NamedSetting| setting.family != family[0].family;
@@ -238,7 +277,8 @@ impl NamedSetting<'_> {
 /// Gives the settings of one family their axes, their labels and their order.
 fn arrange(family: &mut [NamedSetting]) {
     let runs = family.iter().flat_map(|setting| &setting.repeats.runs);
-    let mut keys: Vec<String> = distinct(runs.flat_map(|run| run.swept.keys())).into_iter().cloned().collect();
+    let mut keys: Vec<String> =
+        distinct(runs.flat_map(|run| run.swept.keys())).into_iter().cloned().collect();
     keys.retain(|key| bears_on_results(key));
     let kinds = |keys: &[String]| {
         family
@@ -247,7 +287,8 @@ fn arrange(family: &mut [NamedSetting]) {
             .collect::<HashSet<_>>()
             .len()
     };
-    // Settings may also differ by a `--set`, or by an edit to the config. Defaults follow the keys that precede them.
+    // Settings may also differ by a `--set`, or by an edit to the config. Defaults follow the keys
+    // that precede them.
     while let told_apart = kinds(&keys)
         && told_apart < family.len()
     {
@@ -258,10 +299,15 @@ fn arrange(family: &mut [NamedSetting]) {
             _ => break,
         }
     }
-    family.sort_by(|a, b| compare_in_turn(keys.iter().map(|key| a.value(key)), keys.iter().map(|key| b.value(key))));
+    family.sort_by(|a, b| {
+        compare_in_turn(keys.iter().map(|key| a.value(key)), keys.iter().map(|key| b.value(key)))
+    });
     let mut uses = HashMap::new();
     for setting in family.iter_mut() {
-        setting.axes = keys.iter().filter_map(|key| Some((key.clone(), setting.config.get(key)?.clone()))).collect();
+        setting.axes = keys
+            .iter()
+            .filter_map(|key| Some((key.clone(), setting.config.get(key)?.clone())))
+            .collect();
         setting.label = setting.label_for(&setting.axes);
         if setting.label.is_empty() {
             setting.label = text(setting.repeats.runs[0], "name").unwrap_or_default().to_owned();

@@ -1,11 +1,14 @@
-//! The page's tables: results, bounds, how well they rank the gap, and the settings that all runs share.
+//! The page's tables: results, bounds, how well they rank the gap, and the settings that all runs
+//! share.
 
 use serde::Serialize;
 
 use super::plotting::some_of;
 use super::ranking::kendall_tau;
 use super::study::{NamedSetting, Study, distinct};
-use crate::analysis::{BoundColumn, Mean, Pooled, Range, Repeats, Table, bound_notes, result_columns, subject};
+use crate::analysis::{
+    BoundColumn, Mean, Pooled, Range, Repeats, Table, bound_notes, result_columns, subject,
+};
 use crate::base::names::{limit, number};
 use crate::store::Summary;
 use gengap_bounds::{self as bounds, Classifier, Controls, Form, Standing};
@@ -37,7 +40,8 @@ pub fn results(study: &Study) -> Option<Section> {
     let repeats: Vec<Repeats> = settings.iter().map(|setting| setting.repeats.clone()).collect();
     let columns = result_columns(&repeats);
     let titles = columns.iter().map(|&(title, _)| title);
-    let mut table = Table::titled(["setting", ">runs"].into_iter().chain(titles).chain(["not finished"]));
+    let mut table =
+        Table::titled(["setting", ">runs"].into_iter().chain(titles).chain(["not finished"]));
     for (index, NamedSetting { label, repeats, .. }) in settings.into_iter().enumerate() {
         let start = [label.clone(), repeats.finished().count().to_string()];
         let means = columns.iter().map(|(_, cells)| cells[index].clone());
@@ -46,31 +50,44 @@ pub fn results(study: &Study) -> Option<Section> {
     let sentences = [
         (
             repeats.iter().any(|repeats| repeats.runs.len() > 1),
-            "Measured numbers are means over the finished repeats. ±, brackets, whiskers and bands \
-             are 95% confidence intervals, less the values that a quantity cannot take.",
+            "Measured numbers are means over the finished repeats. ±, brackets, whiskers and \
+             bands are 95% confidence intervals, less the values that a quantity cannot take.",
         ),
         (
             repeats.iter().any(Repeats::share_one_sample),
-            "The repeats share one training sample, so the intervals cover the runs' randomness but not the sample's.",
+            "The repeats share one training sample, so the intervals cover the runs' randomness \
+             but not the sample's.",
         ),
-        (study.runs().any(|run| run.test_size == 0), "Without a test set there is no measured gap."),
+        (
+            study.runs().any(|run| run.test_size == 0),
+            "Without a test set there is no measured gap.",
+        ),
     ];
-    let caption: Vec<&str> =
-        sentences.into_iter().filter_map(|(applies, sentence)| applies.then_some(sentence)).collect();
+    let caption: Vec<&str> = sentences
+        .into_iter()
+        .filter_map(|(applies, sentence)| applies.then_some(sentence))
+        .collect();
     Section::new("Results", caption.join(" ") + &left_out, table)
 }
 
 /// A bound in each setting that has a finished run.
-fn everywhere<'a>(study: &'a Study, id: &'a str) -> impl Iterator<Item = (&'a NamedSetting<'a>, Pooled<'a>)> {
-    study.settings.iter().filter_map(move |setting| Some((setting, Pooled::of(&setting.repeats, id)?)))
+fn everywhere<'a>(
+    study: &'a Study,
+    id: &'a str,
+) -> impl Iterator<Item = (&'a NamedSetting<'a>, Pooled<'a>)> {
+    study
+        .settings
+        .iter()
+        .filter_map(move |setting| Some((setting, Pooled::of(&setting.repeats, id)?)))
 }
 
 pub fn bounds(study: &Study) -> Option<Section> {
-    let mut caption = "A bound at level δ fails for at most that share of samples and runs. One in \
-        expectation limits a mean, so a single run may exceed it. An estimate rests on something \
-        that the run observed but did not enforce."
+    let mut caption = "A bound at level δ fails for at most that share of samples and runs. One \
+                       in expectation limits a mean, so a single run may exceed it. An estimate \
+                       rests on something that the run observed but did not enforce."
         .to_owned();
-    let repeats: Vec<Repeats> = study.settings.iter().map(|setting| setting.repeats.clone()).collect();
+    let repeats: Vec<Repeats> =
+        study.settings.iter().map(|setting| setting.repeats.clone()).collect();
     for note in bound_notes(&repeats) {
         caption += &format!(" {note}");
     }
@@ -79,7 +96,8 @@ pub fn bounds(study: &Study) -> Option<Section> {
         return Section::new("Bounds", caption, counted_bounds(study));
     }
     let columns = [BoundColumn::BRIEF, &[BoundColumn::Holds]].concat();
-    let table = listed_bounds(study, study.settings.len() > 1, &columns, |pooled| pooled.value.is_some());
+    let table =
+        listed_bounds(study, study.settings.len() > 1, &columns, |pooled| pooled.value.is_some());
     Section::new("Bounds", caption, table)
 }
 
@@ -87,16 +105,30 @@ pub fn bounds(study: &Study) -> Option<Section> {
 pub fn refuted(study: &Study) -> Option<Section> {
     let columns = [BoundColumn::Id, BoundColumn::Standing, BoundColumn::Reason];
     let table = listed_bounds(study, true, &columns, |pooled| pooled.is_refuted());
-    Section::new("Refuted bounds", "The test set contradicts these bounds: do not rely on them.", table)
+    Section::new(
+        "Refuted bounds",
+        "The test set contradicts these bounds: do not rely on them.",
+        table,
+    )
 }
 
 /// A row for each setting and each of its bounds that is `shown`.
-fn listed_bounds(study: &Study, with_labels: bool, columns: &[BoundColumn], shown: fn(&Pooled) -> bool) -> Table {
-    let mut table = Table::titled(["setting"].into_iter().chain(columns.iter().map(BoundColumn::title)));
+fn listed_bounds(
+    study: &Study,
+    with_labels: bool,
+    columns: &[BoundColumn],
+    shown: fn(&Pooled) -> bool,
+) -> Table {
+    let mut table =
+        Table::titled(["setting"].into_iter().chain(columns.iter().map(BoundColumn::title)));
     for setting in &study.settings {
         let label = if with_labels { setting.label.as_str() } else { "" };
         for pooled in Pooled::all(&setting.repeats).into_iter().filter(shown) {
-            table.row([label.to_owned()].into_iter().chain(columns.iter().map(|column| column.cell(&pooled))));
+            table.row(
+                [label.to_owned()]
+                    .into_iter()
+                    .chain(columns.iter().map(|column| column.cell(&pooled))),
+            );
         }
     }
     table
@@ -108,15 +140,20 @@ fn counted_bounds(study: &Study) -> Table {
     let counts = [">certified", ">estimate", ">refuted", ">vacuous", ">trivial"];
     let mut table = Table::titled(titles.iter().map(BoundColumn::title).chain(counts));
     for bound in bounds::ALL {
-        let applicable: Vec<Pooled> =
-            everywhere(study, bound.id).map(|(_, pooled)| pooled).filter(|pooled| pooled.value.is_some()).collect();
+        let applicable: Vec<Pooled> = everywhere(study, bound.id)
+            .map(|(_, pooled)| pooled)
+            .filter(|pooled| pooled.value.is_some())
+            .collect();
         let Some(Pooled { weakest: first, .. }) = applicable.first() else { continue };
         let range = |mean: fn(&Pooled) -> Option<Mean>, write: fn(f64) -> String| {
             let values = || applicable.iter().filter_map(mean).map(|mean| mean.value);
-            let ends = values().reduce(f64::min).into_iter().chain(values().reduce(f64::max)).map(write);
+            let ends =
+                values().reduce(f64::min).into_iter().chain(values().reduce(f64::max)).map(write);
             distinct(ends).join(" to ")
         };
-        let count = |test: fn(&Pooled) -> bool| applicable.iter().filter(|pooled| test(pooled)).count().to_string();
+        let count = |test: fn(&Pooled) -> bool| {
+            applicable.iter().filter(|pooled| test(pooled)).count().to_string()
+        };
         table.row([
             first.id.clone(),
             subject(first),
@@ -174,10 +211,10 @@ pub fn ranking(study: &Study) -> Option<Section> {
         };
         table.row([id.to_owned(), pairs.len().to_string(), tau, remark]);
     }
-    let caption = "Kendall's τ between each bound and the measured gap, over the settings' means: +1 \
-        if the bound puts them in the same order, and −1 if in the opposite one. A bound on the \
-        true error has the training error taken off. For noisy weights, both that error and the \
-        gap are their own.";
+    let caption = "Kendall's τ between each bound and the measured gap, over the settings' means: \
+                   +1 if the bound puts them in the same order, and −1 if in the opposite one. A \
+                   bound on the true error has the training error taken off. For noisy weights, \
+                   both that error and the gap are their own.";
     Section::new("How well each bound ranks the gap", caption, table)
 }
 
@@ -194,7 +231,12 @@ pub fn reasons(study: &Study) -> Option<Section> {
                 0 => setting.label.clone(),
                 others => format!("{} and {others} more", setting.label),
             };
-            table.row([bound.id.to_owned(), standing.to_string(), place, BoundColumn::Reason.cell(pooled)]);
+            table.row([
+                bound.id.to_owned(),
+                standing.to_string(),
+                place,
+                BoundColumn::Reason.cell(pooled),
+            ]);
         }
     }
     Section::new("Why the others are not certified", "", table)
@@ -204,7 +246,10 @@ pub fn shared_settings(study: &Study) -> Option<Section> {
     let mut table = Table::titled(["key", "value"]);
     for (key, value) in &study.settings[0].config {
         if study.settings.iter().all(|setting| setting.value(key) == value) {
-            table.row([key.clone(), value.as_str().map_or_else(|| value.to_string(), str::to_owned)]);
+            table.row([
+                key.clone(),
+                value.as_str().map_or_else(|| value.to_string(), str::to_owned),
+            ]);
         }
     }
     Section::new("Settings of every run", "Each run's config.toml has the rest.", table)

@@ -47,21 +47,37 @@ fn a_refuted_bound_is_in_every_table_and_figure() {
         let runs = sweep("optimizer.steps", "holdout", &each);
         let page = tables(&runs);
         assert!(page.contains("steps=2|holdout|REFUTED|a made-up reason"), "{page}");
-        assert!(page.contains("holdout|refuted|steps=2|") && page.contains("REFUTED in 1 of the settings"));
-        let row = if settings > 12 { "|0.0141 to 0.300|0.200 to 0.500|600|0|1|0|0<" } else { "|0.0141|0.500|REFUTED|" };
+        assert!(
+            page.contains("holdout|refuted|steps=2|")
+                && page.contains("REFUTED in 1 of the settings")
+        );
+        let row = if settings > 12 {
+            "|0.0141 to 0.300|0.200 to 0.500|600|0|1|0|0<"
+        } else {
+            "|0.0141|0.500|REFUTED|"
+        };
         assert!(page.contains(row), "{page}");
         assert_eq!(csv(&runs).matches("holdout,refuted,").count(), 1);
         let figures = bound_figures::all(&study(&runs));
         assert_eq!(figures.len(), 2);
-        assert!(figures.iter().all(|figure| figure.svg.contains("refuted") && figure.caption.contains("cross")));
+        assert!(
+            figures
+                .iter()
+                .all(|figure| figure.svg.contains("refuted") && figure.caption.contains("cross"))
+        );
     }
 }
 
 #[test]
 fn repeats_that_refute_a_bound_mark_each_of_its_rows() {
-    let runs = repeats_with("sgd-convex", &[(Certified, 0.1, 0.5), (Certified, 0.1, 0.51), (Certified, 0.1, 0.52)]);
+    let runs = repeats_with(
+        "sgd-convex",
+        &[(Certified, 0.1, 0.5), (Certified, 0.1, 0.51), (Certified, 0.1, 0.52)],
+    );
     assert_eq!(csv(&runs).matches("sgd-convex,refuted,").count(), 3);
-    assert!(tables(&runs).contains("sgd-convex|REFUTED|the mean measured on 3 independent samples"));
+    assert!(
+        tables(&runs).contains("sgd-convex|REFUTED|the mean measured on 3 independent samples")
+    );
 }
 
 #[test]
@@ -96,7 +112,9 @@ fn noisy_weights_are_ranked_by_their_own_gap() {
 
 #[test]
 fn the_level_names_a_setting_only_where_the_user_varied_it() {
-    let labels = |runs: &[Summary]| study(runs).settings.into_iter().map(|setting| setting.label).collect::<Vec<_>>();
+    let labels = |runs: &[Summary]| {
+        study(runs).settings.into_iter().map(|setting| setting.label).collect::<Vec<_>>()
+    };
     let each = [(Certified, 0.3, 0.2); 3];
     for name in ["delta", "trials"] {
         let runs = sweep(&format!("bounds.{name}"), "holdout", &each);

@@ -10,9 +10,9 @@ use crate::analysis::{CSV_COLUMNS, Cell, Pooled, Table, csv_rows};
 use crate::store::Summary;
 
 /// A title, and what a run has under it.
-type Column = (&'static str, fn(&Summary) -> Cell);
+type Field = (&'static str, fn(&Summary) -> Cell);
 
-const RESULTS: [Column; 18] = [
+const RESULTS: [Field; 18] = [
     ("parameters", |run| Cell::value(run.parameters)),
     ("train_size", |run| Cell::value(run.train_size)),
     ("test_size", |run| Cell::value(run.test_size)),
@@ -29,8 +29,12 @@ const RESULTS: [Column; 18] = [
     ("error_gap", |run| Cell::exact(run.error_gap())),
     ("majority_error", |run| Cell::exact(run.majority_error)),
     ("twin_distance", |run| Cell::exact(run.twins.as_ref().map(|twins| twins.distance))),
-    ("twin_normalised_distance", |run| Cell::exact(run.twins.as_ref().map(|twins| twins.normalised_distance))),
-    ("twin_loss_difference", |run| Cell::exact(run.twins.as_ref().map(|twins| twins.loss_difference))),
+    ("twin_normalised_distance", |run| {
+        Cell::exact(run.twins.as_ref().map(|twins| twins.normalised_distance))
+    }),
+    ("twin_loss_difference", |run| {
+        Cell::exact(run.twins.as_ref().map(|twins| twins.loss_difference))
+    }),
 ];
 
 fn config_cell(value: Option<&Value>) -> Cell {
@@ -65,8 +69,12 @@ pub fn results(study: &Study, out: impl io::Write) -> io::Result<()> {
         cells.extend(keys.iter().map(|key| config_cell(config.get(key).copied())));
         cells
     };
-    let rows = study.settings.iter().flat_map(|setting| setting.repeats.runs.iter().map(move |run| row(setting, run)));
-    table(RESULTS.iter().map(|&(title, _)| title).chain(keys.iter().map(String::as_str))).write_csv(out, rows)
+    let rows = study
+        .settings
+        .iter()
+        .flat_map(|setting| setting.repeats.runs.iter().map(move |run| row(setting, run)));
+    table(RESULTS.iter().map(|&(title, _)| title).chain(keys.iter().map(String::as_str)))
+        .write_csv(out, rows)
 }
 
 /// A row for each run and bound, with the keys that vary.
@@ -82,5 +90,6 @@ pub fn bounds(study: &Study, out: impl io::Write) -> io::Result<()> {
         }
         rows
     };
-    table(keys.iter().copied().chain(CSV_COLUMNS)).write_csv(out, study.settings.iter().flat_map(rows))
+    table(keys.iter().copied().chain(CSV_COLUMNS))
+        .write_csv(out, study.settings.iter().flat_map(rows))
 }

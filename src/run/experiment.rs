@@ -31,12 +31,16 @@ impl Experiment {
     pub fn load(config: impl AsRef<Path>) -> Result<Self> {
         let path = config.as_ref();
         let written = path.to_string_lossy();
-        if let Some(preset) = Preset::find(&written).filter(|_| !path.is_file()) {
+        if let Some(preset) = Preset::find(&written)
+            && !path.is_file()
+        {
             return Self::parse(preset.text, preset.name, preset.name, Path::new(""));
         }
         if !path.exists() {
             let preset = Preset::nearest(&written);
-            bad_input!("`{written}` is neither a file nor a preset; the nearest preset is `{preset}`");
+            bad_input!(
+                "`{written}` is neither a file nor a preset; the nearest preset is `{preset}`"
+            );
         }
         Self::load_copy(path, path)
     }
@@ -57,12 +61,14 @@ impl Experiment {
         Self::parse(text, "experiment", "config", Path::new(""))
     }
 
-    /// A config that names only its data, a path or a named source. That is enough for [`crate::certify`].
+    /// A config that names only its data, a path or a named source. That is enough for
+    /// [`crate::certify`].
     pub fn of_data(source: impl AsRef<Path>) -> Self {
         let source = source.as_ref();
         let mut sweep = Sweep::default();
         sweep.set_default("data.source", &source.to_string_lossy(), "the data".into());
-        let default_name = source.file_stem().map_or("data".into(), |stem| stem.to_string_lossy().into_owned());
+        let default_name =
+            source.file_stem().map_or("data".into(), |stem| stem.to_string_lossy().into_owned());
         Self { default_name, sweep, modules: Vec::new() }
     }
 
@@ -98,10 +104,12 @@ impl Experiment {
         Ok(Self { sweep: self.sweep.case(name)?, ..self })
     }
 
-    /// Adds a candle module of your own, for the runs whose `model.kind` is `custom`, as it now is by default.
+    /// Adds a candle module of your own, for the runs whose `model.kind` is `custom`, as it now is
+    /// by default.
     ///
-    /// `build` is given the variables, an example's shape and the number of outputs. **Every number that depends on the
-    /// data must come from those variables**: any other is hidden from the bounds, and voids them.
+    /// `build` is given the variables, an example's shape and the number of outputs. **Every number
+    /// that depends on the data must come from those variables**: any other is hidden from the
+    /// bounds, and voids them.
     pub fn module<M: Module + 'static>(
         mut self,
         name: &str,
@@ -118,15 +126,21 @@ impl Experiment {
         Reader::new(&self.sweep.shared()).or("name", self.default_name.clone())
     }
 
-    /// Loads the data, and checks the settings of every run. Runs that come out identical are listed once.
+    /// Loads the data, and checks the settings of every run. Runs that come out identical are
+    /// listed once.
     pub fn plan(&self) -> Result<Plan> {
         self.plan_of(self.sweep.variants()?, Loader::default())
     }
 
-    pub(crate) fn plan_of(&self, variants: impl IntoIterator<Item = Variant>, loader: Loader) -> Result<Plan> {
+    pub(crate) fn plan_of(
+        &self,
+        variants: impl IntoIterator<Item = Variant>,
+        loader: Loader,
+    ) -> Result<Plan> {
         let name = self.name()?;
         let runs = plan::runs(&name, variants, &loader, &self.modules)?;
-        // Last, since a misspelt kind is the better thing to hear of than the keys that it leaves unused.
+        // Last, since a misspelt kind is the better thing to hear of than the keys that it leaves
+        // unused.
         Ok(Plan { name, runs, warnings: self.sweep.check_unused()?, loader })
     }
 }

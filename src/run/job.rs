@@ -26,7 +26,8 @@ pub struct Job<'a> {
 }
 
 impl Job<'_> {
-    /// Runs `work` on this job's share of the threads, or on all of them once it is the last job left.
+    /// Runs `work` on this job's share of the threads, or on all of them once it is the last job
+    /// left.
     pub fn compute<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
         if self.busy.load(Relaxed) == 1 { self.all_threads } else { self.own_threads }.install(work)
     }
@@ -50,7 +51,12 @@ impl Job<'_> {
     }
 
     /// Returns whether any training was called for.
-    fn bring_up_to_date(&self, run: &Run, of_group: Option<&Cache>, summary: &mut Summary) -> Result<bool> {
+    fn bring_up_to_date(
+        &self,
+        run: &Run,
+        of_group: Option<&Cache>,
+        summary: &mut Summary,
+    ) -> Result<bool> {
         let current = |folder: &RunFolder, summary: &Summary| {
             if of_group.is_none() { current_summary(folder, summary) } else { None }
         };
@@ -70,15 +76,24 @@ impl Job<'_> {
         // A result stays in the folder until another replaces it, whatever happens meanwhile.
         let result = recovery.result()?;
         let outcome = match &run.config.method {
-            Method::Interpolation(method) => solving::solve(self, *method, run, &folder, result.as_ref(), summary),
-            Method::Descent(descent) => Session { job: self, run, descent, folder: &folder, result: result.as_ref() }
-                .fill(&recovery, of_group, summary),
+            Method::Interpolation(method) => {
+                solving::solve(self, *method, run, &folder, result.as_ref(), summary)
+            }
+            Method::Descent(descent) => {
+                Session { job: self, run, descent, folder: &folder, result: result.as_ref() }
+                    .fill(&recovery, of_group, summary)
+            }
         };
         if let Err(error) = &outcome
             && result.is_none()
         {
-            let failed = Summary { status: Status::Failed, error: Some(error.to_string()), ..summary.clone() };
-            // The first error is the one to report, and a disk that is full may well refuse this too.
+            let failed = Summary {
+                status: Status::Failed,
+                error: Some(error.to_string()),
+                ..summary.clone()
+            };
+            // The first error is the one to report, and a disk that is full may well refuse this
+            // too.
             folder.write_summary(&failed, &Checksums::new(), Durability::Cached).ok();
         }
         outcome

@@ -1,7 +1,7 @@
 //! Passes each step and evaluation of a run to the bounds and to every file that shows it.
 //!
-//! Those files are never patched. Opening a log writes them afresh from the stored steps, which is how a resumed run
-//! shows each step once, and how a new δ reaches them without any training.
+//! Those files are never patched. Opening a log writes them afresh from the stored steps, which is
+//! how a resumed run shows each step once, and how a new δ reaches them without any training.
 
 use gengap_bounds::{self as bounds, BoundResult, History, Measurements, Standing, Training};
 
@@ -69,7 +69,12 @@ impl<'a> Log<'a> {
     }
 
     fn show(&mut self, step: &StepRecord) -> Result<()> {
-        self.history.push(step.rates.step_size, step.rates.noise_std, step.drift_norm, step.example_norms);
+        self.history.push(
+            step.rates.step_size,
+            step.rates.noise_std,
+            step.drift_norm,
+            step.example_norms,
+        );
         self.tables.step(step)?;
         self.board.step(step)
     }
@@ -81,13 +86,23 @@ impl<'a> Log<'a> {
         }
         let observed = record.observed(evaluation, Measurements::default());
         if self.full_evaluations.binary_search(&evaluation.step).is_ok() {
-            self.show_evaluation(evaluation, bounds::evaluate(&self.training, &self.history, &observed))
+            self.show_evaluation(
+                evaluation,
+                bounds::evaluate(&self.training, &self.history, &observed),
+            )
         } else {
-            self.show_evaluation(evaluation, bounds::evaluate_without_steps(&self.training, observed))
+            self.show_evaluation(
+                evaluation,
+                bounds::evaluate_without_steps(&self.training, observed),
+            )
         }
     }
 
-    fn show_evaluation(&mut self, evaluation: &Evaluation, mut bounds: Vec<BoundResult>) -> Result<()> {
+    fn show_evaluation(
+        &mut self,
+        evaluation: &Evaluation,
+        mut bounds: Vec<BoundResult>,
+    ) -> Result<()> {
         bounds.retain(|bound| self.applicable.contains(&bound.id));
         let twins = twin_columns(self.descent, evaluation.twins.as_ref(), &bounds);
         self.tables.evaluation(evaluation, &twins, &bounds)?;
@@ -113,7 +128,11 @@ impl<'a> Log<'a> {
         let mut bounds = Vec::new();
         let mut baseline = Baseline { train_error: None, majority_error: record.majority_error };
         if let (Some(last), false) = (record.evaluations.last(), record.diverged) {
-            bounds = bounds::evaluate(&self.training, &self.history, &record.observed(last, measurements));
+            bounds = bounds::evaluate(
+                &self.training,
+                &self.history,
+                &record.observed(last, measurements),
+            );
             baseline.train_error = last.train.error;
             self.show_evaluation(last, bounds.clone())?;
         }

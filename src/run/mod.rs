@@ -1,4 +1,5 @@
-//! Carries out experiments: here or on a cluster, as a sweep or as a search, and predicts from them.
+//! Carries out experiments: here or on a cluster, as a sweep or as a search, and predicts from
+//! them.
 
 mod certify;
 mod estimate;

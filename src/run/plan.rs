@@ -38,7 +38,8 @@ impl Plan {
         names::default_folder(&self.name)
     }
 
-    /// Trains what is missing under `options.out`, and returns a summary for each run, in the plan's order.
+    /// Trains what is missing under `options.out`, and returns a summary for each run, in the
+    /// plan's order.
     ///
     /// A run that fails or diverges says so in its summary, and does not stop the others.
     pub fn run(&self, options: &Options) -> Result<Vec<Summary>> {
@@ -53,11 +54,17 @@ impl Plan {
             runs.iter().map(|&run| (run, None)).partition(|(run, _)| run.same_training.is_none());
         let mut summaries = self.carry_out(&trained, &store, options, most_jobs)?;
         if !copied.is_empty() {
-            summaries.extend(self.carry_out(&copied, &Store::open(&options.out)?, options, most_jobs)?);
+            summaries.extend(self.carry_out(
+                &copied,
+                &Store::open(&options.out)?,
+                options,
+                most_jobs,
+            )?);
         }
         let of_groups = self.measure_groups(options)?;
         if !of_groups.is_empty() {
-            let tasks = self.runs.iter().filter_map(|run| Some((run, Some(of_groups.get(&run.group)?))));
+            let tasks =
+                self.runs.iter().filter_map(|run| Some((run, Some(of_groups.get(&run.group)?))));
             summaries.extend(self.carry_out(
                 &Vec::from_iter(tasks),
                 &Store::open(&options.out)?,
@@ -77,21 +84,32 @@ impl Plan {
         most_jobs: usize,
     ) -> Result<HashMap<String, Summary>> {
         let threads = options.thread_count();
-        let jobs = options.jobs.map_or(threads, NonZero::get).min(tasks.len()).min(most_jobs).max(1);
+        let jobs =
+            options.jobs.map_or(threads, NonZero::get).min(tasks.len()).min(most_jobs).max(1);
         let next = AtomicUsize::new(0);
         let busy = AtomicUsize::new(jobs);
         let all_threads = pool(threads)?;
-        let own_threads: Vec<_> = (0..jobs).map(|_| pool((threads / jobs).max(1))).collect::<Result<_>>()?;
+        let own_threads: Vec<_> =
+            (0..jobs).map(|_| pool((threads / jobs).max(1))).collect::<Result<_>>()?;
         let work = |own_threads| {
-            let job = Job { loader: &self.loader, store, options, own_threads, all_threads: &all_threads, busy: &busy };
+            let job = Job {
+                loader: &self.loader,
+                store,
+                options,
+                own_threads,
+                all_threads: &all_threads,
+                busy: &busy,
+            };
             let claimed = std::iter::from_fn(|| tasks.get(next.fetch_add(1, Relaxed)));
-            let summaries: Vec<_> =
-                claimed.map(|&(run, of_group)| (run.identity.clone(), job.carry_out(run, of_group))).collect();
+            let summaries: Vec<_> = claimed
+                .map(|&(run, of_group)| (run.identity.clone(), job.carry_out(run, of_group)))
+                .collect();
             busy.fetch_sub(1, Relaxed);
             summaries
         };
         Ok(std::thread::scope(|scope| {
-            let jobs: Vec<_> = own_threads.iter().map(|threads| scope.spawn(|| work(threads))).collect();
+            let jobs: Vec<_> =
+                own_threads.iter().map(|threads| scope.spawn(|| work(threads))).collect();
             jobs.into_iter()
                 .flat_map(|job| job.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
                 .collect()
@@ -102,7 +120,9 @@ impl Plan {
     fn measure_groups(&self, options: &Options) -> Result<HashMap<String, Cache>> {
         let mut groups: HashMap<&String, Vec<&Run>> = HashMap::new();
         self.runs.iter().for_each(|run| groups.entry(&run.group).or_default().push(run));
-        groups.retain(|_, runs| Cache::default().missing(&measure::requests(runs[0]), Scope::Group).next().is_some());
+        groups.retain(|_, runs| {
+            Cache::default().missing(&measure::requests(runs[0]), Scope::Group).next().is_some()
+        });
         let mut measured = HashMap::new();
         if groups.is_empty() {
             return Ok(measured);
@@ -110,15 +130,23 @@ impl Plan {
         let store = Store::open(&options.out)?;
         let threads = pool(options.thread_count())?;
         for (group, runs) in groups {
-            let finished = |run: &&Run| store.find(run).filter(|folder| status(folder) == Some(Status::Finished));
-            let Some(folders) = runs.iter().map(finished).collect::<Option<Vec<_>>>() else { continue };
+            let finished = |run: &&Run| {
+                store.find(run).filter(|folder| status(folder) == Some(Status::Finished))
+            };
+            let Some(folders) = runs.iter().map(finished).collect::<Option<Vec<_>>>() else {
+                continue;
+            };
             let requests = measure::requests(runs[0]);
             let has_all = |cache: Cache| cache.missing(&requests, Scope::Group).next().is_none();
             if folders.iter().all(|folder| folder.measurements().is_ok_and(has_all)) {
                 continue;
             }
-            let load =
-                || runs.iter().zip(folders).map(|(run, folder)| subject(run, folder, &self.loader, None)).collect();
+            let load = || {
+                runs.iter()
+                    .zip(folders)
+                    .map(|(run, folder)| subject(run, folder, &self.loader, None))
+                    .collect()
+            };
             let mut cache = Cache::default();
             match threads.install(|| cache.complete(&requests, Scope::Group, load, &options.stop)) {
                 Err(Error::Interrupted) => break,
@@ -134,7 +162,9 @@ impl Plan {
     pub fn unfinished(&self, out: &Path) -> Result<Vec<usize>> {
         let store = Store::open(out)?;
         let those_without = |quality: fn(&RunFolder) -> bool| -> Vec<usize> {
-            (0..self.runs.len()).filter(|&index| !store.find(&self.runs[index]).is_some_and(quality)).collect()
+            (0..self.runs.len())
+                .filter(|&index| !store.find(&self.runs[index]).is_some_and(quality))
+                .collect()
         };
         let unfinished = those_without(|folder| status(folder).is_some_and(Status::is_final));
         // Every shard asks this as it ends, and only the last can afford to read every file.

@@ -48,8 +48,8 @@ pub enum Answer {
 }
 
 impl Predictor {
-    /// `run` is a run's folder, or a folder that holds just one, or that of a search, whose certified
-    /// run is then used.
+    /// `run` is a run's folder, or a folder that holds just one, or that of a search, whose
+    /// certified run is then used.
     pub fn open(run: &Path) -> Result<Self> {
         let found = if run.is_dir() { RunFolder::all_under(run)? } else { Vec::new() };
         let folder = match &*found {
@@ -58,10 +58,15 @@ impl Predictor {
             [folder, ..] if folder.path() == run => folder,
             [first, ..] => {
                 let certified = Searches::read(run)?.certified.map(|name| run.join(name));
-                let certified = found.iter().find(|folder| Some(folder.path()) == certified.as_deref());
+                let certified =
+                    found.iter().find(|folder| Some(folder.path()) == certified.as_deref());
                 certified.ok_or_else(|| {
-                    let (count, example) = (found.len(), first.path().display());
-                    Error::Input(format!("{} holds {count} runs; name one, such as {example}", run.display()))
+                    let count = found.len();
+                    let example = first.path().display();
+                    Error::Input(format!(
+                        "{} holds {count} runs; name one, such as {example}",
+                        run.display()
+                    ))
                 })?
             }
         };
@@ -71,16 +76,28 @@ impl Predictor {
         let Some(mut record) = folder.record()?.filter(|record| !record.diverged) else {
             bad_input!("{} has no final weights: its status is `{status}`", folder.path().display())
         };
-        let preprocessing: Preprocessing = serde_json::from_value(record.preprocessing.take()).map_err(|problem| {
-            Error::Input(format!("{} has a damaged record.json: {problem}", folder.path().display()))
-        })?;
+        let preprocessing: Preprocessing = serde_json::from_value(record.preprocessing.take())
+            .map_err(|problem| {
+                Error::Input(format!(
+                    "{} has a damaged record.json: {problem}",
+                    folder.path().display()
+                ))
+            })?;
         // The summary's copy of the config is under its checksum, and nobody edits it.
         let section = toml::to_string(&json!({ "model": config["model"] })).map_err(|problem| {
-            Error::Input(format!("{} has a damaged summary.json: {problem}", folder.path().display()))
+            Error::Input(format!(
+                "{} has a damaged summary.json: {problem}",
+                folder.path().display()
+            ))
         })?;
-        let settings = Sweep::parse(&section, "summary.json", run)?.variants()?.next().map(|variant| variant.settings);
-        let (shape, task) = (preprocessing.shape()?, preprocessing.task());
-        let config = ModelConfig::read(&mut Reader::new(&settings.unwrap_or_default()), shape, task)?;
+        let settings = Sweep::parse(&section, "summary.json", run)?
+            .variants()?
+            .next()
+            .map(|variant| variant.settings);
+        let shape = preprocessing.shape()?;
+        let task = preprocessing.task();
+        let config =
+            ModelConfig::read(&mut Reader::new(&settings.unwrap_or_default()), shape, task)?;
         let model = Model::new(&config, shape, task)?;
         memory::require("the run's model", 24.0 * model.parameter_count() as f64)?;
         Ok(Self { state: folder.weights(&record, &model)?, model, preprocessing })
@@ -92,18 +109,28 @@ impl Predictor {
         let rule = Rule::plain(0);
         let state = State::start(self.state.weights.clone(), self.state.statistics.clone(), &rule);
         let setup = Setup { model: self.model.clone(), rule, data: examples.clone().into(), state };
-        let mut engine = engine::create(&EngineConfig { kind: EngineKind::Auto, device: Device::Cpu }, setup)?;
-        memory::require(format_args!("predicting {} examples", examples.len()), 100.0 * examples.len() as f64)?;
+        let mut engine =
+            engine::create(&EngineConfig { kind: EngineKind::Auto, device: Device::Cpu }, setup)?;
+        memory::require(
+            format_args!("predicting {} examples", examples.len()),
+            100.0 * examples.len() as f64,
+        )?;
         let mut predictions = Vec::with_capacity(examples.len());
         let mut overflowed = None;
-        visit_outputs(engine.as_mut(), &self.model, &examples, &AtomicBool::new(false), |outputs| {
-            for outputs in outputs.chunks_exact(self.model.outputs()) {
-                if outputs.iter().any(|output| !output.is_finite()) {
-                    overflowed.get_or_insert(predictions.len() + 1);
+        visit_outputs(
+            engine.as_mut(),
+            &self.model,
+            &examples,
+            &AtomicBool::new(false),
+            |outputs| {
+                for outputs in outputs.chunks_exact(self.model.outputs()) {
+                    if outputs.iter().any(|output| !output.is_finite()) {
+                        overflowed.get_or_insert(predictions.len() + 1);
+                    }
+                    predictions.push(self.prediction(outputs));
                 }
-                predictions.push(self.prediction(outputs));
-            }
-        })?;
+            },
+        )?;
         if let Some(example) = overflowed {
             bad_input!("{source}: the values of example {example} overflow the model");
         }
@@ -113,13 +140,18 @@ impl Predictor {
     fn prediction(&self, outputs: &[f32]) -> Prediction {
         let class = predicted_class(outputs);
         let Some(name) = self.preprocessing.classes.get(class) else {
-            return Prediction { prediction: Answer::Value(self.preprocessing.target(outputs[0])), probability: None };
+            return Prediction {
+                prediction: Answer::Value(self.preprocessing.target(outputs[0])),
+                probability: None,
+            };
         };
         let probability = match (self.model.loss, outputs) {
-            (Loss::CrossEntropy | Loss::Logistic, [score]) => Some((1.0 + (-score.abs()).exp()).recip()),
-            (loss, _) if loss.uses_softmax() => {
-                Some(outputs.iter().map(|score| (score - outputs[class]).exp()).sum::<f32>().recip())
+            (Loss::CrossEntropy | Loss::Logistic, [score]) => {
+                Some((1.0 + (-score.abs()).exp()).recip())
             }
+            (loss, _) if loss.uses_softmax() => Some(
+                outputs.iter().map(|score| (score - outputs[class]).exp()).sum::<f32>().recip(),
+            ),
             _ => None,
         };
         Prediction { prediction: Answer::Class(name.clone()), probability }

@@ -1,4 +1,5 @@
-//! The three stages of a run that takes steps: train, measure, judge. Each stores what the next reads.
+//! The three stages of a run that takes steps: train, measure, judge. Each stores what the next
+//! reads.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -17,7 +18,8 @@ use crate::train::{Descent, Snapshot, Trainer, extent, majority_error};
 
 /// How stale the logs of a run in progress may be.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(500);
-/// Checkpoints are this many times as far apart as one takes, so that they cost little however slow the disk is.
+/// Checkpoints are this many times as far apart as one takes, so that they cost little however slow
+/// the disk is.
 const CHECKPOINT_SPACING: u32 = 100;
 const LEAST_CHECKPOINT_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -38,14 +40,21 @@ struct Writing<'a> {
 
 impl<'a> Session<'a> {
     /// Does the stages that are missing, and writes all the files. Returns whether it had to train.
-    pub fn fill(&self, recovery: &Recovery, of_group: Option<&Cache>, summary: &mut Summary) -> Result<bool> {
+    pub fn fill(
+        &self,
+        recovery: &Recovery,
+        of_group: Option<&Cache>,
+        summary: &mut Summary,
+    ) -> Result<bool> {
         self.copy_same_training(summary)?;
         let (mut record, snapshot) = match recovery.stored(self.descent)? {
             Stored::Unstarted => (Record::default(), None),
             Stored::Interrupted(record, snapshot) => (record, Some(snapshot)),
             Stored::Ended(mut record) => {
                 let mut cache = recovery.measurements()?;
-                cache.measurements.extend(of_group.into_iter().flat_map(|cache| cache.measurements.clone()));
+                cache
+                    .measurements
+                    .extend(of_group.into_iter().flat_map(|cache| cache.measurements.clone()));
                 summary.steps = record.steps;
                 if self.measure(&record, &mut cache, None)? {
                     let mut writing = self.begin(&record, &cache, summary)?;
@@ -64,14 +73,21 @@ impl<'a> Session<'a> {
         let data = self.job.compute(|| self.job.loader.prepare(&self.run.config.data))?;
         let has_ended = self.train(&mut writing.log, &mut record, Arc::clone(&data), snapshot)?
             && self.measure(&record, &mut cache, Some(data))?;
-        writing.files.extend(self.folder.write_measurements(&cache, Durability::after_training(record.train_seconds))?);
+        writing.files.extend(
+            self.folder
+                .write_measurements(&cache, Durability::after_training(record.train_seconds))?,
+        );
         self.judge(writing, &record, has_ended.then_some(&cache), summary)?;
         Ok(true)
     }
 
     /// A new folder takes the training of a run that differs only in how it is reported.
     fn copy_same_training(&self, summary: &Summary) -> Result<()> {
-        let other = self.run.same_training.as_ref().and_then(|identity| self.job.store.find_identity(identity));
+        let other = self
+            .run
+            .same_training
+            .as_ref()
+            .and_then(|identity| self.job.store.find_identity(identity));
         if let Some(other) = other
             && !self.folder.holds_run()
             && let Ok(Some(record)) = other.record()
@@ -98,13 +114,20 @@ impl<'a> Session<'a> {
     }
 
     /// Trains until the run ends, and returns true, or until it is asked to stop.
-    fn train(&self, log: &mut Log, record: &mut Record, data: Arc<Dataset>, resume: Option<Snapshot>) -> Result<bool> {
+    fn train(
+        &self,
+        log: &mut Log,
+        record: &mut Record,
+        data: Arc<Dataset>,
+        resume: Option<Snapshot>,
+    ) -> Result<bool> {
         let Self { job, descent, folder, .. } = *self;
         log.go_on()?;
         record.majority_error = majority_error(descent.data.task, &data.train.examples.targets);
         record.extent = (descent.model.layers.len() == 1).then(|| extent(&data.train.examples));
         record.preprocessing = data.preprocessing.clone();
-        let mut trainer = Trainer::new(descent, data, resume)?.stopping_on(Arc::clone(&job.options.stop));
+        let mut trainer =
+            Trainer::new(descent, data, resume)?.stopping_on(Arc::clone(&job.options.stop));
 
         let evaluated = record.evaluations.last().map(|evaluation| evaluation.step);
         let mut due = descent.evaluation_steps();
@@ -112,7 +135,8 @@ impl<'a> Session<'a> {
         let mut due = due.into_iter().peekable();
         let seconds = self.run.config.reporting.checkpoint_seconds;
         let fixed_interval = seconds.map(|seconds| Duration::from_secs_f64(seconds.min(1e9)));
-        let mut next_checkpoint = Instant::now() + fixed_interval.unwrap_or(LEAST_CHECKPOINT_INTERVAL);
+        let mut next_checkpoint =
+            Instant::now() + fixed_interval.unwrap_or(LEAST_CHECKPOINT_INTERVAL);
         let mut next_flush = Instant::now();
         while !record.diverged
             && let Some(&evaluation_step) = due.peek()
@@ -125,7 +149,8 @@ impl<'a> Session<'a> {
                 if stopping {
                     return Ok(false);
                 }
-                let spaced = (started.elapsed() * CHECKPOINT_SPACING).max(LEAST_CHECKPOINT_INTERVAL);
+                let spaced =
+                    (started.elapsed() * CHECKPOINT_SPACING).max(LEAST_CHECKPOINT_INTERVAL);
                 next_checkpoint = Instant::now() + fixed_interval.unwrap_or(spaced);
             }
             if trainer.is_learning_prior() || trainer.step() < evaluation_step {
@@ -161,7 +186,13 @@ impl<'a> Session<'a> {
         Ok(true)
     }
 
-    fn take_steps(&self, log: &mut Log, record: &mut Record, trainer: &mut Trainer, limit: usize) -> Result<()> {
+    fn take_steps(
+        &self,
+        log: &mut Log,
+        record: &mut Record,
+        trainer: &mut Trainer,
+        limit: usize,
+    ) -> Result<()> {
         let started = Instant::now();
         let finite = self.job.compute(|| {
             if trainer.is_learning_prior() {
@@ -192,19 +223,34 @@ impl<'a> Session<'a> {
         self.folder.remove_checkpoint()
     }
 
-    /// Makes the measurements that `cache` lacks, from the stored weights. False if it was asked to stop.
-    fn measure(&self, record: &Record, cache: &mut Cache, data: Option<Arc<Dataset>>) -> Result<bool> {
+    /// Makes the measurements that `cache` lacks, from the stored weights. False if it was asked to
+    /// stop.
+    fn measure(
+        &self,
+        record: &Record,
+        cache: &mut Cache,
+        data: Option<Arc<Dataset>>,
+    ) -> Result<bool> {
         let requests = if record.diverged { Vec::new() } else { measure::requests(self.run) };
         cache.keep_only(&requests);
         let load = || Ok(vec![subject(self.run, self.folder, self.job.loader, data)?]);
-        match self.job.compute(|| cache.complete(&requests, Scope::Run, load, &self.job.options.stop)) {
+        match self
+            .job
+            .compute(|| cache.complete(&requests, Scope::Run, load, &self.job.options.stop))
+        {
             Err(Error::Interrupted) => Ok(false),
             completed => completed.map(|()| true),
         }
     }
 
     /// Evaluates the bounds and writes the summary. A run that was interrupted has no `cache`.
-    fn judge(&self, writing: Writing, record: &Record, cache: Option<&Cache>, summary: &mut Summary) -> Result<()> {
+    fn judge(
+        &self,
+        writing: Writing,
+        record: &Record,
+        cache: Option<&Cache>,
+        summary: &mut Summary,
+    ) -> Result<()> {
         let Writing { mut log, mut files } = writing;
         summary.steps = record.steps;
         summary.train_seconds = record.train_seconds;

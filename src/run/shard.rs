@@ -23,8 +23,11 @@ impl FromStr for Shard {
 
     /// `I/N`. Shard N is shard 0, so a launcher may count from 0 or from 1.
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let numbers = text.split_once('/').and_then(|(index, count)| index.parse().ok().zip(count.parse().ok()));
-        let numbers = numbers.filter(|&(index, count): &(usize, usize)| count > 0 && index <= count);
+        let numbers = text
+            .split_once('/')
+            .and_then(|(index, count)| index.parse().ok().zip(count.parse().ok()));
+        let numbers =
+            numbers.filter(|&(index, count): &(usize, usize)| count > 0 && index <= count);
         numbers
             .map(|(index, count)| Self { index: index % count, count })
             .ok_or("write I/N, with I from 0 to N-1 or from 1 to N")

@@ -19,7 +19,8 @@ use crate::store::{Durability, write_atomically, write_planned};
 
 /// Slurm's own default limit on an array is 1,001.
 const TASKS: usize = 1_000;
-/// How often a task puts itself back after its time limit. One that cannot even load in time would never stop.
+/// How often a task puts itself back after its time limit. One that cannot even load in time would
+/// never stop.
 const RESTARTS: usize = 50;
 /// The name under which a build without GPU support looks for one that has it.
 const GPU_BUILD: &str = "gengap-cuda";
@@ -48,12 +49,14 @@ impl Resources {
             ("slurm.gpus", "gpus-per-node"),
         ];
         for (key, option) in named {
-            let text = |value: Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+            let text =
+                |value: Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
             let value = reader.given(key).map(|setting| text(setting.value.clone()));
             options.extend(value.map(|value| format!("--{option}={value}")));
         }
         options.extend(reader.or("slurm.options", Vec::<String>::new())?);
-        let (tasks, at_once) = (reader.count("slurm.tasks", 1, TASKS)?, reader.optional_count("slurm.at_once", 1)?);
+        let tasks = reader.count("slurm.tasks", 1, TASKS)?;
+        let at_once = reader.optional_count("slurm.at_once", 1)?;
         Ok(Self { options, cpus, tasks, at_once, program: read_program(reader)? })
     }
 }
@@ -66,7 +69,9 @@ fn read_program(reader: &mut Reader) -> Result<Option<PathBuf>> {
         return Ok(Some(written.into()));
     }
     match reader.path(KEY)? {
-        Some(path) if !path.is_file() => Err(reader.error(KEY, format!("there is no file {}", path.display()))),
+        Some(path) if !path.is_file() => {
+            Err(reader.error(KEY, format!("there is no file {}", path.display())))
+        }
         path => Ok(path),
     }
 }
@@ -84,8 +89,8 @@ fn default_program(needs_gpu: bool) -> Result<PathBuf> {
         Some(found) => std::path::absolute(&found).at(&found),
         None => bad_input!(
             "engine.device is \"cuda\", and this build of gengap has no GPU support, so the tasks \
-             need another. Copy one built with `--features cuda` to {}, or name it with --program; \
-             docs/gpu.md has the details",
+             need another. Copy one built with `--features cuda` to {}, or name it with \
+             --program; docs/gpu.md has the details",
             beside.display()
         ),
     }
@@ -115,8 +120,8 @@ pub struct Submission {
 }
 
 impl Submission {
-    /// `config` is the file or preset behind `experiment`, and `flags` are those of `gengap run` that changed it.
-    /// A `dry` one does not ask Slurm what is in its queue.
+    /// `config` is the file or preset behind `experiment`, and `flags` are those of `gengap run`
+    /// that changed it. A `dry` one does not ask Slurm what is in its queue.
     pub fn new(
         experiment: &Experiment,
         plan: &Plan,
@@ -127,12 +132,17 @@ impl Submission {
     ) -> Result<Self> {
         let resources = resources(experiment)?;
         let mut unfinished = plan.unfinished(out)?;
-        let (out, count) = (fs::canonicalize(out).at(out)?, resources.tasks.min(plan.runs.len()));
+        let out = fs::canonicalize(out).at(out)?;
+        let count = resources.tasks.min(plan.runs.len());
         let here = std::env::current_dir().at(Path::new("."))?;
 
-        // Jobs of one name split the same runs alike, so a task that is in the queue need not be submitted again.
+        // Jobs of one name split the same runs alike, so a task that is in the queue need not be
+        // submitted again.
         let identities: String = plan.runs.iter().map(|run| run.identity.as_str()).collect();
-        let name = format!("gengap-{:08x}", xxh3_64(format!("{out:?} {count} {identities}").as_bytes()) as u32);
+        let name = format!(
+            "gengap-{:08x}",
+            xxh3_64(format!("{out:?} {count} {identities}").as_bytes()) as u32
+        );
         let mut queue = Queue::default();
         if !dry && !unfinished.is_empty() {
             queue = Queue::settled(&name)?;
@@ -141,7 +151,8 @@ impl Submission {
         }
         let needed: BTreeSet<usize> = unfinished.iter().map(|run| run % count).collect();
         let ending = needed.intersection(&queue.ending).copied().collect();
-        let (queued, tasks): (Vec<_>, Vec<_>) = needed.into_iter().partition(|task| queue.tasks.contains(task));
+        let (queued, tasks): (Vec<_>, Vec<_>) =
+            needed.into_iter().partition(|task| queue.tasks.contains(task));
 
         let on_gpu = |&run: &usize| plan.runs[run].is_on_gpu();
         let program = match resources.program {
@@ -152,7 +163,8 @@ impl Submission {
         // Tasks may start days later, by when the file may well have been edited.
         let folder = out.join("slurm");
         let text = config.is_file().then(|| fs::read(config).reading(config)).transpose()?;
-        let frozen = text.map(|text| (folder.join(format!("config-{:016x}.toml", xxh3_64(&text))), text));
+        let frozen =
+            text.map(|text| (folder.join(format!("config-{:016x}.toml", xxh3_64(&text))), text));
         let mut words = vec![text_of(&program)?, "run".into(), format!("--out={}", text_of(&out)?)];
         words.extend(frozen.iter().map(|(path, _)| format!("--frozen={}", path.display())));
         words.extend(flags.iter().cloned().chain([format!("--threads={}", resources.cpus)]));
@@ -160,7 +172,8 @@ impl Submission {
 
         let script_path = folder.join(format!("{name}.sh"));
         let limit = resources.at_once.map(|tasks| format!("%{tasks}")).unwrap_or_default();
-        let mut command = ["sbatch", "--parsable", "--requeue", "--open-mode=append"].map(String::from).to_vec();
+        let mut command =
+            ["sbatch", "--parsable", "--requeue", "--open-mode=append"].map(String::from).to_vec();
         command.push(format!("--job-name={name}"));
         command.push(format!("--array={}{limit}", ranges(&tasks)));
         command.push(format!("--output={}/%A_%a.log", text_of(&folder)?.replace('%', "%%")));
@@ -186,10 +199,13 @@ impl Submission {
         fs::create_dir_all(&folder).at(&folder)?;
         write_planned(out, &plan.runs)?;
         write_atomically(&self.script_path, self.script.as_bytes(), Durability::Synced)?;
-        self.frozen.iter().try_for_each(|(text, path)| write_atomically(path, text, Durability::Synced))?;
+        self.frozen
+            .iter()
+            .try_for_each(|(text, path)| write_atomically(path, text, Durability::Synced))?;
         let Some(answer) = call(&self.command)? else {
             bad_input!(
-                "there is no `sbatch` here; submit from a login node, or give another launcher `gengap run --shard`"
+                "there is no `sbatch` here; submit from a login node, or give another launcher \
+                 `gengap run --shard`"
             )
         };
         Ok(answer.trim().split(';').next().unwrap_or_default().to_owned())
@@ -200,11 +216,17 @@ fn resources(experiment: &Experiment) -> Result<Resources> {
     let mut variants = experiment.sweep.variants()?.map(|variant| variant.settings);
     let first = variants.next().unwrap_or_default();
     for other in variants {
-        let value = |settings: &crate::settings::Settings, key: &Key| settings.get(key.name).map(|it| it.value.clone());
-        if let Some(key) =
-            keys::ALL.iter().find(|key| key.name.starts_with("slurm") && value(&first, key) != value(&other, key))
+        let value = |settings: &crate::settings::Settings, key: &Key| {
+            settings.get(key.name).map(|it| it.value.clone())
+        };
+        if let Some(key) = keys::ALL
+            .iter()
+            .find(|key| key.name.starts_with("slurm") && value(&first, key) != value(&other, key))
         {
-            bad_input!("{} differs between runs, and an array has one; submit each case with --case", key.name);
+            bad_input!(
+                "{} differs between runs, and an array has one; submit each case with --case",
+                key.name
+            );
         }
     }
     Resources::read(&mut Reader::new(&first))
@@ -242,12 +264,15 @@ exit $status
 }
 
 fn text_of(path: &Path) -> Result<String> {
-    path.to_str().map(str::to_owned).ok_or_else(|| Error::Input(format!("{} is not UTF-8", path.display())))
+    path.to_str()
+        .map(str::to_owned)
+        .ok_or_else(|| Error::Input(format!("{} is not UTF-8", path.display())))
 }
 
 fn quoted(words: &[impl AsRef<str>]) -> Result<String> {
     let words: Vec<&str> = words.iter().map(AsRef::as_ref).collect();
-    shlex::try_join(words.iter().copied()).map_err(|error| Error::Input(format!("{error}: {words:?}")))
+    shlex::try_join(words.iter().copied())
+        .map_err(|error| Error::Input(format!("{error}: {words:?}")))
 }
 
 /// Such as `0-3,7`.
@@ -264,7 +289,9 @@ fn call(command: &[impl AsRef<str>]) -> Result<Option<String>> {
     let program = command[0].as_ref();
     let mut process = Command::new(program);
     // A user's defaults for `squeue`, such as SQUEUE_PARTITION, would hide tasks from us.
-    for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("SQUEUE_")) {
+    for (name, _) in
+        std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("SQUEUE_"))
+    {
         process.env_remove(name);
     }
     let output = match process.args(command[1..].iter().map(AsRef::as_ref)).output() {
@@ -302,7 +329,14 @@ impl Queue {
 
     fn now(name: &str) -> Result<Self> {
         // `--all` takes in hidden partitions. With no `--states`, every live task is listed.
-        let command = ["squeue", "--all", "--noheader", "--array", "--format=%K %T", &format!("--name={name}")];
+        let command = [
+            "squeue",
+            "--all",
+            "--noheader",
+            "--array",
+            "--format=%K %T",
+            &format!("--name={name}"),
+        ];
         let mut queue = Self::default();
         for line in call(&command)?.unwrap_or_default().lines() {
             let Some((task, state)) = line.trim().split_once(' ') else { continue };

@@ -27,8 +27,19 @@ pub fn solve(
 ) -> Result<bool> {
     let stored = result.filter(|stored| stored.status == Status::Finished);
     let needs_solving = stored.is_none();
-    if let Some(&Summary { steps, train_seconds, train, test, test_clean, majority_error, .. }) = stored {
-        *summary = Summary { steps, train_seconds, train, test, test_clean, majority_error, ..summary.clone() };
+    if let Some(&Summary {
+        steps, train_seconds, train, test, test_clean, majority_error, ..
+    }) = stored
+    {
+        *summary = Summary {
+            steps,
+            train_seconds,
+            train,
+            test,
+            test_clean,
+            majority_error,
+            ..summary.clone()
+        };
     } else {
         let running = Summary { status: Status::Running, ..summary.clone() };
         folder.write_summary(&running, &Checksums::new(), Durability::Cached)?;
@@ -39,9 +50,15 @@ pub fn solve(
             !job.should_stop()
         };
         let started = Instant::now();
-        if let Some(solved) = job.all_threads.install(|| method.solve(run.config.seed, &run.data, &data, &progress))? {
-            (summary.train, summary.test, summary.test_clean) = (Some(solved.train), solved.test, solved.test_clean);
-            (summary.steps, summary.train_seconds) = (solved.steps, started.elapsed().as_secs_f64());
+        if let Some(solved) = job
+            .all_threads
+            .install(|| method.solve(run.config.seed, &run.data, &data, &progress))?
+        {
+            summary.train = Some(solved.train);
+            summary.test = solved.test;
+            summary.test_clean = solved.test_clean;
+            summary.steps = solved.steps;
+            summary.train_seconds = started.elapsed().as_secs_f64();
             summary.majority_error = majority_error(run.data.task, &data.train.examples.targets);
         }
     }

@@ -45,12 +45,18 @@ impl Document {
         let mut names = HashSet::new();
         if let (Some(values), Some(list)) = (table.remove("case"), spanned.get("case")) {
             let origin = parser.origin(list.span().start);
-            let not_cases = || Error::Input(format!("{}: write each case under [[case]], with a name", origin.place));
+            let not_cases = || {
+                Error::Input(format!(
+                    "{}: write each case under [[case]], with a name",
+                    origin.place
+                ))
+            };
             let (Value::Array(values), DeValue::Array(list)) = (values, list.get_ref()) else {
                 return Err(not_cases());
             };
             for (value, case) in values.into_iter().zip(list.iter()) {
-                let (Value::Table(mut table), DeValue::Table(spanned)) = (value, case.get_ref()) else {
+                let (Value::Table(mut table), DeValue::Table(spanned)) = (value, case.get_ref())
+                else {
                     return Err(not_cases());
                 };
                 let place = parser.origin(case.span().start).place;
@@ -87,9 +93,15 @@ impl Axis {
             bad_input!("{place}: `{key}` cannot be swept");
         }
         let Some(values) = list.value.as_array().filter(|values| !values.is_empty()) else {
-            bad_input!("{place}: a sweep needs a list of one or more values for {key}, not {}", list.value);
+            bad_input!(
+                "{place}: a sweep needs a list of one or more values for {key}, not {}",
+                list.value
+            );
         };
-        let values = values.iter().map(|value| Setting { value: value.clone(), origin: list.origin.clone() }).collect();
+        let values = values
+            .iter()
+            .map(|value| Setting { value: value.clone(), origin: list.origin.clone() })
+            .collect();
         Ok(Self { key, values })
     }
 }
@@ -101,7 +113,9 @@ pub fn check_key(key: &str, place: &str) -> Result<()> {
         Some((whole, _)) if keys::find(whole).is_some() => {
             bad_input!("{place}: `{key}` is part of a value; {whole} can only be replaced whole")
         }
-        _ if keys::is_section(key) => bad_input!("{place}: `{key}` is a section; set a key in it, as `{key}.KEY`"),
+        _ if keys::is_section(key) => {
+            bad_input!("{place}: `{key}` is a section; set a key in it, as `{key}.KEY`")
+        }
         _ => Err(keys::unknown(key, place)),
     }
 }
@@ -127,7 +141,10 @@ impl Parser<'_> {
                     self.origin(sweep.span().start).place
                 );
             };
-            let axes = self.entries("", values, spanned)?.into_iter().map(|(key, list)| Axis::new(key, list));
+            let axes = self
+                .entries("", values, spanned)?
+                .into_iter()
+                .map(|(key, list)| Axis::new(key, list));
             layer.sweep = axes.collect::<Result<_>>()?;
         }
         layer.settings.0.extend(self.entries("", table, spanned)?);
@@ -135,16 +152,25 @@ impl Parser<'_> {
     }
 
     /// The keys under `prefix`, in the order written.
-    fn entries(&self, prefix: &str, table: Table, spanned: &DeTable) -> Result<Vec<(String, Setting)>> {
+    fn entries(
+        &self,
+        prefix: &str,
+        table: Table,
+        spanned: &DeTable,
+    ) -> Result<Vec<(String, Setting)>> {
         let mut entries: Vec<(String, Setting)> = Vec::new();
         for (name, value) in table {
-            let (written, inner) = spanned.get_key_value(name.as_str()).expect("both tables come from one text");
-            let (key, origin) = (format!("{prefix}{name}"), self.origin(written.span().start));
+            let (written, inner) =
+                spanned.get_key_value(name.as_str()).expect("both tables come from one text");
+            let key = format!("{prefix}{name}");
+            let origin = self.origin(written.span().start);
             let found = match (value, inner.get_ref()) {
                 (Value::Table(table), DeValue::Table(spanned)) if keys::is_section(&key) => {
-                    match keys::switched_on_by(&key).filter(|_| table.is_empty()) {
-                        Some((key, value)) => vec![(key.to_owned(), Setting { value, origin })],
-                        None => self.entries(&format!("{key}."), table, spanned)?,
+                    match keys::switched_on_by(&key) {
+                        Some((key, value)) if table.is_empty() => {
+                            vec![(key.to_owned(), Setting { value, origin })]
+                        }
+                        _ => self.entries(&format!("{key}."), table, spanned)?,
                     }
                 }
                 (value, _) => {
@@ -154,7 +180,10 @@ impl Parser<'_> {
             };
             for (key, setting) in found {
                 if let Some((other, _)) = entries.iter().find(|(other, _)| overrides(other, &key)) {
-                    bad_input!("{}: {other} is set too; keep either that or {key}", setting.origin.place);
+                    bad_input!(
+                        "{}: {other} is set too; keep either that or {key}",
+                        setting.origin.place
+                    );
                 }
                 entries.push((key, setting));
             }

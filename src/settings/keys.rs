@@ -28,7 +28,8 @@ fn is(settings: &Settings, key: &str, values: &[&str]) -> bool {
     settings.text(key).is_some_and(|value| values.contains(&value))
 }
 
-pub const NAMED_SOURCES: [&str; 6] = ["fashion-mini", "mnist", "fashion-mnist", "kmnist", "cifar10", "cifar100"];
+pub const NAMED_SOURCES: [&str; 6] =
+    ["fashion-mini", "mnist", "fashion-mnist", "kmnist", "cifar10", "cifar100"];
 pub const SYNTHETIC_SOURCES: [&str; 3] = ["gaussian-classes", "linear-teacher", "pure-noise"];
 /// The twins of an empty `[twin]` section.
 pub const USUAL_TWINS: usize = 8;
@@ -41,30 +42,42 @@ fn is_named(run: &Settings) -> bool {
     is(run, "data.source", &NAMED_SOURCES)
 }
 
-const PATHS: Only = Only { runs: "a source that is a path", test: |run| !is_synthetic(run) && !is_named(run) };
+const PATHS: Only =
+    Only { runs: "a source that is a path", test: |run| !is_synthetic(run) && !is_named(run) };
 const UNNAMED: Only = Only { runs: "synthetic sources and paths", test: |run| !is_named(run) };
 const SYNTHETIC: Only = Only { runs: "synthetic sources", test: is_synthetic };
-const STORED: Only = Only { runs: "sources that are not synthetic", test: |run| !is_synthetic(run) };
+const STORED: Only =
+    Only { runs: "sources that are not synthetic", test: |run| !is_synthetic(run) };
 const SYNTHETIC_CLASSES: Only = Only {
     runs: "synthetic sources of classes",
     test: |run| is_synthetic(run) && run.text("data.task") != Some("regress"),
 };
 const GAUSSIAN_CLASSES: Only =
     Only { runs: "gaussian-classes", test: |run| is(run, "data.source", &["gaussian-classes"]) };
-const LINEAR_TEACHER: Only = Only { runs: "linear-teacher", test: |run| is(run, "data.source", &["linear-teacher"]) };
-const KERNEL: Only = Only { runs: "kernel interpolation", test: |run| is(run, "interpolate.kind", &["kernel"]) };
+const LINEAR_TEACHER: Only =
+    Only { runs: "linear-teacher", test: |run| is(run, "data.source", &["linear-teacher"]) };
+const KERNEL: Only =
+    Only { runs: "kernel interpolation", test: |run| is(run, "interpolate.kind", &["kernel"]) };
 const SGLD: Only = Only { runs: "SGLD", test: |run| is(run, "optimizer.kind", &["sgld"]) };
-const BUILT_IN: Only = Only { runs: "built-in models", test: |run| !is(run, "model.kind", &["custom"]) };
+const BUILT_IN: Only =
+    Only { runs: "built-in models", test: |run| !is(run, "model.kind", &["custom"]) };
 const CUSTOM: Only = Only { runs: "custom models", test: |run| is(run, "model.kind", &["custom"]) };
-const NETS: Only =
-    Only { runs: "built-in models with hidden layers", test: |run| !is(run, "model.kind", &["linear", "custom"]) };
-const WIDTHS: Only = Only { runs: "mlp and cnn models", test: |run| is(run, "model.kind", &["mlp", "cnn"]) };
+const NETS: Only = Only {
+    runs: "built-in models with hidden layers",
+    test: |run| !is(run, "model.kind", &["linear", "custom"]),
+};
+const WIDTHS: Only =
+    Only { runs: "mlp and cnn models", test: |run| is(run, "model.kind", &["mlp", "cnn"]) };
 const CNN: Only = Only { runs: "cnn models", test: |run| is(run, "model.kind", &["cnn"]) };
-const INCEPTION: Only = Only { runs: "inception models", test: |run| is(run, "model.kind", &["inception"]) };
+const INCEPTION: Only =
+    Only { runs: "inception models", test: |run| is(run, "model.kind", &["inception"]) };
 const HUBER: Only = Only { runs: "the huber loss", test: |run| is(run, "model.loss", &["huber"]) };
-const SMOOTH_HINGE: Only = Only { runs: "the smooth-hinge loss", test: |run| is(run, "model.loss", &["smooth-hinge"]) };
-const BOUNDED: Only =
-    Only { runs: "the bounded-cross-entropy loss", test: |run| is(run, "model.loss", &["bounded-cross-entropy"]) };
+const SMOOTH_HINGE: Only =
+    Only { runs: "the smooth-hinge loss", test: |run| is(run, "model.loss", &["smooth-hinge"]) };
+const BOUNDED: Only = Only {
+    runs: "the bounded-cross-entropy loss",
+    test: |run| is(run, "model.loss", &["bounded-cross-entropy"]),
+};
 
 pub const ALL: &[Key] = &[
     always("name"),
@@ -171,7 +184,8 @@ pub fn is_section(name: &str) -> bool {
     ALL.iter().any(|key| key.name.split_once('.').is_some_and(|(section, _)| section == name))
 }
 
-/// The setting that an empty `section` stands for, where writing the section at all switches something on.
+/// The setting that an empty `section` stands for, where writing the section at all switches
+/// something on.
 pub fn switched_on_by(section: &str) -> Option<(&'static str, toml::Value)> {
     (section == "twin").then(|| ("twin.pairs", (USUAL_TWINS as i64).into()))
 }
@@ -191,7 +205,8 @@ const ELSEWHERE: &[(&str, &str)] = &[
 pub fn unknown(name: &str, place: &str) -> Error {
     let leaf = |key: &'_ str| key.rsplit('.').next().unwrap_or_default().to_owned();
     let names = || ALL.iter().map(|key| key.name);
-    let known_elsewhere = ELSEWHERE.iter().find(|(other, _)| *other == leaf(name)).map(|&(_, ours)| ours);
+    let known_elsewhere =
+        ELSEWHERE.iter().find(|(other, _)| *other == leaf(name)).map(|&(_, ours)| ours);
     let misplaced = || nearest(name, names().filter(|key| leaf(key) == leaf(name)));
     let sections = names().filter_map(|key| Some(key.split_once('.')?.0)).chain(["sweep", "case"]);
     let misspelt = || nearest(name, names().chain(sections));

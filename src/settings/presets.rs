@@ -20,7 +20,10 @@ impl Preset {
                 DirEntry::Dir(folder) => collect(folder),
                 DirEntry::File(file) => {
                     let name = file.path().to_str().and_then(|path| path.strip_suffix(".toml"));
-                    name.zip(file.contents_utf8()).map(|(name, text)| Preset { name, text }).into_iter().collect()
+                    name.zip(file.contents_utf8())
+                        .map(|(name, text)| Preset { name, text })
+                        .into_iter()
+                        .collect()
                 }
             };
             folder.entries().iter().flat_map(each).collect()
@@ -36,7 +39,8 @@ impl Preset {
 
     /// The name of the preset that is spelt most like `name`.
     pub fn nearest(name: &str) -> &'static str {
-        crate::base::error::nearest(name, Self::all().iter().map(|preset| preset.name)).unwrap_or_default()
+        crate::base::error::nearest(name, Self::all().iter().map(|preset| preset.name))
+            .unwrap_or_default()
     }
 
     /// The comment on its first line.

@@ -56,7 +56,7 @@ impl<'a> Reader<'a> {
 
     /// The setting as written, unless this run has no use for it.
     pub fn given(&self, key: &str) -> Option<&'a Setting> {
-        self.settings.get(key).filter(|_| keys::applies(key, self.settings))
+        if keys::applies(key, self.settings) { self.settings.get(key) } else { None }
     }
 
     pub fn optional<T: DeserializeOwned + Serialize>(&mut self, key: &str) -> Result<Option<T>> {
@@ -71,8 +71,13 @@ impl<'a> Reader<'a> {
     }
 
     /// `example` completes the message for a missing key.
-    pub fn required<T: DeserializeOwned + Serialize>(&mut self, key: &str, example: &str) -> Result<T> {
-        self.optional(key)?.ok_or_else(|| Error::Input(format!("{key} is missing; set it to {example}")))
+    pub fn required<T: DeserializeOwned + Serialize>(
+        &mut self,
+        key: &str,
+        example: &str,
+    ) -> Result<T> {
+        self.optional(key)?
+            .ok_or_else(|| Error::Input(format!("{key} is missing; set it to {example}")))
     }
 
     pub fn optional_number(&mut self, key: &str, allowed: Allowed) -> Result<Option<f64>> {
@@ -92,7 +97,9 @@ impl<'a> Reader<'a> {
     pub fn optional_count(&mut self, key: &str, least: usize) -> Result<Option<usize>> {
         let Some(setting) = self.given(key) else { return Ok(None) };
         let count = whole_number(&setting.value).filter(|&count| count >= least);
-        let count = count.ok_or_else(|| self.error(key, format!("it must be a whole number, {least} or more")))?;
+        let count = count.ok_or_else(|| {
+            self.error(key, format!("it must be a whole number, {least} or more"))
+        })?;
         self.record(key, &count);
         Ok(Some(count))
     }
@@ -105,15 +112,21 @@ impl<'a> Reader<'a> {
     pub fn counts(&mut self, key: &str, default: &[usize]) -> Result<Vec<usize>> {
         let Some(setting) = self.given(key) else { return Ok(self.default(key, default.to_vec())) };
         let positive = |value| whole_number(value).filter(|&count| count > 0);
-        let counts = setting.value.as_array().and_then(|values| values.iter().map(positive).collect());
-        let counts = counts.ok_or_else(|| self.error(key, "it must be a list of whole numbers above 0, like [100]"))?;
+        let counts =
+            setting.value.as_array().and_then(|values| values.iter().map(positive).collect());
+        let counts = counts.ok_or_else(|| {
+            self.error(key, "it must be a list of whole numbers above 0, like [100]")
+        })?;
         self.record(key, &counts);
         Ok(counts)
     }
 
     /// A path, made absolute so that `config.toml` runs from anywhere.
     pub fn path(&mut self, key: &str) -> Result<Option<PathBuf>> {
-        let (Some(setting), Some(written)) = (self.given(key), self.optional::<PathBuf>(key)?) else { return Ok(None) };
+        let (Some(setting), Some(written)) = (self.given(key), self.optional::<PathBuf>(key)?)
+        else {
+            return Ok(None);
+        };
         let path = match (written.strip_prefix("~"), dirs::home_dir()) {
             (Ok(rest), Some(home)) => home.join(rest),
             _ => setting.origin.folder.join(written),
@@ -125,7 +138,9 @@ impl<'a> Reader<'a> {
 
     /// Deserializes `value`, blaming `key` if it does not fit.
     pub fn convert<T: DeserializeOwned>(&self, key: &str, value: Value) -> Result<T> {
-        value.try_into().map_err(|error: toml::de::Error| self.error(key, error.message().replace("variant", "value")))
+        value.try_into().map_err(|error: toml::de::Error| {
+            self.error(key, error.message().replace("variant", "value"))
+        })
     }
 
     /// Records and returns the value that a run takes for an unset key.
@@ -143,15 +158,19 @@ impl<'a> Reader<'a> {
             self.resolved.insert(key.to_owned(), value);
             return;
         };
-        if let Value::Table(section) = self.resolved.entry(section).or_insert_with(|| Table::new().into()) {
+        if let Value::Table(section) =
+            self.resolved.entry(section).or_insert_with(|| Table::new().into())
+        {
             section.insert(name.to_owned(), value);
         }
     }
 
     /// An error that shows where `key` was set, and to what.
     pub fn error(&self, key: &str, problem: impl Display) -> Error {
-        let written =
-            self.settings.get(key).map(|Setting { value, origin }| format!("{}: {key} = {value}", origin.place));
+        let written = self
+            .settings
+            .get(key)
+            .map(|Setting { value, origin }| format!("{}: {key} = {value}", origin.place));
         Error::Setting { key: key.to_owned(), written, problem: problem.to_string() }
     }
 }
@@ -160,7 +179,9 @@ impl<'a> Reader<'a> {
 pub fn whole_number(value: &Value) -> Option<usize> {
     match *value {
         Value::Integer(number) => usize::try_from(number).ok(),
-        Value::Float(number) if number.fract() == 0.0 && (0.0..1e15).contains(&number) => Some(number as usize),
+        Value::Float(number) if number.fract() == 0.0 && (0.0..1e15).contains(&number) => {
+            Some(number as usize)
+        }
         _ => None,
     }
 }

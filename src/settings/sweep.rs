@@ -45,7 +45,8 @@ impl Sweep {
         self.document.base.settings.0.entry(key.to_owned()).or_insert(setting);
     }
 
-    /// Takes from the config `text` the keys that this one leaves unset, and its cases if this one has none.
+    /// Takes from the config `text` the keys that this one leaves unset, and its cases if this one
+    /// has none.
     pub fn with_defaults(mut self, text: &str) -> Result<Self> {
         let Document { base: Overlay { mut settings, .. }, mut cases } =
             Document::parse(text, "defaults", Path::new(""))?;
@@ -77,7 +78,9 @@ impl Sweep {
         if !(keys::is_section(key) || ["sweep", "case"].contains(&key)) {
             check_key(key.strip_prefix("sweep.").unwrap_or(key), "--unset")?;
         }
-        let kept = |other: &str| !other.strip_prefix(key).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
+        let kept = |other: &str| {
+            !other.strip_prefix(key).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+        };
         let Document { base, cases } = &mut self.document;
         cases.retain(|_| kept("case"));
         for layer in std::iter::once(base).chain(cases.iter_mut().map(|(_, layer)| layer)) {
@@ -108,14 +111,21 @@ impl Sweep {
         expand(&self.document, &self.changes, &self.chosen_cases)
     }
 
-    /// Refuses a key of the file that no run uses, and returns a warning for each such key among the changes.
+    /// Refuses a key of the file that no run uses, and returns a warning for each such key among
+    /// the changes.
     pub fn check_unused(&self) -> Result<Vec<String>> {
         let unchanged = Overlay::default();
-        // A file is not at fault for a key that only the caller's changes or choice of cases leave unused.
+        // A file is not at fault for a key that only the caller's changes or choice of cases leave
+        // unused.
         let of_the_file = [(&self.document, &self.changes), (&self.as_written, &unchanged)];
         let mut seen = HashSet::new();
-        for (key, origin) in self.document.overlays().flat_map(Overlay::keys).filter(|&(key, _)| seen.insert(key)) {
-            let variants = of_the_file.iter().flat_map(|(document, changes)| expand(document, changes, &[])).flatten();
+        for (key, origin) in
+            self.document.overlays().flat_map(Overlay::keys).filter(|&(key, _)| seen.insert(key))
+        {
+            let variants = of_the_file
+                .iter()
+                .flat_map(|(document, changes)| expand(document, changes, &[]))
+                .flatten();
             if let Some(complaint) = unused(key, origin, variants) {
                 bad_input!("{complaint}");
             }
@@ -126,10 +136,15 @@ impl Sweep {
 }
 
 /// What to say if none of `variants` uses `key`.
-fn unused(key: &str, origin: &Origin, mut variants: impl Iterator<Item = Variant>) -> Option<String> {
+fn unused(
+    key: &str,
+    origin: &Origin,
+    mut variants: impl Iterator<Item = Variant>,
+) -> Option<String> {
     let only = keys::find(key)?.only.as_ref()?;
     let used = variants.any(|variant| (only.test)(&variant.settings));
-    (!used).then(|| format!("{}: no run uses {key}; it applies only to {}", origin.place, only.runs))
+    (!used)
+        .then(|| format!("{}: no run uses {key}; it applies only to {}", origin.place, only.runs))
 }
 
 fn expand<'a>(
@@ -137,9 +152,10 @@ fn expand<'a>(
     changes: &'a Overlay,
     chosen: &[String],
 ) -> Result<impl Iterator<Item = Variant> + use<'a>> {
-    let mut grids: Vec<Grid> = (cases.iter().filter(|(name, _)| chosen.is_empty() || chosen.contains(name)))
-        .map(|(name, case)| Grid::new(Some(name), &[base, case], changes))
-        .collect();
+    let mut grids: Vec<Grid> =
+        (cases.iter().filter(|(name, _)| chosen.is_empty() || chosen.contains(name)))
+            .map(|(name, case)| Grid::new(Some(name), &[base, case], changes))
+            .collect();
     if cases.is_empty() {
         grids.push(Grid::new(None, &[base], changes));
     }
@@ -159,7 +175,8 @@ struct Grid<'a> {
 
 impl<'a> Grid<'a> {
     fn new(case: Option<&'a String>, layers: &[&Overlay], changes: &'a Overlay) -> Self {
-        let (mut weaker, mut axes) = (Settings::default(), Vec::new());
+        let mut weaker = Settings::default();
+        let mut axes = Vec::new();
         layers.iter().for_each(|layer| weaker.lay(&layer.settings));
         for axis in layers.iter().chain([&changes]).flat_map(|layer| &layer.sweep) {
             replace_axis(&mut axes, axis.clone());
@@ -174,7 +191,9 @@ impl<'a> Grid<'a> {
 
     /// The last axis changes fastest.
     fn variant(&self, point: usize) -> Variant {
-        let (mut settings, mut swept, mut stride) = (self.weaker.clone(), Vec::new(), self.points());
+        let mut settings = self.weaker.clone();
+        let mut swept = Vec::new();
+        let mut stride = self.points();
         for axis in &self.axes {
             stride /= axis.values.len();
             let setting = &axis.values[point / stride % axis.values.len()];
@@ -193,18 +212,24 @@ fn replace_axis(axes: &mut Vec<Axis>, axis: Axis) {
 }
 
 fn parse_assignment(assignment: &str, flag: &str) -> Result<(String, Setting)> {
-    let Some((key, text)) = assignment.split_once('=').map(|(key, text)| (key.trim(), text.trim())) else {
+    let Some((key, text)) = assignment.split_once('=').map(|(key, text)| (key.trim(), text.trim()))
+    else {
         bad_input!("{flag} {assignment}: write KEY=VALUE");
     };
     check_key(key, flag)?;
     let word = |text: &str| text.parse::<Value>().unwrap_or_else(|_| text.into());
-    // A shell strips the quotes from ["sgd", "sgld"], so bare words are strings inside a flat list too.
-    let flat_list =
-        text.strip_prefix('[').and_then(|text| text.strip_suffix(']')).filter(|text| !text.contains(['[', '{']));
+    // A shell strips the quotes from ["sgd", "sgld"], so bare words are strings inside a flat list
+    // too.
+    let flat_list = text
+        .strip_prefix('[')
+        .and_then(|text| text.strip_suffix(']'))
+        .filter(|text| !text.contains(['[', '{']));
     let value = match (text.parse::<Value>(), flat_list) {
         (Ok(value), _) => value,
         (Err(_), Some(items)) => Value::Array(items.split(',').map(str::trim).map(word).collect()),
-        (Err(error), None) if text.starts_with(['[', '{']) => bad_input!("{flag} {assignment}: {}", error.message()),
+        (Err(error), None) if text.starts_with(['[', '{']) => {
+            bad_input!("{flag} {assignment}: {}", error.message())
+        }
         (Err(_), None) => text.into(),
     };
     Ok((key.to_owned(), Setting { value, origin: Origin::named(flag) }))

@@ -51,7 +51,8 @@ impl Settings {
         self.get(key)?.value.as_str()
     }
 
-    /// Sets `key` as a stronger layer does: its value is replaced whole, and any that it excludes is evicted.
+    /// Sets `key` as a stronger layer does: its value is replaced whole, and any that it excludes
+    /// is evicted.
     pub fn set(&mut self, key: &str, setting: Setting) {
         self.0.retain(|other, _| !overrides(key, other));
         self.0.insert(key.to_owned(), setting);

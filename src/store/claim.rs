@@ -40,7 +40,8 @@ impl Claim {
         fs::create_dir_all(folder.path()).at(folder.path())?;
         let path = folder.path().join(".lock");
         // Windows cannot lock a file that was opened only for appending.
-        let lock = File::options().write(true).create(true).truncate(false).open(&path).at(&path)?;
+        let lock =
+            File::options().write(true).create(true).truncate(false).open(&path).at(&path)?;
         match lock.try_lock() {
             Err(TryLockError::WouldBlock) => return Ok(None),
             locked => locked.at(&path)?,
@@ -56,13 +57,23 @@ impl Claim {
 
     /// Stores the fields of `value` with a checksum, for [`RunFolder::read_json`] to read back.
     /// Returns the checksum of the whole file.
-    fn write_json(&self, name: &str, value: impl Serialize, durability: Durability) -> Result<String> {
+    fn write_json(
+        &self,
+        name: &str,
+        value: impl Serialize,
+        durability: Durability,
+    ) -> Result<String> {
         let json = serde_json::to_vec_pretty(&checksum::with_blank(value));
         self.write_sealed(name, json, durability)
     }
 
     /// `files` are the config and the logs that go with `summary`, once they are written.
-    pub fn write_summary(&self, summary: &Summary, files: &Checksums, durability: Durability) -> Result<()> {
+    pub fn write_summary(
+        &self,
+        summary: &Summary,
+        files: &Checksums,
+        durability: Durability,
+    ) -> Result<()> {
         #[derive(Serialize)]
         struct Stored<'a> {
             #[serde(flatten)]
@@ -118,10 +129,21 @@ impl Claim {
 
     /// Writes the learnt weights that a model without batch norm started from.
     pub fn write_start(&self, record: &mut Record, model: &Model, weights: &[f32]) -> Result<()> {
-        self.write_tensors(START, record, model, &State { weights: weights.to_vec(), ..State::default() })
+        self.write_tensors(
+            START,
+            record,
+            model,
+            &State { weights: weights.to_vec(), ..State::default() },
+        )
     }
 
-    fn write_tensors(&self, name: &str, record: &mut Record, model: &Model, state: &State) -> Result<()> {
+    fn write_tensors(
+        &self,
+        name: &str,
+        record: &mut Record,
+        model: &Model,
+        state: &State,
+    ) -> Result<()> {
         let path = self.path().join(name);
         let bytes = tensors::encode_weights(model, state, record.steps).at(&path)?;
         let checksum = Checksum::of(&bytes).text();
@@ -162,7 +184,12 @@ impl Claim {
         Ok(aside)
     }
 
-    fn write_sealed(&self, name: &str, json: serde_json::Result<Vec<u8>>, durability: Durability) -> Result<String> {
+    fn write_sealed(
+        &self,
+        name: &str,
+        json: serde_json::Result<Vec<u8>>,
+        durability: Durability,
+    ) -> Result<String> {
         let path = self.path().join(name);
         let mut bytes = json.at(&path)?;
         bytes.push(b'\n');

@@ -43,7 +43,8 @@ impl EventFile {
     /// drops their points.
     pub fn create(folder: &Claim, replaying: bool) -> Result<Self> {
         let entries = fs::read_dir(folder.path()).at(folder.path())?.flatten();
-        let stamped = |entry: fs::DirEntry| Some((stamp(entry.file_name().to_str()?)?, entry.path()));
+        let stamped =
+            |entry: fs::DirEntry| Some((stamp(entry.file_name().to_str()?)?, entry.path()));
         let mut older: Vec<_> = entries.filter_map(stamped).collect();
         older.sort();
         let next = older.last().map_or(0, |(stamp, _)| stamp.saturating_add(1));
@@ -55,7 +56,8 @@ impl EventFile {
         }
         let output = Output::create(folder.path().join(name))?;
         let mut file = Self { output, replaced, times, scalars: Event::new(), bytes: Vec::new() };
-        let (mut version, mut start) = (Event::new(), Event::new());
+        let mut version = Event::new();
+        let mut start = Event::new();
         version.set_file_version("brain.Event:2".into());
         start.mut_session_log().set_status(SessionLog_SessionStatus::START);
         [version, start].iter_mut().try_for_each(|event| file.write(0, event))?;
@@ -81,7 +83,11 @@ impl EventFile {
         self.output.listing()
     }
 
-    pub fn scalars<'a>(&mut self, step: usize, scalars: impl Iterator<Item = (&'a str, f64)>) -> Result<()> {
+    pub fn scalars<'a>(
+        &mut self,
+        step: usize,
+        scalars: impl Iterator<Item = (&'a str, f64)>,
+    ) -> Result<()> {
         let mut event = std::mem::take(&mut self.scalars);
         let values = event.mut_summary().mut_value();
         values.clear();
@@ -97,11 +103,15 @@ impl EventFile {
 
     pub fn histogram(&mut self, step: usize, tag: &str, histogram: &Histogram) -> Result<()> {
         let mut value = Summary_Value { tag: tag.into(), ..Default::default() };
-        let (min, max, proto) = (f64::from(histogram.min), f64::from(histogram.max), value.mut_histo());
+        let min = f64::from(histogram.min);
+        let max = f64::from(histogram.max);
+        let proto = value.mut_histo();
         let width = (max - min) / histogram.counts.len() as f64;
-        (proto.min, proto.max) = (min, max);
+        proto.min = min;
+        proto.max = max;
         proto.bucket = histogram.counts.iter().copied().map(f64::from).collect();
-        proto.bucket_limit = (1..=histogram.counts.len()).map(|bucket| min + width * bucket as f64).collect();
+        proto.bucket_limit =
+            (1..=histogram.counts.len()).map(|bucket| min + width * bucket as f64).collect();
         proto.num = proto.bucket.iter().sum();
         self.value(step, value)
     }
@@ -110,7 +120,8 @@ impl EventFile {
         self.value(step, with_string(for_plugin("text", tag, Vec::new()), text.into_bytes()))
     }
 
-    /// Lays out the Custom Scalars tab. The tags must hold nothing that is special in a regular expression.
+    /// Lays out the Custom Scalars tab. The tags must hold nothing that is special in a regular
+    /// expression.
     pub fn layout(&mut self, categories: Vec<(&str, Vec<ChartTags>)>) -> Result<()> {
         let chart = |(title, tags): ChartTags| {
             let mut chart = Chart { title, ..Default::default() };
@@ -122,17 +133,26 @@ impl EventFile {
             chart: charts.into_iter().map(chart).collect(),
             ..Default::default()
         };
-        let layout = Layout { category: categories.into_iter().map(category).collect(), ..Default::default() };
+        let layout = Layout {
+            category: categories.into_iter().map(category).collect(),
+            ..Default::default()
+        };
         let value = for_plugin("custom_scalars", "custom_scalars__config__", Vec::new());
         self.value(0, with_string(value, layout.write_to_bytes().at(&self.output.path)?))
     }
 
     /// Enters the run in the HParams table, where runs of one `group` share a row.
-    pub fn start_session(&mut self, group: String, settings: impl Iterator<Item = (String, Value)>) -> Result<()> {
+    pub fn start_session(
+        &mut self,
+        group: String,
+        settings: impl Iterator<Item = (String, Value)>,
+    ) -> Result<()> {
         let hparam = |value: Value| {
             let mut hparam = HParam::new();
             match value {
-                Value::Number(number) => hparam.set_number_value(number.as_f64().unwrap_or_default()),
+                Value::Number(number) => {
+                    hparam.set_number_value(number.as_f64().unwrap_or_default())
+                }
                 Value::Bool(flag) => hparam.set_bool_value(flag),
                 Value::String(text) => hparam.set_string_value(text),
                 other => hparam.set_string_value(other.to_string()),
@@ -195,7 +215,8 @@ impl EventFile {
 fn for_plugin(plugin: &str, tag: &str, content: Vec<u8>) -> Summary_Value {
     let mut value = Summary_Value { tag: tag.into(), ..Default::default() };
     let data = value.mut_metadata().mut_plugin_data();
-    (data.plugin_name, data.content) = (plugin.into(), content);
+    data.plugin_name = plugin.into();
+    data.content = content;
     value
 }
 

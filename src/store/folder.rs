@@ -32,6 +32,7 @@ pub(super) const CHECKPOINT: &str = "checkpoint.safetensors";
 
 const CHANGED: &str = "its checksum does not match";
 
+/// Where one run is stored.
 #[derive(Clone, Debug)]
 pub struct RunFolder {
     path: PathBuf,
@@ -59,6 +60,7 @@ pub(super) struct Listing {
 }
 
 impl RunFolder {
+    /// The folder at `path`, which need not exist.
     pub fn new(path: impl Into<PathBuf>) -> Self {
         Self { path: path.into() }
     }
@@ -68,10 +70,12 @@ impl RunFolder {
         search::run_folders(path)
     }
 
+    /// Where it is.
     pub fn path(&self) -> &Path {
         &self.path
     }
 
+    /// The last part of its path.
     pub fn name(&self) -> String {
         self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
     }
@@ -91,7 +95,10 @@ impl RunFolder {
             && format > FORMAT
         {
             let path = self.path.join(SUMMARY);
-            bad_input!("{} has format {format}, from a newer gengap; this one reads {FORMAT}", path.display());
+            bad_input!(
+                "{} has format {format}, from a newer gengap; this one reads {FORMAT}",
+                path.display()
+            );
         }
         let mut summary: Summary = self.parse(SUMMARY, &bytes)?;
         // JSON has no infinity, so a bound that overflowed was written as null.
@@ -108,7 +115,8 @@ impl RunFolder {
         }
         let stored: serde_json::Value = self.require_json(TRAINING)?;
         let is_current = stored.get("ingredients").is_some();
-        let training = if is_current { serde_json::from_value(stored) } else { format1::training(stored) };
+        let training =
+            if is_current { serde_json::from_value(stored) } else { format1::training(stored) };
         training.map(Some).map_err(|problem| self.damaged(TRAINING, problem))
     }
 
@@ -201,7 +209,8 @@ impl RunFolder {
             return false;
         }
         let bytes = self.read(SUMMARY).ok().flatten().unwrap_or_default();
-        serde_json::from_slice::<Identity>(&bytes).is_ok() || serde_json::from_slice::<IgnoredAny>(&bytes).is_err()
+        serde_json::from_slice::<Identity>(&bytes).is_ok()
+            || serde_json::from_slice::<IgnoredAny>(&bytes).is_err()
     }
 
     /// False for a run that is solved in one go, which has none of these files.

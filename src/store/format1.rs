@@ -28,15 +28,22 @@ fn draws_in(summary: &Value) -> Option<usize> {
     summary["config"]["bounds"]["draws"].as_u64().map(|draws| draws as usize)
 }
 
-/// The identity that `run` had with these `draws`. An interpolant's included a model that took no step.
+/// The identity that `run` had with these `draws`. An interpolant's included a model that took no
+/// step.
 pub fn identity(run: &Run, draws: Option<usize>) -> Option<String> {
     let mut settings = settings(&run.config);
     settings["bounds"]["draws"] = json!(draws);
     if let Method::Interpolation(_) = run.config.method {
-        settings["model"] =
-            json!({ "kind": "linear", "activation": "relu", "loss": "squared", "bias": true, "init_scale": 0.0 });
+        settings["model"] = json!({
+            "kind": "linear",
+            "activation": "relu",
+            "loss": "squared",
+            "bias": true,
+            "init_scale": 0.0,
+        });
         settings["optimizer"] = json!({
-            "steps": 0, "batch_size": 1, "sampler": "uniform", "weight_decay": 0.0, "momentum": 0.0, "l1": 0.0,
+            "steps": 0, "batch_size": 1, "sampler": "uniform", "weight_decay": 0.0,
+            "momentum": 0.0, "l1": 0.0,
             "step_size": { "schedule": "constant", "value": 0.0 },
         });
         settings["engine"] = json!({ "kind": "native", "device": "cpu" });
@@ -46,7 +53,8 @@ pub fn identity(run: &Run, draws: Option<usize>) -> Option<String> {
 
 /// Gives a folder that was found by such an identity the one that `run` has now.
 pub fn rename(folder: &Claim, run: &Run) -> Result<()> {
-    let Some(mut summary) = summary(folder).filter(|summary| summary["identity"] != *run.identity) else {
+    let Some(mut summary) = summary(folder).filter(|summary| summary["identity"] != *run.identity)
+    else {
         return Ok(());
     };
     summary["identity"] = json!(run.identity);
@@ -59,7 +67,10 @@ pub fn measurements(folder: &RunFolder) -> Result<Cache> {
     let mut cache = Cache::default();
     let Some(summary) = summary(folder) else { return Ok(cache) };
     let record: Value = folder.read_json(RECORD)?.unwrap_or_default();
-    for (name, key) in [(Perturbed::NAME, key_of_draws(draws_in(&summary))), (TrueError::NAME, Some(String::new()))] {
+    for (name, key) in [
+        (Perturbed::NAME, key_of_draws(draws_in(&summary))),
+        (TrueError::NAME, Some(String::new())),
+    ] {
         if let (Some(key), false) = (key, record[name].is_null()) {
             cache.measurements.insert(name.to_owned(), Cached { key, value: record[name].clone() });
         }
@@ -69,7 +80,8 @@ pub fn measurements(folder: &RunFolder) -> Result<Cache> {
 
 /// Reads `training.json`, which had a field for each ingredient.
 pub fn training(mut stored: Value) -> serde_json::Result<Training> {
-    let is_set = |name: &str| ![Value::Null, json!(false), json!(0), json!(0.0)].contains(&stored[name]);
+    let is_set =
+        |name: &str| ![Value::Null, json!(false), json!(0), json!(0.0)].contains(&stored[name]);
     let layers = match &stored["architecture"] {
         layers if layers == "convolutional" => "max-pool",
         layers if layers == "unknown" => "unknown-layers",
@@ -77,8 +89,10 @@ pub fn training(mut stored: Value) -> serde_json::Result<Training> {
         layers if layers["dense"].is_object() => "smooth-activation",
         _ => "dense",
     };
-    let is_shuffled = stored["batches"]["sampler"] == "shuffle" && stored["batches"]["size"] != stored["train_size"];
-    let mut ingredients = vec![layers, if is_shuffled { "shuffled-batches" } else { "uniform-batches" }];
+    let is_shuffled = stored["batches"]["sampler"] == "shuffle"
+        && stored["batches"]["size"] != stored["train_size"];
+    let mut ingredients =
+        vec![layers, if is_shuffled { "shuffled-batches" } else { "uniform-batches" }];
     let fields = [
         ("batch_norm", "batch-norm"),
         ("scaled", "layer-scales"),
@@ -89,7 +103,9 @@ pub fn training(mut stored: Value) -> serde_json::Result<Training> {
         ("l1", "l1"),
         ("max_norm", "max-norm"),
     ];
-    ingredients.extend(fields.into_iter().filter(|(field, _)| is_set(field)).map(|(_, ingredient)| ingredient));
+    ingredients.extend(
+        fields.into_iter().filter(|(field, _)| is_set(field)).map(|(_, ingredient)| ingredient),
+    );
     let mut training = json!(Training::foreign(0));
     training["ingredients"] = json!(ingredients);
     training["batch_size"] = stored["batches"]["size"].clone();

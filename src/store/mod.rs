@@ -85,13 +85,16 @@ impl Store {
         [run.identity.clone()].into_iter().chain(earlier).collect()
     }
 
-    /// Locks the folder of `run`, making one if it has none. `None` while another process holds the lock.
+    /// Locks the folder of `run`, making one if it has none. `None` while another process holds the
+    /// lock.
     pub fn claim(&self, run: &Run) -> Result<Option<Claim>> {
         let suffixed = |letters: usize| format!("{},{}", run.name, &run.identity[..letters]);
-        let fresh = [run.name.clone(), suffixed(6), suffixed(32)].map(|name| RunFolder::new(self.path.join(name)));
+        let fresh = [run.name.clone(), suffixed(6), suffixed(32)]
+            .map(|name| RunFolder::new(self.path.join(name)));
         let identities = self.identities(run);
         for folder in self.find(run).into_iter().chain(&fresh) {
-            // Asked before locking so as to leave others' folders untouched, and again once nobody can change it.
+            // Asked before locking so as to leave others' folders untouched, and again once nobody
+            // can change it.
             if folder.is_free_for(&identities) {
                 let Some(claim) = Claim::lock(folder)? else { return Ok(None) };
                 if folder.is_free_for(&identities) {
@@ -100,6 +103,7 @@ impl Store {
                 }
             }
         }
-        Err(std::io::Error::other("it holds something else, as does every other name for this run")).at(fresh[2].path())
+        Err(std::io::Error::other("it holds something else, as does every other name for this run"))
+            .at(fresh[2].path())
     }
 }

@@ -87,7 +87,8 @@ impl Output {
     /// Keeps the first `kept` bytes of the file, and writes over any that follow.
     pub fn resume(path: PathBuf, kept: u64) -> Result<Self> {
         // Windows cannot shorten a file that was opened for appending.
-        let opened = File::options().read(true).write(true).create(true).truncate(false).open(&path);
+        let opened =
+            File::options().read(true).write(true).create(true).truncate(false).open(&path);
         let file = opened.at(&path)?;
         let checksum = Checksum::of_reader((&file).take(kept)).at(&path)?;
         Ok(Self::over(SummedFile { file, checksum }, path))

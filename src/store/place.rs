@@ -12,7 +12,9 @@ const ENOUGH: u64 = 512;
 ///
 /// `is_ours` is asked only about plain files, since gengap writes no link, pipe or folder.
 pub fn place_for(wanted: &Path, is_ours: impl Fn(&Path) -> bool) -> PathBuf {
-    let is_taken = |path: &Path| fs::symlink_metadata(path).is_ok_and(|found| !found.is_file() || !is_ours(path));
+    let is_taken = |path: &Path| {
+        fs::symlink_metadata(path).is_ok_and(|found| !found.is_file() || !is_ours(path))
+    };
     let mut path = wanted.to_owned();
     let mut tries = 0;
     while is_taken(&path) {

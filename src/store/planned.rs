@@ -1,4 +1,5 @@
-//! `planned.json`: the runs that the latest command wanted in a folder, so that a report can say which are absent.
+//! `planned.json`: the runs that the latest command wanted in a folder, so that a report can say
+//! which are absent.
 
 use std::collections::HashSet;
 use std::fs;
@@ -21,7 +22,8 @@ struct Planned {
 }
 
 pub fn write_planned(folder: &Path, runs: &[Run]) -> Result<()> {
-    let planned = runs.iter().map(|run| Planned { name: run.name.clone(), identity: run.identity.clone() });
+    let planned =
+        runs.iter().map(|run| Planned { name: run.name.clone(), identity: run.identity.clone() });
     let path = place(folder);
     let json = serde_json::to_vec_pretty(&planned.collect::<Vec<_>>()).at(&path)?;
     // Every shard of a sweep has the same list.
@@ -35,8 +37,14 @@ pub fn write_planned(folder: &Path, runs: &[Run]) -> Result<()> {
 /// The names of the runs that were planned for `folder` and have not started.
 pub fn absent_runs(folder: &Path) -> Result<Vec<String>> {
     let planned = read(&place(folder));
-    let started: HashSet<String> = RunFolder::all_under(folder)?.iter().filter_map(RunFolder::identity).collect();
-    Ok(planned.into_iter().flatten().filter(|run| !started.contains(&run.identity)).map(|run| run.name).collect())
+    let started: HashSet<String> =
+        RunFolder::all_under(folder)?.iter().filter_map(RunFolder::identity).collect();
+    Ok(planned
+        .into_iter()
+        .flatten()
+        .filter(|run| !started.contains(&run.identity))
+        .map(|run| run.name)
+        .collect())
 }
 
 fn place(folder: &Path) -> PathBuf {

@@ -1,4 +1,5 @@
-//! What a run has measured, apart from its steps. Nothing here depends on δ, so the bounds can be evaluated again.
+//! What a run has measured, apart from its steps. Nothing here depends on δ, so the bounds can be
+//! evaluated again.
 
 use serde::{Deserialize, Serialize};
 
@@ -31,18 +32,22 @@ impl Record {
     /// The evaluations that `descent` asks for. An earlier `log.evals` may have left others.
     pub fn evaluations_of(&self, descent: &Descent) -> impl Iterator<Item = &Evaluation> {
         let wanted = descent.evaluation_steps();
-        self.evaluations.iter().filter(move |evaluation| wanted.binary_search(&evaluation.step).is_ok())
+        self.evaluations
+            .iter()
+            .filter(move |evaluation| wanted.binary_search(&evaluation.step).is_ok())
     }
 
     /// Whether no evaluation that `descent` asks for was passed over.
     pub fn has_evaluations_of(&self, descent: &Descent) -> bool {
-        let is_made = |step: usize| self.evaluations.binary_search_by_key(&step, |made| made.step).is_ok();
+        let is_made =
+            |step: usize| self.evaluations.binary_search_by_key(&step, |made| made.step).is_ok();
         descent.evaluation_steps().into_iter().take_while(|&step| step < self.steps).all(is_made)
     }
 
     /// The first evaluation at 99% training accuracy.
     pub fn steps_to_fit(&self, descent: &Descent) -> Option<usize> {
-        let fits = |evaluation: &&Evaluation| evaluation.train.error.is_some_and(|error| error <= 0.01);
+        let fits =
+            |evaluation: &&Evaluation| evaluation.train.error.is_some_and(|error| error <= 0.01);
         self.evaluations_of(descent).find(fits).map(|evaluation| evaluation.step)
     }
 }

@@ -107,9 +107,11 @@ impl Recovery<'_> {
                 && chain.state.weights.len() == weights
                 && chain.state.velocity.len() == velocity
                 && chain.state.statistics.len() == model.statistics_len()
-                && chain.state.debts.len() == certificates.unwrap_or(0) * weights
+                && chain.state.drift_sums.len() == certificates.unwrap_or(0) * weights
         });
-        chains_fit && (1..=most_chains).contains(&snapshot.chains.len()) && [0, weights].contains(&snapshot.prior.len())
+        chains_fit
+            && (1..=most_chains).contains(&snapshot.chains.len())
+            && [0, weights].contains(&snapshot.prior.len())
     }
 
     /// What was `read`, or `None` after a warning if a file is missing or damaged.

@@ -34,31 +34,45 @@ impl Searches {
     pub fn read(folder: &Path) -> Result<Self> {
         let path = folder.join(NAME);
         let bytes = match fs::read(&path) {
-            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
                 return Ok(Self::default());
             }
             read => read.at(&path)?,
         };
         match serde_json::from_slice(&bytes) {
             Ok(searches) => Ok(searches),
-            Err(problem) => bad_input!("{} is damaged, or is not gengap's ({problem}); move it away", path.display()),
+            Err(problem) => bad_input!(
+                "{} is damaged, or is not gengap's ({problem}); move it away",
+                path.display()
+            ),
         }
     }
 
     /// Reads, changes and writes the list, while no other process can.
     pub fn update<T>(folder: &Path, change: impl FnOnce(&mut Self) -> T) -> Result<T> {
         let lock_path = folder.join(".searches.lock");
-        let lock = File::options().create(true).truncate(false).write(true).open(&lock_path).at(&lock_path)?;
+        let lock = File::options()
+            .create(true)
+            .truncate(false)
+            .write(true)
+            .open(&lock_path)
+            .at(&lock_path)?;
         lock.lock().at(&lock_path)?;
         let mut searches = Self::read(folder)?;
         let answer = change(&mut searches);
         let path = folder.join(NAME);
-        write_atomically(&path, &serde_json::to_vec_pretty(&searches).at(&path)?, Durability::Synced)?;
+        write_atomically(
+            &path,
+            &serde_json::to_vec_pretty(&searches).at(&path)?,
+            Durability::Synced,
+        )?;
         Ok(answer)
     }
 
-    /// The share of δ for the search of these `runs`, which is entered if it is new. All shares add up
-    /// to less than 1.
+    /// The share of δ for the search of these `runs`, which is entered if it is new. All shares add
+    /// up to less than 1.
     ///
     /// With no list, each of the `other_runs` in the folder may have been a search.
     pub fn share(&mut self, runs: String, other_runs: usize) -> f64 {

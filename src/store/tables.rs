@@ -20,16 +20,21 @@ pub struct Tables {
 
 impl Tables {
     pub fn create(folder: &Path, every: usize, bounds: Vec<String>) -> Result<Self> {
-        let (trace, evals) = (Output::create(folder.join(TRACE))?, Output::create(folder.join("evals.csv"))?);
+        let trace = Output::create(folder.join(TRACE))?;
+        let evals = Output::create(folder.join("evals.csv"))?;
         Ok(Self { trace, evals, every, bounds, has_header: false, line: Vec::new() })
     }
 
     pub fn step(&mut self, record: &StepRecord) -> Result<()> {
         if record.step == 0 {
-            let examples = record.example_norms.map_or("", |_| ",example_grad_norm,example_grad_norm_max");
+            let examples =
+                record.example_norms.map_or("", |_| ",example_grad_norm,example_grad_norm_max");
             let log_ratio = record.log_ratio.map_or("", |_| ",log_ratio");
             self.trace.write(
-                format!("step,step_size,noise_std,loss,grad_norm,drift_norm{examples}{log_ratio}\n").as_bytes(),
+                format!(
+                    "step,step_size,noise_std,loss,grad_norm,drift_norm{examples}{log_ratio}\n"
+                )
+                .as_bytes(),
             )?;
         }
         // The step at which a run diverged is the one that its user will want to see.
@@ -37,9 +42,17 @@ impl Tables {
             return Ok(());
         }
         let line = start_line(&mut self.line, record.step);
-        [record.rates.step_size, record.rates.noise_std].into_iter().for_each(|rate| push(line, rate));
-        [record.loss, record.grad_norm, record.drift_norm].into_iter().for_each(|value| push(line, value));
-        record.example_norms.into_iter().flat_map(<[f32; 2]>::from).for_each(|norm| push(line, norm));
+        [record.rates.step_size, record.rates.noise_std]
+            .into_iter()
+            .for_each(|rate| push(line, rate));
+        [record.loss, record.grad_norm, record.drift_norm]
+            .into_iter()
+            .for_each(|value| push(line, value));
+        record
+            .example_norms
+            .into_iter()
+            .flat_map(<[f32; 2]>::from)
+            .for_each(|norm| push(line, norm));
         record.log_ratio.into_iter().for_each(|log_ratio| push(line, log_ratio));
         line.push(b'\n');
         self.trace.write(line)
@@ -51,9 +64,14 @@ impl Tables {
         twins: &[(&str, Option<f64>)],
         bounds: &[BoundResult],
     ) -> Result<()> {
-        let value = |id: &str| bounds.iter().find(|bound| bound.id == id).and_then(|bound| bound.value);
-        let measured = evaluation.columns().map(|(name, value)| (name, Some(value))).chain(twins.iter().copied());
-        let cells: Vec<_> = measured.chain(self.bounds.iter().map(|id| (id.as_str(), value(id)))).collect();
+        let value =
+            |id: &str| bounds.iter().find(|bound| bound.id == id).and_then(|bound| bound.value);
+        let measured = evaluation
+            .columns()
+            .map(|(name, value)| (name, Some(value)))
+            .chain(twins.iter().copied());
+        let cells: Vec<_> =
+            measured.chain(self.bounds.iter().map(|id| (id.as_str(), value(id)))).collect();
         if !std::mem::replace(&mut self.has_header, true) {
             let names: Vec<&str> = cells.iter().map(|&(name, _)| name).collect();
             self.evals.write(format!("step,{}\n", names.join(",")).as_bytes())?;

@@ -35,12 +35,25 @@ pub struct Board<'a> {
 
 impl<'a> Board<'a> {
     /// `bounds` are those that will have a value.
-    pub fn create(mut file: EventFile, run: &Run, descent: &'a Descent, bounds: &[BoundResult]) -> Result<Self> {
+    pub fn create(
+        mut file: EventFile,
+        run: &Run,
+        descent: &'a Descent,
+        bounds: &[BoundResult],
+    ) -> Result<Self> {
         file.layout(layout(descent, bounds))?;
         // Indented lines are a code block, in which the user's text cannot become markup.
-        file.markdown(0, "config", run.resolved.lines().map(|line| format!("    {line}\n")).collect())?;
-        // Experiments that share a log folder may have runs of one name, so the group's hash is added.
-        file.start_session(format!("{} {}", run.label(), &run.group[..6]).trim().to_owned(), hparams(run))?;
+        file.markdown(
+            0,
+            "config",
+            run.resolved.lines().map(|line| format!("    {line}\n")).collect(),
+        )?;
+        // Experiments that share a log folder may have runs of one name, so the group's hash is
+        // added.
+        file.start_session(
+            format!("{} {}", run.label(), &run.group[..6]).trim().to_owned(),
+            hparams(run),
+        )?;
         let window = descent.optimizer.steps.div_ceil(MOST_POINTS);
         Ok(Self { descent, file, window, pooled: Default::default() })
     }
@@ -52,16 +65,24 @@ impl<'a> Board<'a> {
         let [step_size, noise_std] = [record.rates.step_size, record.rates.noise_std].map(Some);
         let values = [step_size, noise_std, loss, gradient, drift, mean, max, record.log_ratio];
         for (pooled, value) in self.pooled.iter_mut().zip(values) {
-            *pooled = value.map(|value| pooled.map_or((value, value), |(sum, max)| (sum + value, value.max(max))));
+            *pooled = value.map(|value| {
+                pooled.map_or((value, value), |(sum, max)| (sum + value, value.max(max)))
+            });
         }
         let count = record.step % self.window + 1;
-        if count < self.window && record.step + 1 < self.descent.optimizer.steps && record.is_finite() {
+        if count < self.window
+            && record.step + 1 < self.descent.optimizer.steps
+            && record.is_finite()
+        {
             return Ok(());
         }
-        let pooled =
-            STEP_TAGS.iter().zip(std::mem::take(&mut self.pooled)).filter_map(|(tags, pooled)| Some((tags, pooled?)));
+        let pooled = STEP_TAGS
+            .iter()
+            .zip(std::mem::take(&mut self.pooled))
+            .filter_map(|(tags, pooled)| Some((tags, pooled?)));
         let scalars = pooled.flat_map(|(&(tag, max_tag), (sum, max))| {
-            [Some((tag, sum / count as f64)), max_tag.filter(|_| self.window > 1).map(|tag| (tag, max))]
+            let largest = if self.window > 1 { max_tag.map(|tag| (tag, max)) } else { None };
+            [Some((tag, sum / count as f64)), largest]
         });
         self.file.scalars(record.step, scalars.flatten())
     }
@@ -74,19 +95,26 @@ impl<'a> Board<'a> {
         bounds: &[BoundResult],
     ) -> Result<()> {
         let twins = twins.iter().filter_map(|&(name, value)| Some((name, value?)));
-        let mut scalars: Vec<_> =
-            evaluation.columns().chain(twins).map(|(name, value)| (name.replacen('_', "/", 1), value)).collect();
+        let mut scalars: Vec<_> = evaluation
+            .columns()
+            .chain(twins)
+            .map(|(name, value)| (name.replacen('_', "/", 1), value))
+            .collect();
         if let Some(test) = evaluation.test {
             scalars.push(("gap/loss".into(), test.loss - evaluation.train.loss));
-            scalars
-                .extend(test.error.zip(evaluation.train.error).map(|(test, train)| ("gap/error".into(), test - train)));
+            scalars.extend(
+                test.error
+                    .zip(evaluation.train.error)
+                    .map(|(test, train)| ("gap/error".into(), test - train)),
+            );
         }
         let stochastic = bounds.iter().filter(|bound| bound.classifier == Classifier::Stochastic);
         scalars.extend(stochastic.filter_map(|bound| Some((measured_tag(bound), bound.measured?))));
 
         // A chart draws its tags for every run that has them, so each limit gets its own copy of
         // what it is compared with.
-        let logged = |tag: &str| scalars.iter().find(|(each, _)| each == tag).map(|&(_, value)| value);
+        let logged =
+            |tag: &str| scalars.iter().find(|(each, _)| each == tag).map(|&(_, value)| value);
         let mut limits = Vec::new();
         for bound in bounds {
             let id = &bound.id;
@@ -100,10 +128,17 @@ impl<'a> Board<'a> {
             limits.push(("measured/twin_distance".into(), logged("twin/distance")));
         }
         scalars.extend(limits.into_iter().filter_map(|(tag, value)| Some((tag, value?))));
-        self.file.scalars(evaluation.step, scalars.iter().map(|(tag, value)| (tag.as_str(), *value)))?;
-        self.descent.model.parameters.iter().zip(&evaluation.histograms).try_for_each(|(parameter, histogram)| {
-            self.file.histogram(evaluation.step, &format!("weights/{}", parameter.name), histogram)
-        })
+        self.file
+            .scalars(evaluation.step, scalars.iter().map(|(tag, value)| (tag.as_str(), *value)))?;
+        self.descent.model.parameters.iter().zip(&evaluation.histograms).try_for_each(
+            |(parameter, histogram)| {
+                self.file.histogram(
+                    evaluation.step,
+                    &format!("weights/{}", parameter.name),
+                    histogram,
+                )
+            },
+        )
     }
 
     /// Only for the true end of a run, since TensorBoard keeps the first ending that it reads.
@@ -130,7 +165,9 @@ fn layout(descent: &Descent, bounds: &[BoundResult]) -> Vec<(&'static str, Vec<C
     certified_first.sort_by_key(|bound| bound.standing);
     for bound in &certified_first {
         let id = &bound.id;
-        let against = |what: &str, tag: String| (format!("{id} against {what}"), vec![format!("bound/{id}"), tag]);
+        let against = |what: &str, tag: String| {
+            (format!("{id} against {what}"), vec![format!("bound/{id}"), tag])
+        };
         let charts = match bound.form {
             _ if bound.says_nothing() => &mut vacuous,
             Form::Risk => &mut on_risk,
@@ -141,7 +178,9 @@ fn layout(descent: &Descent, bounds: &[BoundResult]) -> Vec<(&'static str, Vec<C
             on_twins.push(against("twin/loss_difference", format!("measured/{id}/twins")));
         }
     }
-    let pair = |of: &str| (format!("train and test {of}"), vec![format!("train/{of}"), format!("test/{of}")]);
+    let pair = |of: &str| {
+        (format!("train and test {of}"), vec![format!("train/{of}"), format!("test/{of}")])
+    };
     vec![
         ("Bounds on the true error", on_risk),
         ("Bounds on the gap", on_gap),
@@ -164,9 +203,11 @@ fn measured_tag(bound: &BoundResult) -> String {
 fn hparams(run: &Run) -> impl Iterator<Item = (String, Value)> {
     let Value::Object(sections) = run.resolved_json() else { unreachable!("a config is a table") };
     let trained_by = |section: &str| !["log", "engine", "published"].contains(&section);
-    let keys = sections.into_iter().filter(move |(section, _)| trained_by(section)).flat_map(|(section, keys)| {
-        let keys = if let Value::Object(keys) = keys { keys } else { Default::default() };
-        keys.into_iter().map(move |(key, value)| (format!("{section}.{key}"), value))
-    });
+    let keys = sections.into_iter().filter(move |(section, _)| trained_by(section)).flat_map(
+        |(section, keys)| {
+            let keys = if let Value::Object(keys) = keys { keys } else { Default::default() };
+            keys.into_iter().map(move |(key, value)| (format!("{section}.{key}"), value))
+        },
+    );
     run.case.clone().map(|case| ("case".to_owned(), case.into())).into_iter().chain(keys)
 }

@@ -19,8 +19,11 @@ type Tensor<'a> = (String, Dtype, Vec<usize>, &'a [u8]);
 
 /// The weights after so many `steps`, with the names, shapes and order that PyTorch would load.
 pub(super) fn encode_weights(model: &Model, state: &State, steps: usize) -> io::Result<Vec<u8>> {
-    let reorder = |order: &mut dyn Iterator<Item = usize>| order.map(|index| state.weights[index]).collect::<Vec<_>>();
-    let values: Vec<_> = model.parameters.iter().map(|parameter| reorder(&mut parameter.pytorch_order())).collect();
+    let reorder = |order: &mut dyn Iterator<Item = usize>| {
+        order.map(|index| state.weights[index]).collect::<Vec<_>>()
+    };
+    let values: Vec<_> =
+        model.parameters.iter().map(|parameter| reorder(&mut parameter.pytorch_order())).collect();
     let mut tensors = Vec::new();
     for (parameter, values) in model.parameters.iter().zip(&values) {
         let bytes = bytemuck::cast_slice(values);
@@ -31,7 +34,9 @@ pub(super) fn encode_weights(model: &Model, state: &State, steps: usize) -> io::
     let batches = (steps as i64).to_le_bytes();
     for (name, range) in &model.statistics {
         let channels = range.len() / 2;
-        for (kind, values) in STATISTICS.iter().zip(state.statistics[range.clone()].chunks(channels)) {
+        for (kind, values) in
+            STATISTICS.iter().zip(state.statistics[range.clone()].chunks(channels))
+        {
             tensors.push(vector(format!("{name}.{kind}"), values));
         }
         tensors.push(vector(format!("{name}.weight"), &ones[..channels]));
@@ -50,7 +55,10 @@ pub(super) fn decode_weights(bytes: &[u8], model: &Model) -> Result<State, Strin
     let mut state = State { weights: vec![0.0; model.parameter_count()], ..State::default() };
     for parameter in &model.parameters {
         let values = tensor(&parameter.name, parameter.range.len())?;
-        parameter.pytorch_order().zip(values).for_each(|(index, value)| state.weights[index] = value);
+        parameter
+            .pytorch_order()
+            .zip(values)
+            .for_each(|(index, value)| state.weights[index] = value);
     }
     for (name, range) in &model.statistics {
         for kind in STATISTICS {
@@ -60,6 +68,7 @@ pub(super) fn decode_weights(bytes: &[u8], model: &Model) -> Result<State, Strin
     Ok(state)
 }
 
+/// What a checkpoint calls each vector of a chain's state.
 const PARTS: [&str; 4] = ["weights", "velocity", "debts", "statistics"];
 
 /// What a checkpoint holds as JSON. Format 1 has the two in a list, which reads just as well.
@@ -73,26 +82,32 @@ struct Described<R, S> {
 pub(super) fn encode_checkpoint(record: &Record, snapshot: &Snapshot) -> io::Result<Vec<u8>> {
     let mut vectors = vec![("prior".to_owned(), &snapshot.prior)];
     for (index, chain) in snapshot.chains.iter().enumerate() {
-        let State { weights, velocity, debts, statistics } = &chain.state;
+        let State { weights, velocity, drift_sums, statistics } = &chain.state;
         vectors.extend(
-            PARTS.map(|part| format!("{index}.{part}")).into_iter().zip([weights, velocity, debts, statistics]),
+            PARTS
+                .map(|part| format!("{index}.{part}"))
+                .into_iter()
+                .zip([weights, velocity, drift_sums, statistics]),
         );
     }
-    let mut tensors: Vec<_> = vectors.into_iter().map(|(name, values)| vector(name, values)).collect();
+    let mut tensors: Vec<_> =
+        vectors.into_iter().map(|(name, values)| vector(name, values)).collect();
     // The JSON is a tensor, since the header that metadata belongs in has a size limit.
     let json = serde_json::to_vec(&checksum::with_blank(Described { record, snapshot }))?;
     tensors.push(("json".to_owned(), Dtype::U8, vec![json.len()], &json));
     encode(tensors)
 }
 
-pub(super) fn decode_checkpoint(bytes: &[u8]) -> Result<(Record, Snapshot), Box<dyn std::error::Error>> {
+pub(super) fn decode_checkpoint(
+    bytes: &[u8],
+) -> Result<(Record, Snapshot), Box<dyn std::error::Error>> {
     let tensors = SafeTensors::deserialize(bytes)?;
     let Described::<Record, Snapshot> { record, mut snapshot } =
         serde_json::from_slice(tensors.tensor("json")?.data())?;
     snapshot.prior = floats(&tensors, "prior")?;
     for (index, chain) in snapshot.chains.iter_mut().enumerate() {
-        let State { weights, velocity, debts, statistics } = &mut chain.state;
-        for (part, values) in PARTS.iter().zip([weights, velocity, debts, statistics]) {
+        let State { weights, velocity, drift_sums, statistics } = &mut chain.state;
+        for (part, values) in PARTS.iter().zip([weights, velocity, drift_sums, statistics]) {
             *values = floats(&tensors, &format!("{index}.{part}"))?;
         }
     }
@@ -104,7 +119,9 @@ fn vector(name: String, values: &[f32]) -> Tensor<'_> {
 }
 
 fn encode(tensors: Vec<Tensor>) -> io::Result<Vec<u8>> {
-    let views = tensors.into_iter().map(|(name, kind, shape, data)| Ok((name, TensorView::new(kind, shape, data)?)));
+    let views = tensors
+        .into_iter()
+        .map(|(name, kind, shape, data)| Ok((name, TensorView::new(kind, shape, data)?)));
     let format = HashMap::from([("format".to_owned(), "pt".to_owned())]);
     let views: Result<Vec<_>, SafeTensorError> = views.collect();
     views.and_then(|views| safetensors::serialize(views, Some(format))).map_err(io::Error::other)

@@ -28,7 +28,9 @@ impl Times {
 
     /// When `event` was first written. Among old events, a new one takes the time of the last.
     pub fn of(&mut self, event: &Event) -> f64 {
-        if let Some(&time) = self.known.get(first_tag(event)).and_then(|steps| steps.get(&event.step)) {
+        if let Some(&time) =
+            self.known.get(first_tag(event)).and_then(|steps| steps.get(&event.step))
+        {
             self.latest = Some(time);
         }
         self.latest.unwrap_or_else(now)

@@ -15,13 +15,16 @@ use crate::figure::{Axis, Dash, Panel, Series};
 use gengap_bounds::finite_class_gap;
 
 const STATEMENT: &str = "\
-With probability 1 - δ, each of H hypotheses has a training error within sqrt((ln H + ln(2/δ)) / (2n)) of its
-true error, so the one with the least training error (ERM) is within twice that of the best. A hypothesis
+With probability 1 - δ, each of H hypotheses has a training error within sqrt((ln H + ln(2/δ)) / \
+                         (2n)) of its
+true error, so the one with the least training error (ERM) is within twice that of the best. A \
+                         hypothesis
 that fits all n examples has a true error of at most (ln H + ln(1/δ)) / n.";
 
 /// Larger classes are simulated in part.
 const MOST_SIMULATED: usize = 10_000;
 
+/// The inputs of `gengap theory finite-class`.
 #[derive(Clone, Debug, clap::Args, Serialize)]
 #[command(allow_negative_numbers = true)]
 pub struct FiniteClass {
@@ -44,6 +47,7 @@ pub struct FiniteClass {
 #[serde(transparent)]
 pub struct ClassSize {
     text: String,
+    /// Its natural logarithm.
     #[serde(skip)]
     pub ln: f64,
 }
@@ -59,7 +63,10 @@ impl FromStr for ClassSize {
             None => ln_of_decimal(text),
         };
         let ln = ln.filter(|ln| (0.0..1e300).contains(ln));
-        Ok(Self { text: text.into(), ln: ln.ok_or("it must be a count of 1 or more, such as 1000, 1e30 or 2^10000")? })
+        Ok(Self {
+            text: text.into(),
+            ln: ln.ok_or("it must be a count of 1 or more, such as 1000, 1e30 or 2^10000")?,
+        })
     }
 }
 
@@ -68,7 +75,10 @@ fn ln_of_decimal(text: &str) -> Option<f64> {
     let (digits, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
     let excess = digits.split('.').next()?.trim_start_matches('0').len().saturating_sub(300);
     let scaled: f64 = format!("{digits}e-{excess}").parse().ok()?;
-    Some(scaled.ln() + (excess as f64 + exponent.parse::<i64>().ok()? as f64) * std::f64::consts::LN_10)
+    Some(
+        scaled.ln()
+            + (excess as f64 + exponent.parse::<i64>().ok()? as f64) * std::f64::consts::LN_10,
+    )
 }
 
 /// A bound on the true error of any hypothesis that fits all `n` examples.
@@ -95,6 +105,7 @@ fn spread(hypothesis: usize) -> f64 {
 }
 
 impl FiniteClass {
+    /// Works out the topic, drawing any samples from `seed`.
     pub fn run(&self, seed: u64) -> Result<Lesson> {
         let &Self { n, delta, trials, hypotheses: ClassSize { ln, .. } } = self;
         check_range("n", n, 1..=MOST)?;
@@ -104,30 +115,46 @@ impl FiniteClass {
         let simulated = (ln.exp().round() as usize).min(MOST_SIMULATED);
         let stops = sizes(1, simulated, 10);
         let trials = affordable(trials, 5.0 * simulated as f64);
-        let outcomes = repeat(Stream::new(seed, "finite class"), trials, |rng| self.sample(&stops, rng));
-        let whole: Vec<Outcome> = outcomes.iter().map(|outcomes| outcomes[stops.len() - 1]).collect();
-        let high = |outcomes: &[Outcome], value: fn(&Outcome) -> f64| quantile(outcomes, 1.0 - delta, value);
+        let outcomes =
+            repeat(Stream::new(seed, "finite class"), trials, |rng| self.sample(&stops, rng));
+        let whole: Vec<Outcome> =
+            outcomes.iter().map(|outcomes| outcomes[stops.len() - 1]).collect();
+        let high = |outcomes: &[Outcome], value: fn(&Outcome) -> f64| {
+            quantile(outcomes, 1.0 - delta, value)
+        };
 
         let seen = |label: &str, value: fn(&Outcome) -> f64| {
-            let at = |stop: usize| quantile(&outcomes, 1.0 - delta, |outcomes| value(&outcomes[stop]));
-            Series::marked_line(label, stops.iter().enumerate().map(|(stop, &size)| (size as f64, at(stop))))
+            let at =
+                |stop: usize| quantile(&outcomes, 1.0 - delta, |outcomes| value(&outcomes[stop]));
+            Series::marked_line(
+                label,
+                stops.iter().enumerate().map(|(stop, &size)| (size as f64, at(stop))),
+            )
         };
         let bound = |value: fn(f64, usize, f64) -> f64| {
-            let points =
-                sizes(1, simulated, 60).into_iter().map(|size| (size as f64, value((size as f64).ln(), n, delta)));
+            let points = sizes(1, simulated, 60)
+                .into_iter()
+                .map(|size| (size as f64, value((size as f64).ln(), n, delta)));
             Series::line("bound", points).colour(1)
         };
         let panel = |title: &str| {
-            let error = Axis::linear("1 − δ quantile over samples").starting_at(0.0).vacuous_from(1.0);
+            let error =
+                Axis::linear("1 − δ quantile over samples").starting_at(0.0).vacuous_from(1.0);
             Panel::new(format!("{title}, n = {n}"), Axis::log("hypotheses"), error)
         };
         let panels = vec![
             panel("Training against true error")
                 .with(bound(|ln, n, delta| finite_class_gap(ln, n as f64, delta)))
                 .with(seen("largest deviation", |outcome| outcome.largest_deviation))
-                .with(seen("ERM's gap", |outcome| outcome.picked_risk - outcome.least_training_error).colour(0))
                 .with(
-                    seen("a fixed hypothesis's gap", |outcome| outcome.fixed_gap).colour(2).hollow().dash(Dash::Dashed),
+                    seen("ERM's gap", |outcome| outcome.picked_risk - outcome.least_training_error)
+                        .colour(0),
+                )
+                .with(
+                    seen("a fixed hypothesis's gap", |outcome| outcome.fixed_gap)
+                        .colour(2)
+                        .hollow()
+                        .dash(Dash::Dashed),
                 ),
             panel("Hypotheses that fit")
                 .with(bound(consistent))
@@ -148,7 +175,11 @@ impl FiniteClass {
                 "share of samples above the bound",
             )
             .with_limit("signed_loss_bound", 2.0 * gap, "the bound for losses in [-1, 1]")
-            .with_limit("excess_risk.bound", 2.0 * gap, "bound on ERM's excess over the best hypothesis")
+            .with_limit(
+                "excess_risk.bound",
+                2.0 * gap,
+                "bound on ERM's excess over the best hypothesis",
+            )
             .with(
                 "excess_risk.observed",
                 high(&whole, |outcome| outcome.picked_risk - outcome.least_risk),
@@ -159,8 +190,16 @@ impl FiniteClass {
                 mean(&whole, |outcome| outcome.picked_risk - outcome.least_training_error),
                 "mean gap of the hypothesis that ERM picks",
             )
-            .with("mean_gap.fixed", mean(&whole, |outcome| outcome.fixed_gap), "mean gap of a fixed hypothesis")
-            .with_limit("consistent.bound", consistent(ln, n, delta), "bound on the error of a hypothesis that fits")
+            .with(
+                "mean_gap.fixed",
+                mean(&whole, |outcome| outcome.fixed_gap),
+                "mean gap of a fixed hypothesis",
+            )
+            .with_limit(
+                "consistent.bound",
+                consistent(ln, n, delta),
+                "bound on the error of a hypothesis that fits",
+            )
             .with(
                 "consistent.observed",
                 high(&whole, |outcome| outcome.worst_consistent),
@@ -169,12 +208,16 @@ impl FiniteClass {
             .noting(gap >= 1.0, "A bound of 1 or more is vacuous.")
             .noting(
                 ln > (MOST_SIMULATED as f64 + 0.5).ln(),
-                format!("The bounds are for the whole class; only {MOST_SIMULATED} of its hypotheses were simulated."),
+                format!(
+                    "The bounds are for the whole class; only {MOST_SIMULATED} of its hypotheses \
+                     were simulated."
+                ),
             ))
     }
 
-    /// Hypotheses err independently, which strains the union bound most. ERM picks among true errors from 0.4 to 0.5.
-    /// Those that may fit every example are a second class, with true errors from 0 to twice the bound.
+    /// Hypotheses err independently, which strains the union bound most. ERM picks among true
+    /// errors from 0.4 to 0.5. Those that may fit every example are a second class, with true
+    /// errors from 0 to twice the bound.
     fn sample(&self, stops: &[usize], rng: &mut Rng) -> Vec<Outcome> {
         let n = self.n as f64;
         let size = stops[stops.len() - 1];
@@ -190,7 +233,8 @@ impl FiniteClass {
         };
         for hypothesis in 0..size {
             let risk = 0.5 - 0.1 * spread(hypothesis);
-            let training_error = Binomial::new(self.n as u64, risk).map_or(0, |law| law.sample(rng)) as f64 / n;
+            let training_error =
+                Binomial::new(self.n as u64, risk).map_or(0, |law| law.sample(rng)) as f64 / n;
             so_far.largest_deviation = so_far.largest_deviation.max((risk - training_error).abs());
             so_far.least_risk = so_far.least_risk.min(risk);
             if hypothesis == 0 {
@@ -201,7 +245,9 @@ impl FiniteClass {
                 so_far.picked_risk = risk;
             }
             let small_risk = hardest * spread(hypothesis);
-            if small_risk > so_far.worst_consistent && rng.random_bool((n * (-small_risk).ln_1p()).exp()) {
+            if small_risk > so_far.worst_consistent
+                && rng.random_bool((n * (-small_risk).ln_1p()).exp())
+            {
                 so_far.worst_consistent = small_risk;
             }
             if stops.contains(&(hypothesis + 1)) {
@@ -223,14 +269,20 @@ mod tests {
         assert_close(class["bound"], 0.096915746547);
         assert_close(class["consistent.bound"], 0.017399029496);
         assert!((0.7 * class["bound"]..class["bound"]).contains(&class["observed"]));
-        assert!((0.5 * class["consistent.bound"]..class["consistent.bound"]).contains(&class["consistent.observed"]));
+        assert!(
+            (0.5 * class["consistent.bound"]..class["consistent.bound"])
+                .contains(&class["consistent.observed"])
+        );
         assert!(class["excess_risk.observed"] < class["excess_risk.bound"]);
         assert!(class["mean_gap.erm"] > 0.03 && class["mean_gap.fixed"].abs() < 0.005);
     }
 
     #[test]
     fn a_class_may_outgrow_a_float() {
-        assert_close(lesson("finite-class --hypotheses 2^10000 --n 1e6 --trials 2")["bound"], 0.058886164271);
+        assert_close(
+            lesson("finite-class --hypotheses 2^10000 --n 1e6 --trials 2")["bound"],
+            0.058886164271,
+        );
         for text in ["1e400", "10^400", "100**200", &format!("1{}", "0".repeat(400))] {
             assert_close(text.parse::<ClassSize>().unwrap().ln, 921.0340372);
         }

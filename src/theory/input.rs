@@ -23,7 +23,11 @@ pub(super) fn check(flag: &str, value: f64, allowed: Allowed) -> Result<()> {
     }
 }
 
-pub(super) fn check_range<T: PartialOrd + Debug>(flag: &str, value: T, allowed: RangeInclusive<T>) -> Result<()> {
+pub(super) fn check_range<T: PartialOrd + Debug>(
+    flag: &str,
+    value: T,
+    allowed: RangeInclusive<T>,
+) -> Result<()> {
     if !allowed.contains(&value) {
         bad_input!("--{flag} must be from {:?} to {:?}", allowed.start(), allowed.end());
     }

@@ -7,12 +7,14 @@ use serde_json::{Value, json};
 use crate::base::names::rounded_up;
 use crate::figure::{Figure, Panel};
 
+/// What a topic found. It displays as `gengap theory` prints it.
 #[derive(Clone, Debug)]
 pub struct Lesson {
     /// The result, in a few lines.
     pub statement: &'static str,
     /// The inputs, by their flags' names.
     pub inputs: Value,
+    /// Its numbers, in the order that they are printed.
     pub findings: Vec<Finding>,
     /// What was left out or cut down for these inputs.
     pub notes: Vec<String>,
@@ -20,10 +22,12 @@ pub struct Lesson {
     pub figure: Figure,
 }
 
+/// One number of a lesson.
 #[derive(Clone, Debug)]
 pub struct Finding {
     /// Its place in the JSON, with dots between the levels.
     pub key: String,
+    /// What it is, in words.
     pub meaning: String,
     /// `None` if it was not simulated, does not apply, or is too large for a float.
     pub value: Option<f64>,
@@ -42,12 +46,22 @@ impl Lesson {
         Self { statement, inputs: json!(inputs), findings: Vec::new(), notes: Vec::new(), figure }
     }
 
-    pub(super) fn with(self, key: impl Into<String>, value: f64, meaning: impl Into<String>) -> Self {
+    pub(super) fn with(
+        self,
+        key: impl Into<String>,
+        value: f64,
+        meaning: impl Into<String>,
+    ) -> Self {
         self.with_finding(key.into(), value, meaning.into(), false)
     }
 
     /// Adds a bound, or a number of examples that suffices.
-    pub(super) fn with_limit(self, key: impl Into<String>, value: f64, meaning: impl Into<String>) -> Self {
+    pub(super) fn with_limit(
+        self,
+        key: impl Into<String>,
+        value: f64,
+        meaning: impl Into<String>,
+    ) -> Self {
         self.with_finding(key.into(), value, meaning.into(), true)
     }
 
@@ -62,10 +76,12 @@ impl Lesson {
         self
     }
 
+    /// The value of the finding with this `key`.
     pub fn get(&self, key: &str) -> Option<f64> {
         self.findings.iter().find(|finding| finding.key == key)?.value
     }
 
+    /// What `--json` prints.
     pub fn to_json(&self) -> Value {
         let mut object = json!({ "topic": self.figure.name, "inputs": self.inputs });
         for Finding { key, value, .. } in &self.findings {
@@ -82,7 +98,11 @@ impl std::ops::Index<&str> for Lesson {
     type Output = f64;
 
     fn index(&self, key: &str) -> &f64 {
-        self.findings.iter().find(|finding| finding.key == key).and_then(|finding| finding.value.as_ref()).expect(key)
+        self.findings
+            .iter()
+            .find(|finding| finding.key == key)
+            .and_then(|finding| finding.value.as_ref())
+            .expect(key)
     }
 }
 
@@ -91,10 +111,12 @@ impl fmt::Display for Lesson {
         writeln!(out, "{}\n", self.statement)?;
         let inputs = self.inputs.as_object().into_iter().flatten();
         let shown = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        let flags: Vec<_> =
-            inputs.map(|(name, value)| format!("--{} {}", name.replace('_', "-"), shown(value))).collect();
+        let flags: Vec<_> = inputs
+            .map(|(name, value)| format!("--{} {}", name.replace('_', "-"), shown(value)))
+            .collect();
         writeln!(out, "With {}:\n", flags.join(" "))?;
-        let width = self.findings.iter().map(|finding| finding.meaning.chars().count()).max().unwrap_or(0);
+        let width =
+            self.findings.iter().map(|finding| finding.meaning.chars().count()).max().unwrap_or(0);
         for Finding { meaning, value, is_limit, .. } in &self.findings {
             let text = match *value {
                 Some(value) if *is_limit => rounded_up(value, four_digits),

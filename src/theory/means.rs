@@ -16,11 +16,13 @@ use crate::settings::Allowed;
 const STATEMENT: &str = "\
 A mean of independent draws settles on its expectation: after t tosses of a coin it is within
 sqrt(ln(2/δ) / (2t)) of p, with probability 1 - δ. Centred and divided by σ/√n, a mean of n draws
-tends to a standard Gaussian; the two distribution functions differ by at most 0.4748 E|x - μ|³ / (σ³ √n).";
+tends to a standard Gaussian; the two distribution functions differ by at most 0.4748 E|x - μ|³ / \
+                         (σ³ √n).";
 
 const COINS: usize = 500;
 const MEANS: usize = 200_000;
 
+/// The inputs of `gengap theory means`.
 #[derive(Clone, Debug, clap::Args, Serialize)]
 #[command(allow_negative_numbers = true)]
 pub struct Means {
@@ -46,6 +48,7 @@ pub fn berry_esseen(n: usize) -> f64 {
 }
 
 impl Means {
+    /// Works out the topic, drawing any samples from `seed`.
     pub fn run(&self, seed: u64) -> Result<Lesson> {
         let &Self { tosses, p, delta, n } = self;
         check_range("tosses", tosses, 1..=1_000_000)?;
@@ -74,7 +77,9 @@ impl Means {
             Axis::log("tosses"),
             Axis::linear("mean").starting_at(0.0).ending_at(1.0),
         )
-        .with_all(paths.iter().take(12).map(|path| Series::line("one coin", path.clone()).ink(Ink::Grey)))
+        .with_all(
+            paths.iter().take(12).map(|path| Series::line("one coin", path.clone()).ink(Ink::Grey)),
+        )
         .with_all([edge(1.0), edge(-1.0)]);
 
         let pairs = standard_means(2, seed);
@@ -87,40 +92,61 @@ impl Means {
                 Axis::linear("density").starting_at(0.0),
             )
             .with(histogram("simulated", means, (-4.0, 4.0), 48))
-            .with(Series::line("Gaussian", evenly(-4.0, 4.0, 161).map(|z| (z, gaussian.pdf(z)))).colour(0))
+            .with(
+                Series::line("Gaussian", evenly(-4.0, 4.0, 161).map(|z| (z, gaussian.pdf(z))))
+                    .colour(0),
+            )
         };
         let foot = 6f64.sqrt();
-        let triangle = Series::line("triangle", [(-foot, 0.0), (0.0, 1.0 / foot), (foot, 0.0)]).dash(Dash::Dashed);
+        let triangle = Series::line("triangle", [(-foot, 0.0), (0.0, 1.0 / foot), (foot, 0.0)])
+            .dash(Dash::Dashed);
         let panels = vec![running, shape(2, &pairs).with(triangle), shape(n, &many)];
 
         let strayed = quantile(&paths, 1.0 - delta, |path| (path[path.len() - 1].1 - p).abs());
         Ok(Lesson::new("means", STATEMENT, self, panels)
             .with_limit("bound", radius(tosses), "bound on a coin's distance from p")
             .with("observed", strayed, format!("its 1 - δ quantile over {COINS} coins"))
-            .with_limit("central_limit.bound", berry_esseen(n), "Berry-Esseen bound on the distance from the Gaussian")
+            .with_limit(
+                "central_limit.bound",
+                berry_esseen(n),
+                "Berry-Esseen bound on the distance from the Gaussian",
+            )
             .with(
                 "central_limit.observed",
                 distance_from_gaussian(&many),
                 format!("that distance, for {} means of n", many.len()),
             )
-            .with("central_limit.triangle", distance_from_gaussian(&pairs), "that distance, for means of 2")
-            .with("central_limit.variance", mean(&many, |z| z * z), "variance of the standardised means of n"))
+            .with(
+                "central_limit.triangle",
+                distance_from_gaussian(&pairs),
+                "that distance, for means of 2",
+            )
+            .with(
+                "central_limit.variance",
+                mean(&many, |z| z * z),
+                "variance of the standardised means of n",
+            ))
     }
 }
 
 /// Means of `n` uniform numbers, centred, scaled to variance 1 and sorted.
 fn standard_means(n: usize, seed: u64) -> Vec<f64> {
-    let mut means = repeat(Stream::new(seed, "uniforms").in_phase(n as u64), MEANS.min(1_000_000_000 / n), |rng| {
-        (0..n).map(|_| rng.random::<f64>() - 0.5).sum::<f64>() * (12.0 / n as f64).sqrt()
-    });
+    let mut means = repeat(
+        Stream::new(seed, "uniforms").in_phase(n as u64),
+        MEANS.min(1_000_000_000 / n),
+        |rng| (0..n).map(|_| rng.random::<f64>() - 0.5).sum::<f64>() * (12.0 / n as f64).sqrt(),
+    );
     means.sort_by(f64::total_cmp);
     means
 }
 
-/// The largest difference between the distribution functions of `sorted` and of a standard Gaussian.
+/// The largest difference between the distribution functions of `sorted` and of a standard
+/// Gaussian.
 fn distance_from_gaussian(sorted: &[f64]) -> f64 {
     let count = sorted.len() as f64;
-    let at = |(rank, &z): (usize, &f64)| (Normal::standard().cdf(z) - (rank as f64 + 0.5) / count).abs() + 0.5 / count;
+    let at = |(rank, &z): (usize, &f64)| {
+        (Normal::standard().cdf(z) - (rank as f64 + 0.5) / count).abs() + 0.5 / count
+    };
     sorted.iter().enumerate().map(at).fold(0.0, f64::max)
 }
 

@@ -1,6 +1,8 @@
-//! Classical results of learning theory, each computed for given numbers and set against a simulation.
+//! Classical results of learning theory, each computed for given numbers and set against a
+//! simulation.
 //!
-//! A topic's file holds its formulas as plain functions, and a struct of inputs whose `run` gives a [`Lesson`].
+//! A topic's file holds its formulas as plain functions, and a struct of inputs whose `run` gives a
+//! [`Lesson`].
 
 pub mod boosting;
 pub mod finite_class;
@@ -22,6 +24,7 @@ pub use lesson::{Finding, Lesson};
 
 use crate::base::error::Result;
 
+/// A topic with its inputs.
 #[derive(Clone, Debug, clap::Subcommand)]
 pub enum Topic {
     /// Markov, Chebyshev, Chernoff and Hoeffding against the exact tail of a mean of coins
@@ -79,7 +82,10 @@ mod testing {
     /// The lesson for a command line such as `tails --n 10`.
     pub fn lesson(line: &str) -> Lesson {
         let matches = Topic::augment_subcommands(Command::new("theory").no_binary_name(true));
-        Topic::from_arg_matches(&matches.try_get_matches_from(line.split(' ')).unwrap()).unwrap().run(0).unwrap()
+        Topic::from_arg_matches(&matches.try_get_matches_from(line.split(' ')).unwrap())
+            .unwrap()
+            .run(0)
+            .unwrap()
     }
 
     #[track_caller]

@@ -9,7 +9,11 @@ use crate::figure::{Form, Ink, Series};
 const DRAWS: f64 = 1e8;
 
 /// The outcomes of independent trials, each with a generator of its own.
-pub(super) fn repeat<T: Send>(stream: Stream, trials: usize, trial: impl Fn(&mut Rng) -> T + Sync) -> Vec<T> {
+pub(super) fn repeat<T: Send>(
+    stream: Stream,
+    trials: usize,
+    trial: impl Fn(&mut Rng) -> T + Sync,
+) -> Vec<T> {
     (0..trials).into_par_iter().map(|index| trial(&mut stream.at(index as u64, 0))).collect()
 }
 
@@ -37,7 +41,11 @@ pub(super) fn quantile<T>(outcomes: &[T], level: f64, value: impl Fn(&T) -> f64)
 
 /// The position of the first of the least values.
 pub(super) fn least(values: impl IntoIterator<Item = f64>) -> usize {
-    values.into_iter().enumerate().min_by(|a, b| a.1.total_cmp(&b.1)).map_or(0, |(position, _)| position)
+    values
+        .into_iter()
+        .enumerate()
+        .min_by(|a, b| a.1.total_cmp(&b.1))
+        .map_or(0, |(position, _)| position)
 }
 
 /// `count` evenly spaced numbers, both ends among them.
@@ -46,23 +54,34 @@ pub(super) fn evenly(start: f64, end: f64, count: usize) -> impl Iterator<Item =
 }
 
 /// `count` numbers in a constant ratio, both ends among them.
-pub(super) fn geometrically(start: f64, end: f64, count: usize) -> impl Iterator<Item = f64> + Clone {
+pub(super) fn geometrically(
+    start: f64,
+    end: f64,
+    count: usize,
+) -> impl Iterator<Item = f64> + Clone {
     evenly(0.0, 1.0, count).map(move |along| start.powf(1.0 - along) * end.powf(along))
 }
 
 /// At most `count` distinct whole numbers in about a constant ratio, both ends among them.
 pub(super) fn sizes(start: usize, end: usize, count: usize) -> Vec<usize> {
-    let mut sizes: Vec<_> = geometrically(start as f64, end as f64, count).map(|size| size.round() as usize).collect();
+    let mut sizes: Vec<_> =
+        geometrically(start as f64, end as f64, count).map(|size| size.round() as usize).collect();
     sizes.dedup();
     sizes
 }
 
 /// The density of `values` in equal bins from `start` to `end`.
-pub(super) fn histogram(label: &str, values: &[f64], (start, end): (f64, f64), bins: usize) -> Series {
+pub(super) fn histogram(
+    label: &str,
+    values: &[f64],
+    (start, end): (f64, f64),
+    bins: usize,
+) -> Series {
     let width = (end - start) / bins as f64;
     let mut densities = vec![0.0; bins];
     for value in values.iter().filter(|value| (start..end).contains(value)) {
-        densities[(((value - start) / width) as usize).min(bins - 1)] += 1.0 / (width * values.len() as f64);
+        densities[(((value - start) / width) as usize).min(bins - 1)] +=
+            1.0 / (width * values.len() as f64);
     }
     let centres = (0..bins).map(|bin| start + width * (bin as f64 + 0.5));
     Series::new(Form::Histogram, label, centres.zip(densities)).ink(Ink::Grey)
@@ -72,7 +91,8 @@ pub(super) fn dot(one: &[f64], other: &[f64]) -> f64 {
     one.iter().zip(other).map(|(a, b)| a * b).sum()
 }
 
-/// Makes `vector` a unit vector at right angles to the orthonormal `basis`, judging by the first `counted` entries.
+/// Makes `vector` a unit vector at right angles to the orthonormal `basis`, judging by the first
+/// `counted` entries.
 pub(super) fn orthonormal(mut vector: Vec<f64>, basis: &[Vec<f64>], counted: usize) -> Vec<f64> {
     // A second pass removes what rounding left after the first.
     for direction in basis.iter().chain(basis) {

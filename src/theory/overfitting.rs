@@ -17,11 +17,13 @@ extension is proportional to its load, so every degree beyond 1 is spent on fitt
 const SPRINGS: usize = 500;
 /// How many loads a fit is tested on.
 const GRID: usize = 201;
-/// Each planet's distance from the Sun in millions of km, and its period in days, from NASA's Planetary Fact Sheet.
+/// Each planet's distance from the Sun in millions of km, and its period in days, from NASA's
+/// Planetary Fact Sheet.
 const DISTANCES: [f64; 8] = [57.9, 108.2, 149.6, 228.0, 778.5, 1432.0, 2867.0, 4515.0];
 const PERIODS: [f64; 8] = [88.0, 224.7, 365.2, 687.0, 4331.0, 10747.0, 30589.0, 59800.0];
 const KNOWN_TO_KEPLER: usize = 6;
 
+/// The inputs of `gengap theory overfitting`.
 #[derive(Clone, Debug, clap::Args, Serialize)]
 #[command(allow_negative_numbers = true)]
 pub struct Overfitting {
@@ -33,15 +35,18 @@ pub struct Overfitting {
     pub noise: f64,
 }
 
-/// For each degree up to `highest`, the least-squares polynomial through the distinct `xs` and `ys`, evaluated at `at`.
+/// For each degree up to `highest`, the least-squares polynomial through the distinct `xs` and
+/// `ys`, evaluated at `at`.
 pub fn polynomial_fits(xs: &[f64], ys: &[f64], highest: usize, at: &[f64]) -> Vec<Vec<f64>> {
     // Polynomials that are orthonormal on `xs` keep this accurate where powers of x would not.
     let everywhere = [xs, at].concat();
     let mut basis = Vec::<Vec<f64>>::new();
     let mut fit = vec![0.0; at.len()];
     let add_degree = |_| {
-        let raised = |last: &Vec<f64>| last.iter().zip(&everywhere).map(|(value, x)| value * x).collect();
-        let next = orthonormal(basis.last().map_or(vec![1.0; everywhere.len()], raised), &basis, xs.len());
+        let raised =
+            |last: &Vec<f64>| last.iter().zip(&everywhere).map(|(value, x)| value * x).collect();
+        let next =
+            orthonormal(basis.last().map_or(vec![1.0; everywhere.len()], raised), &basis, xs.len());
         let weight = dot(ys, &next);
         fit.iter_mut().zip(&next[xs.len()..]).for_each(|(fit, value)| *fit += weight * value);
         basis.push(next);
@@ -62,6 +67,7 @@ fn mean_squared(one: &[f64], other: &[f64]) -> f64 {
 }
 
 impl Overfitting {
+    /// Works out the topic, drawing any samples from `seed`.
     pub fn run(&self, seed: u64) -> Result<Lesson> {
         let &Self { n, noise } = self;
         check_range("n", n, 3..=10_000)?;
@@ -71,21 +77,29 @@ impl Overfitting {
         let loads: Vec<_> = evenly(0.0, 1.0, n).collect();
         let grid: Vec<_> = evenly(0.0, 1.0, GRID).collect();
         let measure = |rng: &mut Rng| -> Vec<f64> {
-            loads.iter().map(|load| load + noise * Distribution::<f64>::sample(&StandardNormal, rng)).collect()
+            loads
+                .iter()
+                .map(|load| load + noise * Distribution::<f64>::sample(&StandardNormal, rng))
+                .collect()
         };
         let errors = repeat(Stream::new(seed, "springs"), SPRINGS, |rng| {
             let measured = measure(rng);
             let fits = polynomial_fits(&loads, &measured, highest, &[&loads[..], &grid].concat());
-            let errors =
-                |fit: &Vec<f64>| [mean_squared(fit, &measured), mean_squared(&fit[n..], &grid) + noise * noise];
+            let errors = |fit: &Vec<f64>| {
+                [mean_squared(fit, &measured), mean_squared(&fit[n..], &grid) + noise * noise]
+            };
             fits.iter().map(errors).collect::<Vec<_>>()
         });
-        let error = |degree: usize, which: usize| mean(&errors, |errors| errors[degree][which]).sqrt();
-        let by_degree = |which| (0..=highest).map(move |degree| (degree as f64, error(degree, which)));
+        let error =
+            |degree: usize, which: usize| mean(&errors, |errors| errors[degree][which]).sqrt();
+        let by_degree =
+            |which| (0..=highest).map(move |degree| (degree as f64, error(degree, which)));
 
         let shown = measure(&mut Stream::new(seed, "spring").rng());
         let fits = polynomial_fits(&loads, &shown, highest, &grid);
-        let curve = |label: String, degree: usize| Series::line(label, grid.iter().copied().zip(fits[degree].clone()));
+        let curve = |label: String, degree: usize| {
+            Series::line(label, grid.iter().copied().zip(fits[degree].clone()))
+        };
         let room = 0.2 + 3.0 * noise;
         let spring = Panel::new(
             "One spring",
@@ -107,7 +121,9 @@ impl Overfitting {
         let periods = &PERIODS[..KNOWN_TO_KEPLER];
         let (factor, exponent) = power_law(distances, periods);
         let orbits: Vec<f64> = geometrically(DISTANCES[0], DISTANCES[7], 300).collect();
-        let through_all = polynomial_fits(distances, periods, KNOWN_TO_KEPLER - 1, &orbits).pop().unwrap_or_default();
+        let through_all = polynomial_fits(distances, periods, KNOWN_TO_KEPLER - 1, &orbits)
+            .pop()
+            .unwrap_or_default();
         let planets = || DISTANCES.into_iter().zip(PERIODS);
         let law = |distance: f64| factor * distance.powf(exponent);
         let sky = Panel::new(
@@ -115,8 +131,15 @@ impl Overfitting {
             Axis::log("distance from the Sun (million km)"),
             Axis::log("period (days)").starting_at(50.0).ending_at(1e6),
         )
-        .with(Series::line("power law", orbits.iter().map(|&distance| (distance, law(distance)))).colour(0))
-        .with(Series::line("degree 5", orbits.iter().copied().zip(through_all.clone())).colour(1).dash(Dash::Dashed))
+        .with(
+            Series::line("power law", orbits.iter().map(|&distance| (distance, law(distance))))
+                .colour(0),
+        )
+        .with(
+            Series::line("degree 5", orbits.iter().copied().zip(through_all.clone()))
+                .colour(1)
+                .dash(Dash::Dashed),
+        )
         .with(Series::markers("fitted", planets().take(KNOWN_TO_KEPLER)))
         .with(Series::markers("found later", planets().skip(KNOWN_TO_KEPLER)).hollow());
 
@@ -126,11 +149,23 @@ impl Overfitting {
             .with("polynomial.degree", highest as f64, "the highest degree tried")
             .with("polynomial.train", error(highest, 0), "its error on the sample")
             .with("polynomial.test", error(highest, 1), "and on new loads")
-            .with("best_degree", least(by_degree(1).map(|(_, error)| error)) as f64, "the degree that predicts best")
-            .with("planets.exponent", exponent, "the power law's exponent, from the six planets that Kepler knew")
+            .with(
+                "best_degree",
+                least(by_degree(1).map(|(_, error)| error)) as f64,
+                "the degree that predicts best",
+            )
+            .with(
+                "planets.exponent",
+                exponent,
+                "the power law's exponent, from the six planets that Kepler knew",
+            )
             .with("planets.neptune.observed", PERIODS[7], "Neptune's period in days")
             .with("planets.neptune.power_law", law(DISTANCES[7]), "by the power law")
-            .with("planets.neptune.polynomial", through_all[orbits.len() - 1], "by the polynomial through all six"))
+            .with(
+                "planets.neptune.polynomial",
+                through_all[orbits.len() - 1],
+                "by the polynomial through all six",
+            ))
     }
 }
 
@@ -146,6 +181,8 @@ mod tests {
         assert_eq!(fits["best_degree"], 1.0);
         // Least squares with k coefficients leaves a mean squared residual of σ² (n - k)/n.
         assert!((fits["line.train"] - 0.1 * (10.0 / 12f64).sqrt()).abs() < 0.003);
-        assert!(fits["polynomial.train"] < 1e-12 && fits["polynomial.test"] > 3.0 * fits["line.test"]);
+        assert!(
+            fits["polynomial.train"] < 1e-12 && fits["polynomial.test"] > 3.0 * fits["line.test"]
+        );
     }
 }

@@ -1,4 +1,5 @@
-//! Structural risk minimization over nested classes, against plain ERM and the L2 and L1 regularization paths.
+//! Structural risk minimization over nested classes, against plain ERM and the L2 and L1
+//! regularization paths.
 
 use std::sync::Arc;
 
@@ -19,7 +20,8 @@ use crate::model::{Loss, Model, ModelKind};
 use gengap_bounds::finite_class_gap;
 
 const STATEMENT: &str = "\
-Class k labels each of 2ᵏ equal bins of [0, 1] freely, and so holds the classes before it. Give it the share
+Class k labels each of 2ᵏ equal bins of [0, 1] freely, and so holds the classes before it. Give it \
+                         the share
 1 / ((k + 1)(k + 2)) of δ, and the finite-class bound holds in all of them at once. Structural risk
 minimization (SRM) returns the hypothesis with the least bound; plain ERM takes the largest class.
 A penalty on the weights' L2 or L1 norm moves through nested classes too.";
@@ -32,6 +34,7 @@ const SAMPLES: usize = 1000;
 /// Steps of gradient descent for each penalty, starting from the weights of the one before.
 const STEPS: usize = 400;
 
+/// The inputs of `gengap theory srm`.
 #[derive(Clone, Debug, clap::Args, Serialize)]
 #[command(allow_negative_numbers = true)]
 pub struct Srm {
@@ -46,7 +49,8 @@ pub struct Srm {
     pub delta: f64,
 }
 
-/// What is added to the training error in class `level` of a sequence, if it has `exp(ln_size)` hypotheses.
+/// What is added to the training error in class `level` of a sequence, if it has `exp(ln_size)`
+/// hypotheses.
 pub fn penalty(level: usize, ln_size: f64, n: usize, delta: f64) -> f64 {
     finite_class_gap(ln_size, n as f64, delta / ((level + 1) * (level + 2)) as f64)
 }
@@ -69,12 +73,14 @@ fn wavelets(cell: usize) -> Vec<f32> {
     let mut values = vec![0.0; CELLS - 1];
     for level in 0..LEVELS {
         let half_bin = cell >> (LEVELS - level - 1);
-        values[(1 << level) - 1 + half_bin / 2] = if half_bin.is_multiple_of(2) { 1.0 } else { -1.0 };
+        values[(1 << level) - 1 + half_bin / 2] =
+            if half_bin.is_multiple_of(2) { 1.0 } else { -1.0 };
     }
     values
 }
 
 impl Srm {
+    /// Works out the topic, drawing any samples from `seed`.
     pub fn run(&self, seed: u64) -> Result<Lesson> {
         let &Self { n, noise, delta } = self;
         check_range("n", n, 1..=20_000)?;
@@ -85,7 +91,9 @@ impl Srm {
             fits[level].training + penalty(level, (1 << level) as f64 * 2f64.ln(), n, delta)
         };
         let choice = |fits: &[Errors]| least((0..=LEVELS).map(|level| bound(fits, level)));
-        let many = repeat(Stream::new(seed, "samples"), SAMPLES, |rng| self.fit_each_class(&self.draw(rng)));
+        let many = repeat(Stream::new(seed, "samples"), SAMPLES, |rng| {
+            self.fit_each_class(&self.draw(rng))
+        });
         let sample = self.draw(&mut Stream::new(seed, "shown").rng());
         let fits = self.fit_each_class(&sample);
         let (ridge, lasso) = rayon::join(
@@ -95,24 +103,47 @@ impl Srm {
                     ..Rule::plain(seed)
                 })
             },
-            || self.path(&sample, geometrically(0.3, 3e-4, 14), |l1| Rule { l1, ..Rule::plain(seed) }),
+            || {
+                self.path(&sample, geometrically(0.3, 3e-4, 14), |l1| Rule {
+                    l1,
+                    ..Rule::plain(seed)
+                })
+            },
         );
         let ridge = ridge?;
         let lasso = lasso?;
 
         let panel = |title, x, path: &[(f64, Errors)]| {
             Panel::new(title, x, Axis::linear("error").starting_at(0.0).ending_at(0.7))
-                .with(Series::marked_line("true error", path.iter().map(|(x, errors)| (*x, errors.risk))))
+                .with(Series::marked_line(
+                    "true error",
+                    path.iter().map(|(x, errors)| (*x, errors.risk)),
+                ))
                 .with(
-                    Series::marked_line("training error", path.iter().map(|(x, errors)| (*x, errors.training)))
-                        .hollow()
-                        .dash(Dash::Dashed),
+                    Series::marked_line(
+                        "training error",
+                        path.iter().map(|(x, errors)| (*x, errors.training)),
+                    )
+                    .hollow()
+                    .dash(Dash::Dashed),
                 )
         };
         let by_level: Vec<_> = (0..).map(f64::from).zip(fits.clone()).collect();
         let classes = panel("Nested classes", Axis::linear("class k"), &by_level)
-            .with(Series::line("bound", (0..=LEVELS).map(|level| (level as f64, bound(&fits, level)))).colour(1))
-            .with(Series::markers("SRM's choice", [(choice(&fits) as f64, bound(&fits, choice(&fits)))]).colour(1));
+            .with(
+                Series::line(
+                    "bound",
+                    (0..=LEVELS).map(|level| (level as f64, bound(&fits, level))),
+                )
+                .colour(1),
+            )
+            .with(
+                Series::markers(
+                    "SRM's choice",
+                    [(choice(&fits) as f64, bound(&fits, choice(&fits)))],
+                )
+                .colour(1),
+            );
         let panels = vec![
             classes,
             panel("The L2 path", Axis::log("weight decay"), &ridge),
@@ -120,19 +151,36 @@ impl Srm {
         ];
 
         let best = |path: &[(f64, Errors)]| path[least(path.iter().map(|(_, errors)| errors.risk))];
-        let fails = |fits: &Vec<Errors>| (0..=LEVELS).any(|level| fits[level].risk > bound(fits, level));
+        let fails =
+            |fits: &Vec<Errors>| (0..=LEVELS).any(|level| fits[level].risk > bound(fits, level));
         Ok(Lesson::new("srm", STATEMENT, self, panels)
             .with(
                 "class",
                 quantile(&many, 0.5, |fits| choice(fits) as f64),
                 format!("the class that SRM picks, median of {SAMPLES} samples"),
             )
-            .with_limit("bound", mean(&many, |fits| bound(fits, choice(fits))), "mean bound on its true error")
+            .with_limit(
+                "bound",
+                mean(&many, |fits| bound(fits, choice(fits))),
+                "mean bound on its true error",
+            )
             .with("observed", mean(&many, |fits| fits[choice(fits)].risk), "its mean true error")
-            .with("failure_rate", share(&many, fails), "share of samples where any class's bound fails")
-            .with("erm.train", mean(&many, |fits| fits[LEVELS].training), "plain ERM's mean training error")
+            .with(
+                "failure_rate",
+                share(&many, fails),
+                "share of samples where any class's bound fails",
+            )
+            .with(
+                "erm.train",
+                mean(&many, |fits| fits[LEVELS].training),
+                "plain ERM's mean training error",
+            )
             .with("erm.risk", mean(&many, |fits| fits[LEVELS].risk), "its mean true error")
-            .with("l2.risk", best(&ridge).1.risk, "least true error on one sample's L2 path, in hindsight")
+            .with(
+                "l2.risk",
+                best(&ridge).1.risk,
+                "least true error on one sample's L2 path, in hindsight",
+            )
             .with("l2.penalty", best(&ridge).0, "the weight decay there")
             .with("l1.risk", best(&lasso).1.risk, "least true error on its L1 path")
             .with("l1.penalty", best(&lasso).0, "the L1 penalty there"))
@@ -147,7 +195,8 @@ impl Srm {
     }
 
     fn errors(&self, sample: &Sample, is_positive: impl Fn(usize) -> bool) -> Errors {
-        let wrong = (0..CELLS).filter(|&cell| is_positive(cell) != truth(cell)).count() as f64 / CELLS as f64;
+        let wrong = (0..CELLS).filter(|&cell| is_positive(cell) != truth(cell)).count() as f64
+            / CELLS as f64;
         let training = share(sample, |&(cell, positive)| is_positive(cell) != positive);
         Errors { training, risk: self.noise + (1.0 - 2.0 * self.noise) * wrong }
     }
@@ -157,7 +206,9 @@ impl Srm {
         let fit = |level: usize| {
             let mut votes = vec![0; 1 << level];
             let bin = |cell: usize| cell >> (LEVELS - level);
-            sample.iter().for_each(|&(cell, positive)| votes[bin(cell)] += if positive { 1 } else { -1 });
+            sample
+                .iter()
+                .for_each(|&(cell, positive)| votes[bin(cell)] += if positive { 1 } else { -1 });
             self.errors(sample, |cell| votes[bin(cell)] > 0)
         };
         (0..=LEVELS).map(fit).collect()
@@ -174,11 +225,15 @@ impl Srm {
         let config = ModelConfig { loss: Loss::Squared, ..ModelConfig::of_kind(ModelKind::Linear) };
         let model = Model::new(&config, shape, Task::Classify { classes: 2 })?;
         let inputs = Arc::new(sample.iter().flat_map(|&(cell, _)| wavelets(cell)).collect());
-        let examples =
-            Examples { shape, inputs, targets: sample.iter().map(|&(_, positive)| f32::from(positive)).collect() };
+        let examples = Examples {
+            shape,
+            inputs,
+            targets: sample.iter().map(|&(_, positive)| f32::from(positive)).collect(),
+        };
         let everywhere: Vec<f32> = (0..CELLS).flat_map(wavelets).collect();
         let rows: Vec<u32> = (0..self.n as u32).collect();
-        // The curvature is at most an input's squared norm, and near 1 once the sample fills the cells.
+        // The curvature is at most an input's squared norm, and near 1 once the sample fills the
+        // cells.
         let curvature = (1.5 + CELLS as f32 / self.n as f32).min(LEVELS as f32 + 1.0);
 
         let mut weights = vec![0.0; model.parameter_count()];
@@ -186,11 +241,15 @@ impl Srm {
             let rule = rule(penalty as f32);
             let mut block = Block::default();
             let step_size = 1.0 / (curvature + rule.weight_decay);
-            (0..STEPS)
-                .for_each(|index| block.push(Step { index, step_size, noise_std: 0.0, rows: &rows, payments: &[] }));
+            (0..STEPS).for_each(|index| {
+                block.push(Step { index, step_size, noise_std: 0.0, rows: &rows, shares: &[] })
+            });
             let state = State::start(std::mem::take(&mut weights), Vec::new(), &rule);
             let setup = Setup { model: model.clone(), rule, data: examples.clone().into(), state };
-            let mut engine = engine::create(&EngineConfig { kind: EngineKind::Native, device: Device::Cpu }, setup)?;
+            let mut engine = engine::create(
+                &EngineConfig { kind: EngineKind::Native, device: Device::Cpu },
+                setup,
+            )?;
             engine.run(&block, &mut Measured::default())?;
             weights = engine.state()?.weights;
             let scores = engine.outputs(&everywhere)?;

@@ -22,6 +22,7 @@ The mean of n coins, each 1 with chance p, reaches p + ε with probability at mo
   exp(-n kl(p + ε ‖ p))   by Chernoff,
   exp(-2 n ε²)            by Hoeffding, or exp(-2 n² ε² / Σ (bᵢ - aᵢ)²) for variables in [aᵢ, bᵢ].";
 
+/// The inputs of `gengap theory tails`.
 #[derive(Clone, Debug, clap::Args, Serialize)]
 #[command(allow_negative_numbers = true)]
 pub struct Tails {
@@ -61,10 +62,14 @@ impl FromStr for Ranges {
             Allowed::Positive.refuse(width).is_none().then_some(width)
         };
         let widths = text.split(',').map(width).collect::<Option<_>>();
-        Ok(Self { text: text.into(), widths: widths.ok_or("write ranges as a:b with a below b, such as 0:1,-1:1")? })
+        Ok(Self {
+            text: text.into(),
+            widths: widths.ok_or("write ranges as a:b with a below b, such as 0:1,-1:1")?,
+        })
     }
 }
 
+/// Markov's limit on the chance that a mean of coins reaches `p + epsilon`.
 pub fn markov(p: f64, epsilon: f64) -> f64 {
     p / (p + epsilon)
 }
@@ -74,12 +79,14 @@ pub fn chebyshev(n: usize, p: f64, epsilon: f64) -> f64 {
     p * (1.0 - p) / n as f64 / epsilon / epsilon
 }
 
+/// Chernoff's limit on the chance that a mean of `n` coins reaches `p + epsilon`.
 pub fn chernoff(n: usize, p: f64, epsilon: f64) -> f64 {
     let level = heads_needed(n, p, epsilon) / n as f64;
     if level > 1.0 { 0.0 } else { (-(n as f64) * kl(level, p)).exp() }
 }
 
-/// For `n` independent variables whose ranges' squared widths add up to `squared_widths`, which is `n` for coins.
+/// For `n` independent variables whose ranges' squared widths add up to `squared_widths`, which is
+/// `n` for coins.
 pub fn hoeffding(n: usize, squared_widths: f64, epsilon: f64) -> f64 {
     (-2.0 * (n as f64 * epsilon / squared_widths.sqrt()).powi(2)).exp()
 }
@@ -92,9 +99,12 @@ pub fn exact(n: usize, p: f64, epsilon: f64) -> f64 {
         return 0.0;
     }
     // Past the mean each term is smaller than the one before.
-    let first = (ln_binomial(n as u64, fewest as u64) + fewest * p.ln() + (coins - fewest) * (-p).ln_1p()).exp();
-    let next =
-        |&(heads, term): &(f64, f64)| Some((heads + 1.0, term * (coins - heads) / (heads + 1.0) * p / (1.0 - p)));
+    let first =
+        (ln_binomial(n as u64, fewest as u64) + fewest * p.ln() + (coins - fewest) * (-p).ln_1p())
+            .exp();
+    let next = |&(heads, term): &(f64, f64)| {
+        Some((heads + 1.0, term * (coins - heads) / (heads + 1.0) * p / (1.0 - p)))
+    };
     let terms = std::iter::successors(Some((fewest, first)), next).map(|(_, term)| term);
     terms.take_while(|&term| term > 1e-20 * first).fold(0.0, |sum, term| sum + term)
 }
@@ -106,6 +116,7 @@ fn heads_needed(n: usize, p: f64, epsilon: f64) -> f64 {
 }
 
 impl Tails {
+    /// Works out the topic, drawing any samples from `seed`.
     pub fn run(&self, seed: u64) -> Result<Lesson> {
         let &Self { n, p, epsilon, trials, .. } = self;
         check_range("n", n, 1..=1_000_000_000)?;
@@ -118,17 +129,26 @@ impl Tails {
         check_range("epsilon", epsilon, 1e-12..=1e12)?;
         check_range("trials", trials, TRIALS)?;
 
-        let toss = |coins: usize, rng: &mut Rng| Binomial::new(coins as u64, p).map_or(0, |law| law.sample(rng)) as f64;
+        let toss = |coins: usize, rng: &mut Rng| {
+            Binomial::new(coins as u64, p).map_or(0, |law| law.sample(rng)) as f64
+        };
         let heads = repeat(Stream::new(seed, "coins"), trials, |rng| toss(n, rng));
         let above = |epsilon| share(&heads, |&heads| heads >= heads_needed(n, p, epsilon));
         let below = share(&heads, |&heads| n as f64 - heads >= heads_needed(n, 1.0 - p, epsilon));
 
         let widths = &self.ranges.widths;
-        let groups =
-            || widths.iter().enumerate().map(|(turn, &width)| (n.saturating_sub(turn).div_ceil(widths.len()), width));
+        let groups = || {
+            widths
+                .iter()
+                .enumerate()
+                .map(|(turn, &width)| (n.saturating_sub(turn).div_ceil(widths.len()), width))
+        };
         let squared_widths = groups().map(|(count, width)| count as f64 * width * width).sum();
         let strays = repeat(Stream::new(seed, "ranges"), trials, |rng| {
-            groups().map(|(count, width)| width * (toss(count, rng) - count as f64 * p)).sum::<f64>() / n as f64
+            groups()
+                .map(|(count, width)| width * (toss(count, rng) - count as f64 * p))
+                .sum::<f64>()
+                / n as f64
         });
 
         let one_side = hoeffding(n, n as f64, epsilon);
@@ -149,17 +169,32 @@ impl Tails {
                 chernoff(n, p, epsilon) + chernoff(n, 1.0 - p, epsilon),
                 "either side: Chernoff",
             )
-            .with("two_sided.exact", exact(n, p, epsilon) + exact(n, 1.0 - p, epsilon), "either side: exact")
+            .with(
+                "two_sided.exact",
+                exact(n, p, epsilon) + exact(n, 1.0 - p, epsilon),
+                "either side: exact",
+            )
             .with("two_sided.observed", above(epsilon) + below, "either side: simulated")
             .with_limit("ranges.bound", ranged, "in the ranges: Hoeffding")
-            .with("ranges.observed", share(&strays, |&stray| reaches(stray)), "in the ranges: simulated")
-            .with_limit("ranges.two_sided.bound", 2.0 * ranged, "in the ranges, either side: Hoeffding")
+            .with(
+                "ranges.observed",
+                share(&strays, |&stray| reaches(stray)),
+                "in the ranges: simulated",
+            )
+            .with_limit(
+                "ranges.two_sided.bound",
+                2.0 * ranged,
+                "in the ranges, either side: Hoeffding",
+            )
             .with(
                 "ranges.two_sided.observed",
                 share(&strays, |stray| reaches(stray.abs())),
                 "in the ranges, either side: simulated",
             )
-            .noting(heads_needed(n, p, epsilon) > n as f64, "p + ε is above 1, which no mean of coins reaches."))
+            .noting(
+                heads_needed(n, p, epsilon) > n as f64,
+                "p + ε is above 1, which no mean of coins reaches.",
+            ))
     }
 
     fn panels(&self, simulated: impl Fn(f64) -> f64) -> Vec<Panel> {
@@ -168,16 +203,28 @@ impl Tails {
             let curve = |label: &str, tail: &dyn Fn(usize, f64) -> f64| {
                 Series::line(label, points.iter().map(|&(x, n, epsilon)| (x, tail(n, epsilon))))
             };
-            let chance = Axis::log("chance of a mean of p + ε or more").ending_at(4.0).vacuous_from(1.0);
+            let chance =
+                Axis::log("chance of a mean of p + ε or more").ending_at(4.0).vacuous_from(1.0);
             Panel::new(title, Axis::linear(label).starting_at(0.0), chance)
-                .with(curve("Markov", &|_, epsilon| markov(p, epsilon)).colour(3).dash(Dash::Dotted))
-                .with(curve("Chebyshev", &|n, epsilon| chebyshev(n, p, epsilon)).colour(2).dash(Dash::Dashed))
-                .with(curve("Hoeffding", &|n, epsilon| hoeffding(n, n as f64, epsilon)).colour(1).dash(Dash::Dashed))
+                .with(
+                    curve("Markov", &|_, epsilon| markov(p, epsilon)).colour(3).dash(Dash::Dotted),
+                )
+                .with(
+                    curve("Chebyshev", &|n, epsilon| chebyshev(n, p, epsilon))
+                        .colour(2)
+                        .dash(Dash::Dashed),
+                )
+                .with(
+                    curve("Hoeffding", &|n, epsilon| hoeffding(n, n as f64, epsilon))
+                        .colour(1)
+                        .dash(Dash::Dashed),
+                )
                 .with(curve("Chernoff", &|n, epsilon| chernoff(n, p, epsilon)).colour(0))
                 .with(curve("exact", &|n, epsilon| exact(n, p, epsilon)))
         };
         let widest = 2.5 * epsilon.min(0.4);
-        let by_epsilon = evenly(widest / 400.0, widest, 400).map(|epsilon| (epsilon, n, epsilon)).collect();
+        let by_epsilon =
+            evenly(widest / 400.0, widest, 400).map(|epsilon| (epsilon, n, epsilon)).collect();
         let by_size = evenly(n as f64 / 10.0, 5.0 * n as f64, 50)
             .map(|size| (size, (size.round() as usize).max(1), epsilon))
             .collect();
@@ -223,7 +270,11 @@ mod tests {
         let all_heads = lesson("tails --n 10 --p 0.7 --epsilon 0.3 --trials 1");
         assert_close(all_heads["exact"], 0.7f64.powi(10));
         assert_close(all_heads["bounds.chernoff"], 0.7f64.powi(10));
-        for line in ["tails --p 0.7 --epsilon 0.4 --trials 9", "tails --p 0 --trials 9", "tails --p 1 --trials 9"] {
+        for line in [
+            "tails --p 0.7 --epsilon 0.4 --trials 9",
+            "tails --p 0 --trials 9",
+            "tails --p 1 --trials 9",
+        ] {
             let beyond = lesson(line);
             assert_eq!([beyond["exact"], beyond["bounds.chernoff"], beyond["observed"]], [0.0; 3]);
         }

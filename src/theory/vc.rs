@@ -16,8 +16,10 @@ use gengap_bounds::{relu_vc_dimension, vc_gap};
 
 const STATEMENT: &str = "\
 In a class of VC dimension d ≤ n, with probability 1 - δ, every true error is at most
-sqrt(2 d ln(e n/d) / n) + sqrt(ln(1/δ) / (2n)) above the training error, and ERM is within twice that, at δ/2,
-of the best. A net of E weights has d of the order E log E. Covering numbers trade E for the layers' norms,
+sqrt(2 d ln(e n/d) / n) + sqrt(ln(1/δ) / (2n)) above the training error, and ERM is within twice \
+                         that, at δ/2,
+of the best. A net of E weights has d of the order E log E. Covering numbers trade E for the \
+                         layers' norms,
 at a price that grows exponentially with depth.";
 
 /// The chance that a label is flipped.
@@ -35,6 +37,7 @@ const NETS: [(&str, usize, &[usize], usize); 4] = [
 ];
 const WIDTH: usize = 512;
 
+/// The inputs of `gengap theory vc`.
 #[derive(Clone, Debug, clap::Args, Serialize)]
 #[command(allow_negative_numbers = true)]
 pub struct Vc {
@@ -73,8 +76,9 @@ pub fn sample_size(dimension: f64, epsilon: f64, delta: f64) -> f64 {
     enough.ceil()
 }
 
-/// A bound on the logarithm of the covering number, at scale 1 per example, of ReLU nets on inputs of norm 1 whose
-/// `depth` layers have at most this `width` and spectral `norm` (Bartlett, Foster and Telgarsky, 2017, Theorem 3.3).
+/// A bound on the logarithm of the covering number, at scale 1 per example, of ReLU nets on inputs
+/// of norm 1 whose `depth` layers have at most this `width` and spectral `norm` (Bartlett, Foster
+/// and Telgarsky, 2017, Theorem 3.3).
 pub fn ln_covering_number(depth: usize, width: usize, norm: f64) -> f64 {
     // A layer's rows have norms that add up to at most `width` times its spectral norm.
     let depth = depth as f64;
@@ -91,21 +95,26 @@ struct Outcome {
 
 fn learn_threshold(n: usize, rng: &mut Rng) -> Outcome {
     let truth = INPUTS.start.midpoint(INPUTS.end);
-    let excess = |edge: f64| (1.0 - 2.0 * NOISE) * ((edge - truth).abs() / (INPUTS.end - INPUTS.start)).min(0.5);
+    let excess = |edge: f64| {
+        (1.0 - 2.0 * NOISE) * ((edge - truth).abs() / (INPUTS.end - INPUTS.start)).min(0.5)
+    };
     let mut inputs: Vec<f64> = (0..n).map(|_| rng.random_range(INPUTS)).collect();
     inputs.sort_by(f64::total_cmp);
     // Entry k counts the mistakes of a threshold with k inputs below it.
-    let positive: Vec<bool> = inputs.iter().map(|&x| (x > truth) != rng.random_bool(NOISE)).collect();
+    let positive: Vec<bool> =
+        inputs.iter().map(|&x| (x > truth) != rng.random_bool(NOISE)).collect();
     let mut mistakes = vec![positive.iter().filter(|&&positive| !positive).count()];
     for (below, &positive) in positive.iter().enumerate() {
         mistakes.push(if positive { mistakes[below] + 1 } else { mistakes[below] - 1 });
     }
     let error = |edge: f64| mistakes[inputs.partition_point(|&x| x < edge)];
     let fences = [&[INPUTS.start], &inputs[..], &[INPUTS.end]].concat();
-    let gap =
-        |(ends, &mistakes): (&[f64], &usize)| NOISE + excess(ends[0]).max(excess(ends[1])) - mistakes as f64 / n as f64;
+    let gap = |(ends, &mistakes): (&[f64], &usize)| {
+        NOISE + excess(ends[0]).max(excess(ends[1])) - mistakes as f64 / n as f64
+    };
     let best = (0..=n).min_by_key(|&below| mistakes[below]).unwrap_or(0);
-    let best_on_grid = (0..=GRID).map(|step| step as f64 / GRID as f64).min_by_key(|&edge| error(edge));
+    let best_on_grid =
+        (0..=GRID).map(|step| step as f64 / GRID as f64).min_by_key(|&edge| error(edge));
     Outcome {
         largest_gap: fences.windows(2).zip(&mistakes).map(gap).fold(0.0, f64::max),
         excess: excess(fences[best].midpoint(fences[best + 1])),
@@ -114,6 +123,7 @@ fn learn_threshold(n: usize, rng: &mut Rng) -> Outcome {
 }
 
 impl Vc {
+    /// Works out the topic, drawing any samples from `seed`.
     pub fn run(&self, seed: u64) -> Result<Lesson> {
         let &Self { n, d, delta, epsilon, depth, norm } = self;
         check_range("n", n, 1..=MOST)?;
@@ -124,27 +134,41 @@ impl Vc {
         check_range("norm", norm, 0.01..=100.0)?;
 
         let simulate = |n: usize| {
-            repeat(Stream::new(seed, "thresholds"), affordable(1000, 40.0 * n as f64), |rng| learn_threshold(n, rng))
+            repeat(Stream::new(seed, "thresholds"), affordable(1000, 40.0 * n as f64), |rng| {
+                learn_threshold(n, rng)
+            })
         };
-        let high = |outcomes: &[Outcome], value: fn(&Outcome) -> f64| quantile(outcomes, 1.0 - delta, value);
-        let shown: Vec<_> = sizes(10, 10_000, 7).into_iter().map(|n| (n as f64, simulate(n))).collect();
+        let high = |outcomes: &[Outcome], value: fn(&Outcome) -> f64| {
+            quantile(outcomes, 1.0 - delta, value)
+        };
+        let shown: Vec<_> =
+            sizes(10, 10_000, 7).into_iter().map(|n| (n as f64, simulate(n))).collect();
         let seen = |label: &str, value| {
-            Series::marked_line(label, shown.iter().map(|(n, outcomes)| (*n, high(outcomes, value))))
+            Series::marked_line(
+                label,
+                shown.iter().map(|(n, outcomes)| (*n, high(outcomes, value))),
+            )
         };
         let bound = |label: &str, dimension: f64, most: f64| {
-            Series::line(label, geometrically(10.0, most, 120).map(|n| (n, vc_gap(dimension, n, delta))))
+            Series::line(
+                label,
+                geometrically(10.0, most, 120).map(|n| (n, vc_gap(dimension, n, delta))),
+            )
         };
-        let thresholds =
-            Panel::new("Thresholds", Axis::log("n"), Axis::log("1 − δ quantile over samples").vacuous_from(1.0))
-                .with(bound("VC bound", 1.0, 1e4).colour(1))
-                .with(seen("largest gap", |outcome| outcome.largest_gap))
-                .with(seen("ERM's excess", |outcome| outcome.excess).colour(0))
-                .with(
-                    seen(&format!("the same among {GRID} fixed ones"), |outcome| outcome.grid_excess)
-                        .colour(2)
-                        .hollow()
-                        .dash(Dash::Dashed),
-                );
+        let thresholds = Panel::new(
+            "Thresholds",
+            Axis::log("n"),
+            Axis::log("1 − δ quantile over samples").vacuous_from(1.0),
+        )
+        .with(bound("VC bound", 1.0, 1e4).colour(1))
+        .with(seen("largest gap", |outcome| outcome.largest_gap))
+        .with(seen("ERM's excess", |outcome| outcome.excess).colour(0))
+        .with(
+            seen(&format!("the same among {GRID} fixed ones"), |outcome| outcome.grid_excess)
+                .colour(2)
+                .hollow()
+                .dash(Dash::Dashed),
+        );
 
         let mut nets = Panel::new(
             "Our nets, with one output",
@@ -153,10 +177,13 @@ impl Vc {
         );
         let mut sized = Vec::new();
         for (index, (name, inputs, hidden, train_size)) in NETS.into_iter().enumerate() {
-            let config =
-                ModelConfig { hidden: hidden.to_vec(), loss: Loss::Logistic, ..ModelConfig::of_kind(ModelKind::Mlp) };
-            let weights =
-                Model::new(&config, Shape::flat(inputs), Task::Classify { classes: 2 })?.parameter_count() as f64;
+            let config = ModelConfig {
+                hidden: hidden.to_vec(),
+                loss: Loss::Logistic,
+                ..ModelConfig::of_kind(ModelKind::Mlp)
+            };
+            let weights = Model::new(&config, Shape::flat(inputs), Task::Classify { classes: 2 })?
+                .parameter_count() as f64;
             let widths = [&[inputs], hidden, &[1]].concat();
             let dimension = if hidden.is_empty() { weights } else { relu_vc_dimension(&widths) };
             let shape = widths.iter().map(usize::to_string).collect::<Vec<_>>().join("-");
@@ -168,17 +195,28 @@ impl Vc {
         }
 
         let by_depth = |label: String, value: &dyn Fn(usize) -> f64| {
-            Series::marked_line(label, (1..=depth.max(10)).map(|depth| (depth as f64, value(depth))))
-        };
-        let deep = Panel::new(format!("Nets of width {WIDTH}"), Axis::linear("layers"), Axis::log("complexity"))
-            .with(
-                by_depth(format!("ln covering number, norm {norm}"), &|depth| ln_covering_number(depth, WIDTH, norm))
-                    .colour(1),
+            Series::marked_line(
+                label,
+                (1..=depth.max(10)).map(|depth| (depth as f64, value(depth))),
             )
-            .with(
-                by_depth("VC dimension".into(), &|depth| relu_vc_dimension(&[vec![WIDTH; depth], vec![1]].concat()))
-                    .colour(0),
-            );
+        };
+        let deep = Panel::new(
+            format!("Nets of width {WIDTH}"),
+            Axis::linear("layers"),
+            Axis::log("complexity"),
+        )
+        .with(
+            by_depth(format!("ln covering number, norm {norm}"), &|depth| {
+                ln_covering_number(depth, WIDTH, norm)
+            })
+            .colour(1),
+        )
+        .with(
+            by_depth("VC dimension".into(), &|depth| {
+                relu_vc_dimension(&[vec![WIDTH; depth], vec![1]].concat())
+            })
+            .colour(0),
+        );
 
         let outcomes = simulate(n);
         let gap = vc_gap(d as f64, n as f64, delta);
@@ -187,7 +225,10 @@ impl Vc {
             .with(
                 "observed",
                 high(&outcomes, |outcome| outcome.largest_gap),
-                format!("largest gap of any threshold, 1 - δ quantile of {} samples", outcomes.len()),
+                format!(
+                    "largest gap of any threshold, 1 - δ quantile of {} samples",
+                    outcomes.len()
+                ),
             )
             .with(
                 "failure_rate",
@@ -199,13 +240,21 @@ impl Vc {
                 2.0 * vc_gap(d as f64, n as f64, delta / 2.0),
                 "bound on ERM's excess over the best",
             )
-            .with("excess_risk.observed", high(&outcomes, |outcome| outcome.excess), "that excess, 1 - δ quantile")
+            .with(
+                "excess_risk.observed",
+                high(&outcomes, |outcome| outcome.excess),
+                "that excess, 1 - δ quantile",
+            )
             .with(
                 "excess_risk.finite_class",
                 high(&outcomes, |outcome| outcome.grid_excess),
                 format!("the same among {GRID} thresholds fixed in advance"),
             )
-            .with_limit("sample_size", sample_size(d as f64, epsilon, delta), "examples that bring the bound to ε")
+            .with_limit(
+                "sample_size",
+                sample_size(d as f64, epsilon, delta),
+                "examples that bring the bound to ε",
+            )
             .with_limit(
                 "ln_covering_number",
                 ln_covering_number(depth, WIDTH, norm),
@@ -214,9 +263,21 @@ impl Vc {
         for (name, shape, weights, dimension, (train_size, bound)) in sized {
             lesson = lesson
                 .with(format!("nets.{name}.weights"), weights, format!("{shape}: weights E"))
-                .with(format!("nets.{name}.order"), (weights * weights.log2()).round(), "  E log₂ E")
-                .with_limit(format!("nets.{name}.dimension"), dimension.floor(), "  VC dimension at most")
-                .with_limit(format!("nets.{name}.bound"), bound, format!("  bound on the gap at n = {train_size}"));
+                .with(
+                    format!("nets.{name}.order"),
+                    (weights * weights.log2()).round(),
+                    "  E log₂ E",
+                )
+                .with_limit(
+                    format!("nets.{name}.dimension"),
+                    dimension.floor(),
+                    "  VC dimension at most",
+                )
+                .with_limit(
+                    format!("nets.{name}.bound"),
+                    bound,
+                    format!("  bound on the gap at n = {train_size}"),
+                );
         }
         Ok(lesson
             .noting(n < d, "With n below d the class may shatter the sample.")

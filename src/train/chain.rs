@@ -1,4 +1,5 @@
-//! One sequence of weights: an engine, fed with batches, rates and the certificates' payments.
+//! One sequence of weights: an engine, fed with batches, rates and each certificate's share of the
+//! drift.
 
 use std::sync::Arc;
 
@@ -72,7 +73,7 @@ pub struct Chain {
     block_steps: usize,
     block: Block,
     terms: Vec<Terms>,
-    payments: Vec<f32>,
+    shares: Vec<f32>,
     measured: Measured,
     records: Vec<StepRecord>,
 }
@@ -83,15 +84,22 @@ impl Chain {
         let train_size = descent.data.train_size;
         let stream = |purpose| Stream::new(descent.seed, purpose).in_phase(start.phase);
         let weight_decay = optimizer.weight_decay as f32;
-        // A projection or proximal step moves the weights without paying for it.
-        let payable = optimizer.l1 == 0.0 && optimizer.max_norm.is_none();
-        let ledger = |&end: &usize| Ledger::new(end, weight_decay.into(), |step| applied(&optimizer, step, train_size));
-        let ledgers: Vec<Ledger> = start.certify_at.iter().filter(|_| payable).filter_map(ledger).collect();
+        let ledger = |&end: &usize| {
+            Ledger::new(end, weight_decay.into(), |step| applied(&optimizer, step, train_size))
+        };
+        let mut ledgers = Vec::new();
+        // A projection or a proximal step moves the weights in a way that no ledger counts.
+        if optimizer.l1 == 0.0 && optimizer.max_norm.is_none() {
+            ledgers.extend(start.certify_at.iter().filter_map(ledger));
+        }
         let rule = Rule {
             weight_decay,
             momentum: optimizer.momentum as f32,
-            // A chain that learns the start has no certificate, and so nothing to save.
-            pull: optimizer.data_weight.filter(|_| !ledgers.is_empty()).map_or(0.0, |weight| weight.recip() as f32),
+            steering: match optimizer.data_weight {
+                // A chain that learns the start has no certificate to steer by.
+                Some(weight) if !ledgers.is_empty() => weight.recip() as f32,
+                _ => 0.0,
+            },
             clip: optimizer.clip.map(|clip| clip as f32),
             l1: optimizer.l1 as f32,
             max_norm: optimizer.max_norm.map(|radius| radius as f32),
@@ -102,7 +110,11 @@ impl Chain {
         };
         let mut state = State::start(start.weights, start.statistics, &rule);
         if let Some(radius) = rule.max_norm {
-            shrink_to(radius, state.weights.iter().map(|&weight| f64::from(weight).powi(2)).sum(), &mut state.weights);
+            shrink_to(
+                radius,
+                state.weights.iter().map(|&weight| f64::from(weight).powi(2)).sum(),
+                &mut state.weights,
+            );
         }
         Ok(Self {
             engine: engine::create(
@@ -118,7 +130,7 @@ impl Chain {
             ledgers,
             block: Block::default(),
             terms: Vec::new(),
-            payments: Vec::new(),
+            shares: Vec::new(),
             measured: Measured::default(),
             records: Vec::new(),
         })
@@ -135,45 +147,59 @@ impl Chain {
 
     /// `Λ`, if a certificate was declared for the present step.
     pub fn log_ratio(&self) -> Option<f64> {
-        self.ledgers.iter().position(|ledger| ledger.end() == self.step).map(|index| self.log_ratios[index])
+        self.ledgers
+            .iter()
+            .position(|ledger| ledger.end() == self.step)
+            .map(|index| self.log_ratios[index])
     }
 
-    /// Takes one block of steps towards `limit`. The records end early at a step that is not finite.
+    /// Takes one block of steps towards `limit`. The records end early at a step that is not
+    /// finite.
     pub fn advance(&mut self, limit: usize) -> Result<&[StepRecord]> {
         let steps = self.step..limit.min(self.step + self.block_steps);
         self.block.clear();
         self.terms.clear();
         let rates = |step| applied(&self.optimizer, step, self.train_size);
         for index in steps.clone() {
-            self.payments.clear();
+            self.shares.clear();
             for ledger in &mut self.ledgers {
                 let terms = ledger.terms(index, rates);
                 self.terms.push(terms);
-                self.payments.push(terms.payment as f32);
+                self.shares.push(terms.share as f32);
             }
             let Rates { step_size, noise_std } = rates(index);
-            let (step_size, noise_std, rows) = (step_size as f32, noise_std as f32, self.batches.at(index));
-            self.block.push(Step { index, step_size, noise_std, rows, payments: &self.payments });
+            let step_size = step_size as f32;
+            let noise_std = noise_std as f32;
+            let rows = self.batches.at(index);
+            self.block.push(Step { index, step_size, noise_std, rows, shares: &self.shares });
         }
         self.measured.steps.clear();
         self.measured.certificates.clear();
         self.engine.run(&self.block, &mut self.measured)?;
 
         self.records.clear();
-        let certifies_the_end = self.ledgers.last().is_some_and(|ledger| ledger.end() == self.optimizer.steps);
-        let mut charges = self.terms.iter().zip(&self.measured.certificates).map(|(terms, &sums)| terms.charge(sums));
+        let certifies_the_end =
+            self.ledgers.last().is_some_and(|ledger| ledger.end() == self.optimizer.steps);
+        let mut charges = self
+            .terms
+            .iter()
+            .zip(&self.measured.certificates)
+            .map(|(terms, &sums)| terms.charge(sums));
         for (step, sums) in steps.zip(&self.measured.steps) {
-            self.log_ratios.iter_mut().zip(&mut charges).for_each(|(log_ratio, charge)| *log_ratio += charge);
+            self.log_ratios
+                .iter_mut()
+                .zip(&mut charges)
+                .for_each(|(log_ratio, charge)| *log_ratio += charge);
             let record = StepRecord {
                 step,
                 rates: self.optimizer.rates(step, self.train_size),
                 loss: sums.loss as f32,
                 grad_norm: sums.gradient_squared.sqrt() as f32,
                 drift_norm: sums.drift_squared.sqrt() as f32,
-                example_norms: sums
-                    .examples
-                    .map(|norms| (norms.mean_squared.sqrt() as f32, norms.max_squared.sqrt() as f32)),
-                log_ratio: self.log_ratios.last().copied().filter(|_| certifies_the_end),
+                example_norms: sums.examples.map(|norms| {
+                    (norms.mean_squared.sqrt() as f32, norms.max_squared.sqrt() as f32)
+                }),
+                log_ratio: if certifies_the_end { self.log_ratios.last().copied() } else { None },
             };
             self.records.push(record);
             self.step += 1;
@@ -199,16 +225,23 @@ impl Chain {
 /// The batches that a chain of this phase draws from `pool`.
 pub(super) fn batches(descent: &Descent, phase: u64, pool: Vec<u32>) -> Batches {
     let optimizer = &descent.optimizer;
-    Batches::new(optimizer.sampler, optimizer.batch_size, pool, Stream::new(descent.seed, "batches").in_phase(phase))
+    Batches::new(
+        optimizer.sampler,
+        optimizer.batch_size,
+        pool,
+        Stream::new(descent.seed, "batches").in_phase(phase),
+    )
 }
 
-/// The rates rounded as the engines apply them, so that the certificate accounts for the steps really taken.
+/// The rates rounded as the engines apply them, so that the certificate accounts for the steps
+/// really taken.
 fn applied(optimizer: &OptimizerConfig, step: usize, train_size: usize) -> Rates {
     let Rates { step_size, noise_std } = optimizer.rates(step, train_size);
     Rates { step_size: f64::from(step_size as f32), noise_std: f64::from(noise_std as f32) }
 }
 
-/// Enough steps to hide the cost of handing them over, and few enough that an interruption is answered promptly.
+/// Enough steps to hide the cost of handing them over, and few enough that an interruption is
+/// answered promptly.
 fn block_steps(descent: &Descent) -> usize {
     let budget: usize = if descent.engine.device == Device::Cuda { 1 << 40 } else { 1 << 32 };
     let ledgers = descent.certify_at.len() * (16 * descent.model.parameter_count() + 20_000);

@@ -49,10 +49,13 @@ impl Descent {
         let mut model_config = ModelConfig::read(reader, data.shape, data.task)?;
         let optimizer = OptimizerConfig::read(reader, &data, &model_config)?;
         if model_config.batch_norm && optimizer.clip.is_some() {
-            return Err(reader.error("optimizer.clip", "batch norm leaves no gradient per example to clip"));
+            return Err(
+                reader.error("optimizer.clip", "batch norm leaves no gradient per example to clip")
+            );
         }
-        let prior_fraction =
-            reader.optional_number("bounds.prior_fraction", Allowed::BelowOne)?.filter(|&share| share > 0.0);
+        let prior_fraction = reader
+            .optional_number("bounds.prior_fraction", Allowed::BelowOne)?
+            .filter(|&share| share > 0.0);
         let certify_at = read_certify_at(reader, optimizer.steps)?;
         let twin = TwinConfig::read(reader, &data, prior_fraction.is_some())?;
         let evals = reader.count("log.evals", 1, 20)?;
@@ -83,7 +86,9 @@ impl Descent {
             engine,
         };
         if prior_fraction.is_some() && !(1..n).contains(&descent.prior_size()) {
-            let problem = format!("of {n} examples, that leaves none to learn the start on or none to certify");
+            let problem = format!(
+                "of {n} examples, that leaves none to learn the start on or none to certify"
+            );
             return Err(reader.error("bounds.prior_fraction", problem));
         }
         Ok(descent)
@@ -113,8 +118,8 @@ impl Descent {
         1 + self.evals.min(self.optimizer.steps) + self.certify_at.len()
     }
 
-    /// The steps after which the weights are evaluated, rising: the start, the evenly spaced ones that
-    /// end with the last, and those with a certificate.
+    /// The steps after which the weights are evaluated, rising: the start, the evenly spaced ones
+    /// that end with the last, and those with a certificate.
     pub fn evaluation_steps(&self) -> Vec<usize> {
         let steps = self.optimizer.steps;
         let evals = self.evals.min(steps);
@@ -129,7 +134,10 @@ impl Descent {
     pub fn work_per_step(&self) -> usize {
         let update = if self.optimizer.noise.is_some() { 48 } else { 16 };
         let per_example = 3 * self.model.multiplications() + 2000;
-        self.optimizer.batch_size.saturating_mul(per_example).saturating_add(update * self.model.parameter_count())
+        self.optimizer
+            .batch_size
+            .saturating_mul(per_example)
+            .saturating_add(update * self.model.parameter_count())
     }
 }
 
@@ -142,7 +150,10 @@ fn read_certify_at(reader: &mut Reader, steps: usize) -> Result<Vec<usize>> {
     certify_at.sort_unstable();
     certify_at.dedup();
     if certify_at.len() > MOST_CERTIFICATES {
-        bad_input!("bounds.certify_at has {} steps, past the limit of {MOST_CERTIFICATES}", certify_at.len());
+        bad_input!(
+            "bounds.certify_at has {} steps, past the limit of {MOST_CERTIFICATES}",
+            certify_at.len()
+        );
     }
     Ok(certify_at)
 }

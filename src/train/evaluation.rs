@@ -33,7 +33,8 @@ pub struct Evaluation {
     pub counted_error: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub with_repeats: Option<WithRepeats>,
-    /// Under label noise, the training error on the examples whose label it left, and on those whose label it changed.
+    /// Under label noise, the training error on the examples whose label it left, and on those
+    /// whose label it changed.
     pub clean_error: Option<f64>,
     pub corrupted_error: Option<f64>,
     /// `Λ`, where a certificate was declared for this step.
@@ -48,12 +49,21 @@ impl Evaluation {
     /// What the bounds read of it.
     pub fn observed(&self) -> Observed {
         let Self { step, train, counted_error, test, with_repeats, log_ratio, .. } = *self;
-        Observed { steps: step, train, counted_error, test, with_repeats, log_ratio, ..Observed::default() }
+        Observed {
+            steps: step,
+            train,
+            counted_error,
+            test,
+            with_repeats,
+            log_ratio,
+            ..Observed::default()
+        }
     }
 
     /// What was measured, by its name in `evals.csv`. A run has the same names at every step.
     pub fn columns(&self) -> impl Iterator<Item = (&'static str, f64)> + use<> {
-        let (loss, error) = (|score: Score| score.loss, |score: Score| score.error);
+        let loss = |score: Score| score.loss;
+        let error = |score: Score| score.error;
         let all = [
             ("train_loss", Some(self.train.loss)),
             ("train_error", self.train.error),
@@ -78,11 +88,15 @@ pub struct Histogram {
 
 impl Histogram {
     pub fn of(values: &[f32]) -> Self {
-        let (min, max) =
-            values.iter().fold((f32::MAX, f32::MIN), |(min, max), &value| (min.min(value), max.max(value)));
+        let (min, max) = values
+            .iter()
+            .fold((f32::MAX, f32::MIN), |(min, max), &value| (min.min(value), max.max(value)));
         let mut counts = vec![0; if min < max { BUCKETS } else { 1 }];
-        let (per_unit, last) = (counts.len() as f32 / (max - min), counts.len() - 1);
-        values.iter().for_each(|value| counts[(((value - min) * per_unit) as usize).min(last)] += 1);
+        let per_unit = counts.len() as f32 / (max - min);
+        let last = counts.len() - 1;
+        values
+            .iter()
+            .for_each(|value| counts[(((value - min) * per_unit) as usize).min(last)] += 1);
         Self { min, max, counts }
     }
 }
@@ -100,7 +114,8 @@ pub fn visit_outputs(
     stop: &AtomicBool,
     mut visit: impl FnMut(&[f32]),
 ) -> Result<()> {
-    let mut rows = (PIECE_OUTPUTS / model.outputs()).min(PIECE_WORK / model.multiplications().max(1)).max(1);
+    let mut rows =
+        (PIECE_OUTPUTS / model.outputs()).min(PIECE_WORK / model.multiplications().max(1)).max(1);
     if rows_at_once(model) < ENGINE_ROWS {
         rows = rows.min(rows_at_once(model));
     }
@@ -132,7 +147,9 @@ impl<'a> Marks<'a> {
     pub fn add(&mut self, outputs: &[f32]) {
         let each = outputs.chunks_exact(self.loss.outputs(self.task));
         let targets = &self.targets[self.wrong.len()..][..each.len()];
-        self.wrong.extend(each.zip(targets).map(|(outputs, &target)| predicted_class(outputs) != target as usize));
+        self.wrong.extend(
+            each.zip(targets).map(|(outputs, &target)| predicted_class(outputs) != target as usize),
+        );
         self.total_loss += self.loss.differentiate(self.task, &mut outputs.to_vec(), targets);
         if outputs.iter().any(|output| !output.is_finite()) {
             self.total_loss = f64::NAN;
@@ -144,7 +161,8 @@ impl<'a> Marks<'a> {
         Score { loss: self.total_loss / self.targets.len() as f64, error: self.error(|_| true) }
     }
 
-    /// The share of the `chosen` rows that are misclassified. `None` for regression, or if no row is chosen.
+    /// The share of the `chosen` rows that are misclassified. `None` for regression, or if no row
+    /// is chosen.
     pub fn error(&self, chosen: impl Fn(usize) -> bool) -> Option<f64> {
         let rows = || (0..self.wrong.len()).filter(|&row| chosen(row));
         let count = rows().count();
@@ -159,7 +177,12 @@ impl<'a> Marks<'a> {
 }
 
 /// Each example's loss.
-pub fn losses(engine: &mut dyn Engine, model: &Model, examples: &Examples, stop: &AtomicBool) -> Result<Vec<f32>> {
+pub fn losses(
+    engine: &mut dyn Engine,
+    model: &Model,
+    examples: &Examples,
+    stop: &AtomicBool,
+) -> Result<Vec<f32>> {
     let mut losses = Vec::with_capacity(examples.len());
     visit_outputs(engine, model, examples, stop, |outputs| {
         for outputs in outputs.to_vec().chunks_exact_mut(model.outputs()) {
@@ -182,6 +205,10 @@ pub fn extent(examples: &Examples) -> Extent {
     let squared = |row| examples.input(row).iter().map(|&value| f64::from(value).powi(2)).sum();
     Extent {
         input_norm: (0..examples.len()).map(squared).fold(0.0, f64::max).sqrt(),
-        target_norm: examples.targets.iter().map(|target| f64::from(target.abs())).fold(0.0, f64::max),
+        target_norm: examples
+            .targets
+            .iter()
+            .map(|target| f64::from(target.abs()))
+            .fold(0.0, f64::max),
     }
 }

@@ -19,7 +19,9 @@ use serde::{Deserialize, Serialize};
 use chain::{Chain, Start};
 pub use chain::{Position, StepRecord};
 pub use descent::Descent;
-pub use evaluation::{Evaluation, Histogram, Marks, extent, majority_error, rows_at_once, visit_outputs};
+pub use evaluation::{
+    Evaluation, Histogram, Marks, extent, majority_error, rows_at_once, visit_outputs,
+};
 pub use optimizer::{Noise, OptimizerConfig, Sampler};
 pub use schedule::Schedule;
 pub use twin_config::{Meeting, TwinConfig};
@@ -46,7 +48,8 @@ pub struct Snapshot {
 
 /// Trains one run, a block of steps at a time.
 ///
-/// With `prior_fraction`, it first trains on that share of the examples alone, with the same settings and other noise.
+/// With `prior_fraction`, it first trains on that share of the examples alone, with the same
+/// settings and other noise.
 pub struct Trainer<'a> {
     descent: &'a Descent,
     data: Arc<Dataset>,
@@ -61,23 +64,41 @@ pub struct Trainer<'a> {
 }
 
 impl<'a> Trainer<'a> {
+    /// A trainer at the first step, or where `resume` was taken.
     pub fn new(descent: &'a Descent, data: Arc<Dataset>, resume: Option<Snapshot>) -> Result<Self> {
         let in_prior = descent.prior_split();
-        let learning_prior = resume.as_ref().map_or(descent.prior_fraction.is_some(), |at| at.learning_prior);
+        let learning_prior =
+            resume.as_ref().map_or(descent.prior_fraction.is_some(), |at| at.learning_prior);
         let weights = match &resume {
             Some(snapshot) if !snapshot.prior.is_empty() => snapshot.prior.clone(),
-            _ => descent
-                .model
-                .initial_weights(descent.model_config.init_scale, Stream::new(descent.seed, "initial weights")),
+            _ => descent.model.initial_weights(
+                descent.model_config.init_scale,
+                Stream::new(descent.seed, "initial weights"),
+            ),
         };
-        let state = State { weights, statistics: descent.model.initial_statistics(), ..State::default() };
+        let state =
+            State { weights, statistics: descent.model.initial_statistics(), ..State::default() };
         let mut chain = new_chain(descent, &data, state, learning_prior.then_some(&in_prior))?;
         let start = chain.engine().state()?.weights;
-        let twins = Twins::new(descent, &data, &start, resume.as_ref().map(|snapshot| &snapshot.chains[1..]))?;
+        let twins = Twins::new(
+            descent,
+            &data,
+            &start,
+            resume.as_ref().map(|snapshot| &snapshot.chains[1..]),
+        )?;
         if let Some(snapshot) = resume {
             chain.restore(&snapshot.chains[0])?;
         }
-        Ok(Self { descent, data, chain, twins, learning_prior, start, in_prior, stop: Arc::default() })
+        Ok(Self {
+            descent,
+            data,
+            chain,
+            twins,
+            learning_prior,
+            start,
+            in_prior,
+            stop: Arc::default(),
+        })
     }
 
     /// Makes each measurement end in an `Interrupted` error once `stop` is set.
@@ -90,6 +111,7 @@ impl<'a> Trainer<'a> {
         if self.learning_prior { 0 } else { self.chain.step() }
     }
 
+    /// Whether it is still in the phase that learns the start.
     pub fn is_learning_prior(&self) -> bool {
         self.learning_prior
     }
@@ -128,9 +150,13 @@ impl<'a> Trainer<'a> {
         let engine = self.chain.engine();
         let weights = engine.state()?.weights;
         let mut train = Marks::new(model.loss, model.task, labels);
-        visit_outputs(engine, model, &data.train.examples, &self.stop, |outputs| train.add(outputs))?;
-        let mut test = data.test.as_ref().map(|test| Marks::new(model.loss, model.task, &test.targets));
-        let mut test_clean = data.clean_test_targets.as_ref().map(|clean| Marks::new(model.loss, model.task, clean));
+        visit_outputs(engine, model, &data.train.examples, &self.stop, |outputs| {
+            train.add(outputs)
+        })?;
+        let mut test =
+            data.test.as_ref().map(|test| Marks::new(model.loss, model.task, &test.targets));
+        let mut test_clean =
+            data.clean_test_targets.as_ref().map(|clean| Marks::new(model.loss, model.task, clean));
         let mut twins = None;
         if let Some(examples) = &data.test {
             visit_outputs(engine, model, examples, &self.stop, |outputs| {
@@ -169,9 +195,10 @@ impl<'a> Trainer<'a> {
             evaluation.with_repeats =
                 train.error(is_counted).map(|counted| WithRepeats { counted, test, repeated_rows });
         }
-        let scores = [Some(&evaluation.train), evaluation.test.as_ref(), evaluation.test_clean.as_ref()];
-        let finite =
-            scores.iter().flatten().all(|score| score.loss.is_finite()) && weights.iter().all(|w| w.is_finite());
+        let scores =
+            [Some(&evaluation.train), evaluation.test.as_ref(), evaluation.test_clean.as_ref()];
+        let finite = scores.iter().flatten().all(|score| score.loss.is_finite())
+            && weights.iter().all(|w| w.is_finite());
         Ok(finite.then_some(evaluation))
     }
 
@@ -192,24 +219,40 @@ impl<'a> Trainer<'a> {
         Ok(self.start)
     }
 
+    /// The present weights, with all else that the engine carries.
     pub fn state(&mut self) -> Result<State> {
         self.chain.engine().state()
     }
 
+    /// What a checkpoint must hold to go on from here.
     pub fn snapshot(&self) -> Result<Snapshot> {
         let learnt = self.descent.prior_fraction.is_some() && !self.learning_prior;
         let prior = if learnt { self.start.clone() } else { Vec::new() };
-        let chains = [self.chain.position()].into_iter().chain(self.twins.positions()).collect::<Result<_>>()?;
+        let chains = [self.chain.position()]
+            .into_iter()
+            .chain(self.twins.positions())
+            .collect::<Result<_>>()?;
         Ok(Snapshot { learning_prior: self.learning_prior, prior, chains })
     }
 }
 
 /// The chain that learns the start on the rows marked in `prior`, or without that the main chain.
-fn new_chain(descent: &Descent, data: &Dataset, from: State, prior: Option<&Vec<bool>>) -> Result<Chain> {
+fn new_chain(
+    descent: &Descent,
+    data: &Dataset,
+    from: State,
+    prior: Option<&Vec<bool>>,
+) -> Result<Chain> {
     let rows = 0..descent.data.train_size as u32;
     let (phase, pool, certify_at) = match prior {
-        Some(in_prior) => (PRIOR_PHASE, rows.filter(|&row| in_prior[row as usize]).collect(), Vec::new()),
-        None => (MAIN_PHASE, rows.collect(), [&descent.certify_at[..], &[descent.optimizer.steps]].concat()),
+        Some(in_prior) => {
+            (PRIOR_PHASE, rows.filter(|&row| in_prior[row as usize]).collect(), Vec::new())
+        }
+        None => (
+            MAIN_PHASE,
+            rows.collect(),
+            [&descent.certify_at[..], &[descent.optimizer.steps]].concat(),
+        ),
     };
     let State { weights, statistics, .. } = from;
     let groups = data.groups.as_ref().map(|groups| Arc::clone(&groups.members));

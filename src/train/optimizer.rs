@@ -60,12 +60,15 @@ pub struct OptimizerConfig {
 impl OptimizerConfig {
     /// The rates at `step` of a run on `train_size` examples.
     pub fn rates(&self, step: usize, train_size: usize) -> Rates {
-        let horizon = Horizon { steps: self.steps, steps_per_epoch: train_size.div_ceil(self.batch_size) };
+        let horizon =
+            Horizon { steps: self.steps, steps_per_epoch: train_size.div_ceil(self.batch_size) };
         let step_size = self.step_size.at(step, horizon);
         let noise_std = match &self.noise {
             None => 0.0,
             Some(Noise::NoiseStd(schedule)) => schedule.at(step, horizon),
-            Some(Noise::InverseTemperature(schedule)) => (2.0 * step_size / schedule.at(step, horizon)).sqrt(),
+            Some(Noise::InverseTemperature(schedule)) => {
+                (2.0 * step_size / schedule.at(step, horizon)).sqrt()
+            }
         };
         Rates { step_size, noise_std }
     }
@@ -96,8 +99,8 @@ impl OptimizerConfig {
             && optimizer.max_norm.is_none()
             && optimizer.rates(horizon.steps - 1, n).noise_std as f32 > 0.0;
         if data_weight.is_some() && !certifiable {
-            let problem =
-                "it steers by the certificate, which needs noise at the last step and neither l1 nor max_norm";
+            let problem = "it steers by the certificate, which needs noise at the last step and \
+                           neither l1 nor max_norm";
             return Err(reader.error("optimizer.data_weight", problem));
         }
         Ok(optimizer)
@@ -106,7 +109,9 @@ impl OptimizerConfig {
 
 fn read_batch_size(reader: &mut Reader, n: usize) -> Result<usize> {
     const KEY: &str = "optimizer.batch_size";
-    let Some(setting) = reader.given(KEY) else { return Ok(reader.default(KEY, USUAL_BATCH.min(n))) };
+    let Some(setting) = reader.given(KEY) else {
+        return Ok(reader.default(KEY, USUAL_BATCH.min(n)));
+    };
     reader.record(KEY, &setting.value);
     match whole_number(&setting.value) {
         _ if setting.value.as_str() == Some("full") => Ok(n),
@@ -120,7 +125,9 @@ fn read_batch_size(reader: &mut Reader, n: usize) -> Result<usize> {
 
 fn read_steps(reader: &mut Reader, steps_per_epoch: usize) -> Result<usize> {
     let (key, steps) = match reader.optional_number("optimizer.epochs", Allowed::Positive)? {
-        Some(epochs) => ("optimizer.epochs", ((epochs * steps_per_epoch as f64).round() as usize).max(1)),
+        Some(epochs) => {
+            ("optimizer.epochs", ((epochs * steps_per_epoch as f64).round() as usize).max(1))
+        }
         None => ("optimizer.steps", reader.count("optimizer.steps", 1, USUAL_STEPS)?),
     };
     if steps > MAX_STEPS {
@@ -134,6 +141,9 @@ fn read_data_weight(reader: &mut Reader, horizon: Horizon, n: usize) -> Result<O
     match Schedule::read(reader, KEY, Allowed::Positive, horizon, Some(n)) {
         Ok(None) => Ok(None),
         Ok(Some(Schedule::Constant { value })) => Ok(Some(value)),
-        _ => Err(reader.error(KEY, r#"it must be a number above 0, or a multiple of the data's size like "0.5n""#)),
+        _ => Err(reader.error(
+            KEY,
+            r#"it must be a number above 0, or a multiple of the data's size like "0.5n""#,
+        )),
     }
 }

@@ -1,4 +1,5 @@
-//! The step size and the noise, with defaults for SGLD that suit the certificate whatever the inputs' scale.
+//! The step size and the noise, with defaults for SGLD that suit the certificate whatever the
+//! inputs' scale.
 
 use super::optimizer::{Noise, OptimizerKind};
 use super::schedule::{Horizon, Schedule};
@@ -18,7 +19,8 @@ const OUTPUT_SCALE: f64 = 2.5;
 const USUAL_PRIOR_SCALE: f64 = 0.1;
 /// The default step size is at most this times the prior's variance, since a larger one overshoots.
 const STEP_PER_VARIANCE: f64 = 10.0;
-/// How many times over a run with a data weight forgets its earlier gradients, if the step size allows.
+/// How many times over a run with a data weight forgets its earlier gradients, if the step size
+/// allows.
 const RENEWALS: f64 = 8.0;
 
 pub(super) fn read_rates(
@@ -30,26 +32,36 @@ pub(super) fn read_rates(
     model: &ModelConfig,
 ) -> Result<(Schedule, Option<Noise>)> {
     let step_size = Schedule::read(reader, STEP_SIZE, Allowed::NonNegative, horizon, None)?;
-    let beta = Schedule::read(reader, INVERSE_TEMPERATURE, Allowed::Positive, horizon, Some(data.train_size))?;
+    let beta = Schedule::read(
+        reader,
+        INVERSE_TEMPERATURE,
+        Allowed::Positive,
+        horizon,
+        Some(data.train_size),
+    )?;
     let sigma = Schedule::read(reader, NOISE_STD, Allowed::NonNegative, horizon, None)?;
     let prior_scale = reader.optional_number("optimizer.prior_scale", Allowed::Positive)?;
-    let falling = |reader: &mut Reader, start: f64| Schedule::Linear { start, end: 0.0 }.recorded(reader, STEP_SIZE);
+    let falling = |reader: &mut Reader, start: f64| {
+        Schedule::Linear { start, end: 0.0 }.recorded(reader, STEP_SIZE)
+    };
     if kind == OptimizerKind::Sgd {
         return Ok((step_size.unwrap_or_else(|| falling(reader, 0.1)), None));
     }
 
     let steps = horizon.steps as f64;
-    let (usual_beta, usual_scale) = (0.5 * data.train_size as f64, usual_prior_scale(data, model));
+    let usual_beta = 0.5 * data.train_size as f64;
+    let usual_scale = usual_prior_scale(data, model);
     let adding_up_to = |scale: f64| Schedule::Constant { value: scale / steps.sqrt() };
     let noise = match (beta, sigma.or(prior_scale.map(adding_up_to))) {
         (Some(beta), _) => Noise::InverseTemperature(beta),
         (_, Some(sigma)) => Noise::NoiseStd(sigma),
-        _ if step_size.is_some() && data_weight.is_none() => {
-            Noise::InverseTemperature(Schedule::Constant { value: usual_beta }.recorded(reader, INVERSE_TEMPERATURE))
-        }
+        _ if step_size.is_some() && data_weight.is_none() => Noise::InverseTemperature(
+            Schedule::Constant { value: usual_beta }.recorded(reader, INVERSE_TEMPERATURE),
+        ),
         _ => Noise::NoiseStd(adding_up_to(usual_scale).recorded(reader, NOISE_STD)),
     };
-    // A step size that falls from β σ² to zero averages the β σ² / 2 of a chain at that temperature.
+    // A step size that falls from β σ² to zero averages the β σ² / 2 of a chain at that
+    // temperature.
     let (beta, variance) = match &noise {
         Noise::InverseTemperature(beta) => (beta.at(0, horizon), usual_scale.powi(2) / steps),
         Noise::NoiseStd(sigma) => (usual_beta, sigma.at(0, horizon).powi(2)),
@@ -61,15 +73,16 @@ pub(super) fn read_rates(
     Ok((step_size.unwrap_or_else(|| falling(reader, start)), Some(noise)))
 }
 
-/// The standard deviation of weights that make outputs of about [`OUTPUT_SCALE`]. It looks at no example: inputs are
-/// taken to be of size 1, unless a feature map fixes their norm.
+/// The standard deviation of weights that make outputs of about [`OUTPUT_SCALE`]. It looks at no
+/// example: inputs are taken to be of size 1, unless a feature map fixes their norm.
 fn usual_prior_scale(data: &DataFacts, model: &ModelConfig) -> f64 {
     let Ok(model) = Model::new(model, data.shape, data.task) else { return USUAL_PRIOR_SCALE };
     let gains = model.parameters.iter().filter_map(|parameter| match parameter.role {
         Role::Weight { seen } => Some(f64::from(parameter.scale) * (seen.len() as f64).sqrt()),
         Role::Bias => None,
     });
-    let (layers, log_gain) = gains.fold((0.0, 0.0), |(layers, sum), gain| (layers + 1.0, sum + gain.ln()));
+    let (layers, log_gain) =
+        gains.fold((0.0, 0.0), |(layers, sum), gain| (layers + 1.0, sum + gain.ln()));
     let input_size = data.input_norm.map_or(1.0, |norm| norm / (data.shape.len() as f64).sqrt());
     // Each activation passes on about half of the variance.
     let log_gain = log_gain + input_size.ln() - (layers - 1.0) * 2f64.ln() / 2.0;

@@ -1,4 +1,5 @@
-//! Which examples make up each step's batch. A batch depends on the step alone, so a run can resume anywhere.
+//! Which examples make up each step's batch. A batch depends on the step alone, so a run can resume
+//! anywhere.
 
 use std::sync::Arc;
 
@@ -26,8 +27,19 @@ pub struct Batches {
 
 impl Batches {
     pub fn new(sampler: Sampler, size: usize, pool: Vec<u32>, stream: Stream) -> Self {
-        let (size, taken) = (size.min(pool.len()), vec![false; pool.len()]);
-        Self { sampler, size, stream, pool, drawn: Vec::new(), epoch: None, taken, groups: None, members: Vec::new() }
+        let size = size.min(pool.len());
+        let taken = vec![false; pool.len()];
+        Self {
+            sampler,
+            size,
+            stream,
+            pool,
+            drawn: Vec::new(),
+            epoch: None,
+            taken,
+            groups: None,
+            members: Vec::new(),
+        }
     }
 
     /// Takes the pool for places among `groups`, if there are any.
@@ -38,7 +50,9 @@ impl Batches {
     pub fn at(&mut self, step: usize) -> &[u32] {
         let Some(groups) = self.groups.clone() else { return self.examples_at(step) };
         let mut rng = self.stream.at(step as u64, 1);
-        let member = |&group: &u32| groups[group as usize][rng.random_range(0..groups[group as usize].len())];
+        let member = |&group: &u32| {
+            groups[group as usize][rng.random_range(0..groups[group as usize].len())]
+        };
         self.members = self.examples_at(step).iter().map(member).collect();
         &self.members
     }
@@ -70,7 +84,8 @@ impl Batches {
 
     fn part_of_epoch(&mut self, step: usize) -> &[u32] {
         let per_epoch = self.pool.len().div_ceil(self.size);
-        let (epoch, start) = (step / per_epoch, step % per_epoch * self.size);
+        let epoch = step / per_epoch;
+        let start = step % per_epoch * self.size;
         if self.epoch.replace(epoch) != Some(epoch) {
             self.drawn.clone_from(&self.pool);
             self.drawn.shuffle(&mut self.stream.at(epoch as u64, 0));
@@ -91,14 +106,16 @@ mod tests {
 
     #[test]
     fn uniform_draws_every_set_of_distinct_examples_equally_often() {
-        let (mut batches, mut counts) = (batches(Sampler::Uniform, 3, 5), HashMap::new());
+        let mut batches = batches(Sampler::Uniform, 3, 5);
+        let mut counts = HashMap::new();
         for step in 0..10_000 {
             let mut batch = batches.at(step).to_vec();
             batch.sort_unstable();
             assert!(batch.is_sorted_by(|one, next| one < next));
             *counts.entry(batch).or_insert(0.0) += 1.0;
         }
-        let chi_squared: f64 = counts.values().map(|count: &f64| (count - 1000.0).powi(2) / 1000.0).sum();
+        let chi_squared: f64 =
+            counts.values().map(|count: &f64| (count - 1000.0).powi(2) / 1000.0).sum();
         assert!(counts.len() == 10 && chi_squared < 27.9, "{counts:?}");
     }
 

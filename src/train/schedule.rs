@@ -66,11 +66,19 @@ impl Schedule {
         match self {
             Self::Constant { value } => *value,
             Self::Linear { start, end } => start + (end - start) * progress,
-            Self::Cosine { start, end } => end + (start - end) * (PI * progress / 2.0).cos().powi(2),
+            Self::Cosine { start, end } => {
+                end + (start - end) * (PI * progress / 2.0).cos().powi(2)
+            }
             Self::Inverse { start } => start / (step + 1) as f64,
-            Self::Polynomial { start, power, offset } => start / (1.0 + step as f64 / offset).powf(*power),
-            Self::Exponential { start, factor } => start * factor.powf((step / horizon.steps_per_epoch) as f64),
-            Self::Piecewise { values, boundaries } => values[boundaries.partition_point(|&first| first <= step)],
+            Self::Polynomial { start, power, offset } => {
+                start / (1.0 + step as f64 / offset).powf(*power)
+            }
+            Self::Exponential { start, factor } => {
+                start * factor.powf((step / horizon.steps_per_epoch) as f64)
+            }
+            Self::Piecewise { values, boundaries } => {
+                values[boundaries.partition_point(|&first| first <= step)]
+            }
         }
     }
 
@@ -83,15 +91,23 @@ impl Schedule {
         n: Option<usize>,
     ) -> Result<Option<Self>> {
         let Some(setting) = reader.given(key) else { return Ok(None) };
-        let schedule = match n.map_or_else(|| setting.value.clone(), |n| expand_multiples(&setting.value, n as f64)) {
-            value @ (Value::Integer(_) | Value::Float(_)) => Self::Constant { value: reader.convert(key, value)? },
-            Value::Table(table) if table.contains_key("schedule") => reader.convert(key, table.into())?,
+        let schedule = match n
+            .map_or_else(|| setting.value.clone(), |n| expand_multiples(&setting.value, n as f64))
+        {
+            value @ (Value::Integer(_) | Value::Float(_)) => {
+                Self::Constant { value: reader.convert(key, value)? }
+            }
+            Value::Table(table) if table.contains_key("schedule") => {
+                reader.convert(key, table.into())?
+            }
             _ => {
-                let multiple = if n.is_some() { r#", a multiple of the data's size like "0.5n""# } else { "" };
+                let multiple =
+                    if n.is_some() { r#", a multiple of the data's size like "0.5n""# } else { "" };
                 let example = r#"{ schedule = "linear", start = 0.1, end = 0.0 }"#;
-                return Err(
-                    reader.error(key, format!("it must be a number{multiple} or a whole schedule, like {example}"))
-                );
+                return Err(reader.error(
+                    key,
+                    format!("it must be a number{multiple} or a whole schedule, like {example}"),
+                ));
             }
         };
         schedule.validate(allowed, horizon).map_err(|problem| reader.error(key, problem))?;
@@ -113,15 +129,24 @@ impl Schedule {
         let mut shape = vec![];
         match self {
             Self::Piecewise { values, boundaries } => {
-                if values.len() != boundaries.len() + 1 || !boundaries.is_sorted_by(|one, next| one < next) {
-                    return Err("`boundaries` must be rising step numbers, one fewer than `values`".into());
+                if values.len() != boundaries.len() + 1
+                    || !boundaries.is_sorted_by(|one, next| one < next)
+                {
+                    return Err("`boundaries` must be rising step numbers, one fewer than \
+                                `values`"
+                        .into());
                 }
                 turning_points.extend(boundaries);
             }
-            Self::Linear { end, .. } | Self::Cosine { end, .. } => shape.push(("end", Allowed::NonNegative, end)),
+            Self::Linear { end, .. } | Self::Cosine { end, .. } => {
+                shape.push(("end", Allowed::NonNegative, end))
+            }
             Self::Exponential { factor, .. } => shape.push(("factor", Allowed::Positive, factor)),
             Self::Polynomial { power, offset, .. } => {
-                shape.extend([("power", Allowed::NonNegative, power), ("offset", Allowed::Positive, offset)]);
+                shape.extend([
+                    ("power", Allowed::NonNegative, power),
+                    ("offset", Allowed::Positive, offset),
+                ]);
             }
             Self::Constant { .. } | Self::Inverse { .. } => {}
         }
@@ -145,15 +170,21 @@ impl Schedule {
 
 fn expand_multiples(value: &Value, n: f64) -> Value {
     match value {
-        Value::String(text) => match text.strip_suffix('n').map(|factor| factor.trim_end_matches([' ', '*'])) {
-            Some("") => n.into(),
-            Some(factor) => factor.parse().map_or_else(|_| value.clone(), |factor: f64| (factor * n).into()),
-            None => value.clone(),
-        },
-        Value::Array(values) => Value::Array(values.iter().map(|value| expand_multiples(value, n)).collect()),
-        Value::Table(table) => {
-            Value::Table(table.iter().map(|(name, value)| (name.clone(), expand_multiples(value, n))).collect())
+        Value::String(text) => {
+            match text.strip_suffix('n').map(|factor| factor.trim_end_matches([' ', '*'])) {
+                Some("") => n.into(),
+                Some(factor) => {
+                    factor.parse().map_or_else(|_| value.clone(), |factor: f64| (factor * n).into())
+                }
+                None => value.clone(),
+            }
         }
+        Value::Array(values) => {
+            Value::Array(values.iter().map(|value| expand_multiples(value, n)).collect())
+        }
+        Value::Table(table) => Value::Table(
+            table.iter().map(|(name, value)| (name.clone(), expand_multiples(value, n))).collect(),
+        ),
         _ => value.clone(),
     }
 }

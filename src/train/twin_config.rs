@@ -33,11 +33,16 @@ pub enum Meeting {
 impl TwinConfig {
     /// The least limit among `bounds` on the twins' mean distance.
     pub fn distance_bound(self, bounds: &[BoundResult]) -> Option<f64> {
-        // An example that is picked for when it is met is not the random one that the limit averages over.
+        // An example that is picked for when it is met is not the random one that the limit
+        // averages over.
         if self.meet == Meeting::Random { distance_bound(bounds) } else { None }
     }
 
-    pub(super) fn read(reader: &mut Reader, data: &DataFacts, learns_start: bool) -> Result<Option<Self>> {
+    pub(super) fn read(
+        reader: &mut Reader,
+        data: &DataFacts,
+        learns_start: bool,
+    ) -> Result<Option<Self>> {
         if reader.given("twin.pairs").or(reader.given("twin.meet")).is_none() {
             return Ok(None);
         }
@@ -46,8 +51,12 @@ impl TwinConfig {
         let problem = match pairs {
             0 => return Ok(None),
             _ if pairs > MOST_PAIRS => format!("the limit is {MOST_PAIRS}; use repeats for more"),
-            _ if data.test_size == 0 => "a twin takes its changed example from the test set, and there is none".into(),
-            _ if data.other_rows > 0 => "twins differ in one row, and here the rows are in groups".into(),
+            _ if data.test_size == 0 => {
+                "a twin takes its changed example from the test set, and there is none".into()
+            }
+            _ if data.other_rows > 0 => {
+                "twins differ in one row, and here the rows are in groups".into()
+            }
             _ if learns_start => "twins need a blind start; unset bounds.prior_fraction".into(),
             _ => return Ok(Some(Self { pairs, meet })),
         };

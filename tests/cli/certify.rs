@@ -10,12 +10,15 @@ use crate::support::{SMALL, Sandbox};
 
 const QUICK: &str = "--set optimizer.steps=200";
 
-/// Loans that default when the debt is over half of the income, in columns of very different scales.
+/// Loans that default when the debt is over half of the income, in columns of very different
+/// scales.
 fn loans(rows: u64) -> Sandbox {
     let mut table = String::from("income,debt,region,defaulted\n");
     for row in 0..rows {
-        let (income, debt) = (20_000 + row * 7919 % 60_000, row * 104_729 % 50_021);
-        let (region, defaulted) = (["north", "south"][row as usize % 2], if 2 * debt > income { "yes" } else { "no" });
+        let income = 20_000 + row * 7919 % 60_000;
+        let debt = row * 104_729 % 50_021;
+        let region = ["north", "south"][row as usize % 2];
+        let defaulted = if 2 * debt > income { "yes" } else { "no" };
         writeln!(table, "{income}.50,{debt}.25,{region},{defaulted}").unwrap();
     }
     let sandbox = Sandbox::new();
@@ -40,8 +43,8 @@ fn a_table_ends_in_a_sentence_and_the_searches_of_a_folder_share_delta() {
     let (text, _) = sandbox.exits(0, &format!("certify loans.csv --label defaulted {QUICK}"));
     assert_eq!(text.lines().last(), first["sentence"].as_str());
     let claimed = text.split_once("With 95% confidence these weights err on at most ").unwrap().1;
-    let rest = "% of new examples from this distribution in predicting `defaulted` among `no`, `yes`, assuming \
-                independent rows.\n";
+    let rest = "% of new examples from this distribution in predicting `defaulted` among `no`, \
+                `yes`, assuming independent rows.\n";
     let claimed: f64 = claimed.strip_suffix(rest).unwrap().parse().unwrap();
     let proved = 100.0 * first["error_at_most"].as_f64().unwrap();
     assert!(proved <= claimed && claimed < proved + 0.1 && claimed < 12.0, "{text}");
@@ -50,7 +53,8 @@ fn a_table_ends_in_a_sentence_and_the_searches_of_a_folder_share_delta() {
     let predict = |folder: &str| sandbox.exits(0, &format!("predict {folder} loans.csv")).0;
     assert_eq!(predict("runs/loans"), predict(first["folder"].as_str().unwrap()));
 
-    // Each has 24 runs. The shares are 0.9, 0.1/2, 0.1/6 and so on, and a search that is repeated keeps its own.
+    // Each has 24 runs. The shares are 0.9, 0.1/2, 0.1/6 and so on, and a search that is repeated
+    // keeps its own.
     let searches = ["--set seed=1", "--set seed=2", "", "--set bounds.trials=1000"].map(search);
     for (found, trials) in [first].into_iter().chain(searches).zip([27, 480, 1440, 27, 1000]) {
         let run: Summary = serde_json::from_value(found["run"].clone()).unwrap();
@@ -58,7 +62,10 @@ fn a_table_ends_in_a_sentence_and_the_searches_of_a_folder_share_delta() {
         let n = run.train_size as f64;
         let budget = (log_ratio + (2.0 * n.sqrt() * f64::from(trials) / 0.05).ln()) / n;
         let expected = kl_inverse(run.train.unwrap().error.unwrap(), budget);
-        assert!(found["trials"] == trials && (found["error_at_most"].as_f64().unwrap() - expected).abs() < 1e-9);
+        assert!(
+            found["trials"] == trials
+                && (found["error_at_most"].as_f64().unwrap() - expected).abs() < 1e-9
+        );
     }
 }
 
@@ -66,17 +73,26 @@ fn a_table_ends_in_a_sentence_and_the_searches_of_a_folder_share_delta() {
 fn nothing_is_claimed_without_a_certified_bound() {
     let sandbox = loans(300);
     sandbox.refuses("certify loans.csv --label income", &["classes", "data.label"]);
-    sandbox.refuses("certify loans.csv --label defaulted --set optimizer.kind=sgd", &["nothing can be certified"]);
+    sandbox.refuses(
+        "certify loans.csv --label defaulted --set optimizer.kind=sgd",
+        &["nothing can be certified"],
+    );
     sandbox.refuses("certify loans.csv --label defaulted --set optimizer.l1=0.1", &["l1"]);
-    sandbox.refuses("certify loans.csv --label defaulted --sweep data.label_noise=[0,0.5]", &["different data"]);
+    sandbox.refuses(
+        "certify loans.csv --label defaulted --sweep data.label_noise=[0,0.5]",
+        &["different data"],
+    );
     assert!(!sandbox.path("runs").exists());
-    let diverging = "--set model.kind=linear --set model.loss=squared --set optimizer.step_size=1e6";
-    let (text, message) = sandbox.exits(1, &format!("certify loans.csv --label defaulted {diverging}"));
+    let diverging =
+        "--set model.kind=linear --set model.loss=squared --set optimizer.step_size=1e6";
+    let (text, message) =
+        sandbox.exits(1, &format!("certify loans.csv --label defaulted {diverging}"));
     assert!(text.is_empty() && message.contains("nothing is certified"), "{message}");
 }
 
 fn search(sandbox: &Sandbox, table: &str, change: &str) -> gengap::Result<Search> {
-    let experiment = Experiment::of_data(sandbox.path(table)).set("data.label=defaulted")?.set(change)?;
+    let experiment =
+        Experiment::of_data(sandbox.path(table)).set("data.label=defaulted")?.set(change)?;
     Search::new(&experiment, &sandbox.path("runs"))
 }
 
@@ -90,8 +106,13 @@ fn repeats_count_no_row_that_chose_the_grid() {
 #[test]
 fn a_class_with_one_row_does_not_stop_it() {
     let sandbox = loans(300);
-    sandbox.write("loans.csv", [sandbox.read("loans.csv"), b"1.5,2.5,north,unsure\n".to_vec()].concat());
-    let found: Value = serde_json::from_str(&sandbox.exits(0, &format!("certify loans.csv --json {QUICK}")).0).unwrap();
+    sandbox.write(
+        "loans.csv",
+        [sandbox.read("loans.csv"), b"1.5,2.5,north,unsure\n".to_vec()].concat(),
+    );
+    let found: Value =
+        serde_json::from_str(&sandbox.exits(0, &format!("certify loans.csv --json {QUICK}")).0)
+            .unwrap();
     let run: Summary = serde_json::from_value(found["run"].clone()).unwrap();
     assert_eq!(run.bound("sgld-certificate").unwrap().term("unforeseen_classes"), Some(1.0));
     assert!(certificate(&run) < 0.4);
@@ -101,8 +122,12 @@ fn a_class_with_one_row_does_not_stop_it() {
 fn a_test_file_that_contradicts_the_certificate_leaves_none() {
     let sandbox = loans(2000);
     let table = String::from_utf8(sandbox.read("loans.csv")).unwrap().replace(".25,", ".75,");
-    sandbox.write("flipped.csv", table.replace(",yes", ",was").replace(",no\n", ",yes\n").replace(",was", ",no"));
-    let (text, message) = sandbox.exits(1, &format!("certify loans.csv --set data.test=flipped.csv {QUICK}"));
+    sandbox.write(
+        "flipped.csv",
+        table.replace(",yes", ",was").replace(",no\n", ",yes\n").replace(",was", ",no"),
+    );
+    let (text, message) =
+        sandbox.exits(1, &format!("certify loans.csv --set data.test=flipped.csv {QUICK}"));
     assert!(text.is_empty() && message.contains("refuted"), "{message}");
 }
 
@@ -117,19 +142,31 @@ fn the_library_searches_images_and_says_when_it_has_learnt_nothing() {
             "bounds.trials=1",
             "data.features=[gabor]",
         ];
-        let experiment = changes.into_iter().try_fold(Experiment::of_data("fashion-mini"), Experiment::set).unwrap();
-        let (experiment, sandbox) = (experiment.set(&format!("data.label_noise={noise}")).unwrap(), Sandbox::new());
+        let experiment = changes
+            .into_iter()
+            .try_fold(Experiment::of_data("fashion-mini"), Experiment::set)
+            .unwrap();
+        let experiment = experiment.set(&format!("data.label_noise={noise}")).unwrap();
+        let sandbox = Sandbox::new();
         gengap::certify(&experiment, &Options::new(sandbox.path("out"))).unwrap()
     };
-    let (real, random) = (search(0.0), search(1.0));
-    assert!(real.run.test.unwrap().error.unwrap() < real.error_at_most && real.error_at_most < 0.6, "{real}");
-    assert!(random.error_at_most > 0.9 && random.to_string().contains("no better than"), "{random}");
+    let real = search(0.0);
+    let random = search(1.0);
+    assert!(
+        real.run.test.unwrap().error.unwrap() < real.error_at_most && real.error_at_most < 0.6,
+        "{real}"
+    );
+    assert!(
+        random.error_at_most > 0.9 && random.to_string().contains("no better than"),
+        "{random}"
+    );
 }
 
 #[test]
 fn a_data_weight_settles_where_the_prior_and_the_loss_balance() {
-    // Half the squared error of one weight on inputs of ±1, whose targets are those inputs, is (w - 1)² / 2. Under the
-    // prior N(0, s²) the posterior at weight β has the mean β s² / (1 + β s²) and the variance s² / (1 + β s²).
+    // Half the squared error of one weight on inputs of ±1, whose targets are those inputs, is (w -
+    // 1)² / 2. Under the prior N(0, s²) the posterior at weight β has the mean β s² / (1 + β s²)
+    // and the variance s² / (1 + β s²).
     let sandbox = Sandbox::with(
         r#"repeats = 200
         data = { source = "signs.csv", task = "regress", scale = false, test_fraction = 0.0, duplicates = "chance" }
@@ -144,18 +181,25 @@ fn a_data_weight_settles_where_the_prior_and_the_loss_balance() {
     };
     let weights: Vec<f64> = sandbox.run("").iter().map(weight).collect();
     let mean = weights.iter().sum::<f64>() / 200.0;
-    let deviation = (weights.iter().map(|weight| (weight - mean).powi(2)).sum::<f64>() / 199.0).sqrt();
+    let deviation =
+        (weights.iter().map(|weight| (weight - mean).powi(2)).sum::<f64>() / 199.0).sqrt();
     assert!((mean - 0.75).abs() < 0.06 && (deviation - 0.25).abs() < 0.05, "{mean} ± {deviation}");
 }
 
 #[test]
 fn a_data_weight_rules_out_the_bounds_that_need_a_plain_gradient() {
     let sandbox = Sandbox::with(SMALL);
-    let standing = |flags: &str| sandbox.run(flags)[0].bound("sgld-stability-sharp").unwrap().standing;
+    let standing =
+        |flags: &str| sandbox.run(flags)[0].bound("sgld-stability-sharp").unwrap().standing;
     assert_eq!(standing("--set optimizer.clip=1"), Standing::Certified);
-    assert_eq!(standing("--set optimizer.clip=1 --set optimizer.data_weight=0.5n"), Standing::NotApplicable);
-    sandbox
-        .refuses("check c.toml --set optimizer.data_weight=9 --set optimizer.noise_std=0", &["data_weight", "noise"]);
+    assert_eq!(
+        standing("--set optimizer.clip=1 --set optimizer.data_weight=0.5n"),
+        Standing::NotApplicable
+    );
+    sandbox.refuses(
+        "check c.toml --set optimizer.data_weight=9 --set optimizer.noise_std=0",
+        &["data_weight", "noise"],
+    );
 }
 
 #[test]

@@ -35,19 +35,30 @@ fn layers_override_in_order_and_evict_their_rivals() {
     let runs = planned(&sandbox, "");
     assert_eq!(
         names(&runs)[..3],
-        ["wide,label_noise=0.0,seed=0", "wide,label_noise=0.5,seed=0", "hot,label_noise=0.0,weight_decay=0.0,seed=0"]
+        [
+            "wide,label_noise=0.0,seed=0",
+            "wide,label_noise=0.5,seed=0",
+            "hot,label_noise=0.0,weight_decay=0.0,seed=0"
+        ]
     );
     assert_eq!(runs.len(), 6);
-    assert_eq!((&runs[1]["config"]["data"]["label_noise"], &runs[1]["steps"]), (&json!(0.5), &json!(26)));
+    assert_eq!(
+        (&runs[1]["config"]["data"]["label_noise"], &runs[1]["steps"]),
+        (&json!(0.5), &json!(26))
+    );
     assert!(runs[0]["config"]["optimizer"].get("steps").is_none());
     assert!(runs[2]["config"]["optimizer"].get("inverse_temperature").is_none());
 
     let runs = planned(
         &sandbox,
-        "--case wide --set data.label_noise=0.2 --set repeats=2 --set seed=5 --set optimizer.steps=7",
+        "--case wide --set data.label_noise=0.2 --set repeats=2 --set seed=5 --set \
+         optimizer.steps=7",
     );
     assert_eq!((names(&runs), &runs[0]["steps"]), (vec!["wide,seed=5", "wide,seed=6"], &json!(7)));
-    assert_eq!(planned(&sandbox, "--case wide --unset data.label_noise")[0]["config"]["data"]["label_noise"], 0.0);
+    assert_eq!(
+        planned(&sandbox, "--case wide --unset data.label_noise",)[0]["config"]["data"]["label_noise"],
+        0.0
+    );
     assert_eq!(planned(&sandbox, "--case wide --sweep data.label_noise=[0.1,0.2,0.3]").len(), 3);
 }
 
@@ -59,7 +70,11 @@ fn identical_runs_are_listed_once() {
     );
     assert_eq!(
         names(&runs),
-        ["kind=sgd,seed=0", "kind=sgld,inverse_temperature=n,seed=0", "kind=sgld,inverse_temperature=400,seed=0"]
+        [
+            "kind=sgd,seed=0",
+            "kind=sgld,inverse_temperature=n,seed=0",
+            "kind=sgld,inverse_temperature=400,seed=0"
+        ]
     );
 }
 
@@ -78,7 +93,10 @@ fn every_schedule_follows_its_formula() {
         let name = &sandbox.run(&format!("--set optimizer.step_size={schedule}"))[0].name;
         let trace = sandbox.columns(format!("out/{name}/trace.csv"));
         assert!((trace["step_size"][30] - expected).abs() < 1e-12, "{schedule}");
-        assert!((trace["noise_std"][30].powi(2) - 2.0 * expected / 500.0).abs() < 1e-12, "{schedule}");
+        assert!(
+            (trace["noise_std"][30].powi(2) - 2.0 * expected / 500.0).abs() < 1e-12,
+            "{schedule}"
+        );
     }
 }
 
@@ -120,7 +138,10 @@ fn bad_files_are_refused_with_their_line() {
         ("delta = 0.1", &["line 6", "bounds.delta"]),
         ("[sweep]\nmodel.hiden = [[1]]", &["line 7", "model.hidden"]),
         ("[[case]]\nname = 'a'\nmodel.channels = [4]", &["line 8", "no run uses model.channels"]),
-        ("[[case]]\nname = 'a'\noptimizer.steps = 1\noptimizer.epochs = 1", &["line 9", "keep either"]),
+        (
+            "[[case]]\nname = 'a'\noptimizer.steps = 1\noptimizer.epochs = 1",
+            &["line 9", "keep either"],
+        ),
         ("[[case]]\nname = 'a'\n[[case]]\nname = 'a'", &["already a case"]),
         ("seed = ", &["line 6", "TOML"]),
     ] {
@@ -136,9 +157,12 @@ fn a_flag_may_leave_a_key_of_the_file_unused() {
 
 #[test]
 fn configs_saved_on_windows_read_the_same() {
-    let (sandbox, text) = (Sandbox::with(SMALL), format!("\u{feff}{}", SMALL.replace('\n', "\r\n")));
+    let sandbox = Sandbox::with(SMALL);
+    let text = format!("\u{feff}{}", SMALL.replace('\n', "\r\n"));
     let expected = planned(&sandbox, "")[0]["config"].clone();
-    for bytes in [text.clone().into_bytes(), text.encode_utf16().flat_map(u16::to_le_bytes).collect()] {
+    for bytes in
+        [text.clone().into_bytes(), text.encode_utf16().flat_map(u16::to_le_bytes).collect()]
+    {
         sandbox.write("c.toml", bytes);
         assert_eq!(planned(&sandbox, "")[0]["config"], expected);
     }

@@ -16,16 +16,20 @@ log.evals = 1
 fn solve(changes: &[&str]) -> (Examples, Vec<f64>) {
     let sandbox = Sandbox::with(REGRESSION);
     sandbox.run(&changes.iter().map(|change| format!(" --set {change}")).collect::<String>());
-    let experiment =
-        changes.iter().fold(Experiment::from_toml(REGRESSION), |experiment, change| experiment?.set(change));
+    let experiment = changes
+        .iter()
+        .fold(Experiment::from_toml(REGRESSION), |experiment, change| experiment?.set(change));
     let plan = experiment.unwrap().plan().unwrap();
     let examples = plan.loader.prepare(&plan.runs[0].config.data).unwrap().train.examples.clone();
-    let weights =
-        sandbox.tensor("out/seed=0/weights.safetensors", &plan.runs[0].descent().unwrap().model.parameters[0].name);
+    let weights = sandbox.tensor(
+        "out/seed=0/weights.safetensors",
+        &plan.runs[0].descent().unwrap().model.parameters[0].name,
+    );
     (examples, weights.into_iter().map(f64::from).collect())
 }
 
-/// The gradient of the mean loss, whose `slope` in the output is a function of the output and the target.
+/// The gradient of the mean loss, whose `slope` in the output is a function of the output and the
+/// target.
 fn gradient(examples: &Examples, weights: &[f64], slope: impl Fn(f64, f64) -> f64) -> Vec<f64> {
     let mut sum = vec![0.0; weights.len()];
     for (row, &target) in examples.targets.iter().enumerate() {
@@ -57,13 +61,16 @@ fn least_squares_and_ridge_solve_their_normal_equations() {
 #[test]
 fn ridge_in_one_dimension_is_the_closed_form() {
     let (examples, weights) = solve(&["data.dimension=1", "optimizer.weight_decay=0.3"]);
-    let mean = |other: &[f32]| examples.inputs.iter().zip(other).map(|(x, y)| f64::from(x * y)).sum::<f64>() / 40.0;
+    let mean = |other: &[f32]| {
+        examples.inputs.iter().zip(other).map(|(x, y)| f64::from(x * y)).sum::<f64>() / 40.0
+    };
     assert!((weights[0] - mean(&examples.targets) / (mean(&examples.inputs) + 0.3)).abs() < 1e-6);
 }
 
 #[test]
 fn huber_balances_its_clamped_residuals() {
-    let (examples, weights) = solve(&["model.loss=huber", "model.huber_threshold=0.2", "optimizer.weight_decay=0.05"]);
+    let (examples, weights) =
+        solve(&["model.loss=huber", "model.huber_threshold=0.2", "optimizer.weight_decay=0.05"]);
     let slope = |output, target| residual(output, target).clamp(-0.2, 0.2);
     assert_balanced(&gradient(&examples, &weights, slope), &weights, 0.05, 1e-5);
 }
@@ -71,9 +78,16 @@ fn huber_balances_its_clamped_residuals() {
 #[test]
 fn lasso_has_exact_zeros_where_optimality_calls_for_them() {
     let (examples, weights) = solve(&["optimizer.l1=0.15"]);
-    assert!((3..10).contains(&weights.iter().filter(|&&weight| weight == 0.0).count()), "{weights:?}");
+    assert!(
+        (3..10).contains(&weights.iter().filter(|&&weight| weight == 0.0).count()),
+        "{weights:?}"
+    );
     for (slope, &weight) in gradient(&examples, &weights, residual).into_iter().zip(&weights) {
-        assert!(if weight == 0.0 { slope.abs() <= 0.15 } else { (slope + 0.15 * weight.signum()).abs() < 1e-5 });
+        assert!(if weight == 0.0 {
+            slope.abs() <= 0.15
+        } else {
+            (slope + 0.15 * weight.signum()).abs() < 1e-5
+        });
     }
 }
 
@@ -89,8 +103,11 @@ fn a_projected_solution_lies_on_the_ball_with_its_gradient_pointing_inward() {
 #[test]
 fn a_smooth_svm_balances_its_margins_and_a_narrow_one_nears_the_hinge() {
     let svm = |loss: &[&str]| {
-        let shared =
-            ["data.task=classify", "optimizer.weight_decay=0.2", "optimizer.step_size={schedule='linear',start=0.1}"];
+        let shared = [
+            "data.task=classify",
+            "optimizer.weight_decay=0.2",
+            "optimizer.step_size={schedule='linear',start=0.1}",
+        ];
         solve(&[&shared, loss].concat())
     };
     let (examples, weights) = svm(&["model.loss=smooth-hinge", "model.hinge_width=0.5"]);
@@ -99,17 +116,22 @@ fn a_smooth_svm_balances_its_margins_and_a_narrow_one_nears_the_hinge() {
         -sign * ((1.0 - sign * output) / 0.5).clamp(0.0, 1.0)
     };
     assert_balanced(&gradient(&examples, &weights, slope), &weights, 0.2, 1e-4);
-    let ((_, narrow), (_, hinge)) =
-        (svm(&["model.loss=smooth-hinge", "model.hinge_width=0.002"]), svm(&["model.loss=hinge"]));
-    assert!(narrow.iter().zip(&hinge).all(|(narrow, hinge)| (narrow - hinge).abs() < 0.005), "{narrow:?} {hinge:?}");
+    let (_, narrow) = svm(&["model.loss=smooth-hinge", "model.hinge_width=0.002"]);
+    let (_, hinge) = svm(&["model.loss=hinge"]);
+    assert!(
+        narrow.iter().zip(&hinge).all(|(narrow, hinge)| (narrow - hinge).abs() < 0.005),
+        "{narrow:?} {hinge:?}"
+    );
 }
 
 #[test]
 fn regression_has_no_error_anywhere() {
     let sandbox = Sandbox::with(REGRESSION);
-    let (table, _) = sandbox.exits(0, "run c.toml --out out --set model.loss=huber --set twin.pairs=1");
+    let (table, _) =
+        sandbox.exits(0, "run c.toml --out out --set model.loss=huber --set twin.pairs=1");
     assert!(table.contains("train loss") && !table.contains("train error"), "{table}");
     assert!(sandbox.columns("out/seed=0/evals.csv").keys().all(|name| !name.contains("error")));
-    let summary: serde_json::Value = serde_json::from_slice(&sandbox.read("out/seed=0/summary.json")).unwrap();
+    let summary: serde_json::Value =
+        serde_json::from_slice(&sandbox.read("out/seed=0/summary.json")).unwrap();
     assert!(summary["train"].get("error").is_none() && summary["test"]["loss"].is_f64());
 }

@@ -45,20 +45,27 @@ pub fn results(sandbox: &Sandbox, out: &str) -> BTreeMap<String, Vec<u8>> {
     let mut results = BTreeMap::new();
     for folder in RunFolder::all_under(&sandbox.path(out)).unwrap() {
         for file in fs::read_dir(folder.path()).unwrap().flatten() {
-            let (name, bytes) = (file.file_name().into_string().unwrap(), fs::read(file.path()).unwrap());
+            let name = file.file_name().into_string().unwrap();
+            let bytes = fs::read(file.path()).unwrap();
             let (name, bytes) = match &*name {
                 "summary.json" | "record.json" => {
                     let mut json: serde_json::Value = serde_json::from_slice(&bytes).unwrap();
                     json["train_seconds"].take();
                     json["checksum"].take();
-                    json["files"].as_object_mut().unwrap().retain(|name, _| !name.contains("tfevents"));
+                    json["files"]
+                        .as_object_mut()
+                        .unwrap()
+                        .retain(|name, _| !name.contains("tfevents"));
                     (&*name, json.to_string().into_bytes())
                 }
                 _ if name.contains("tfevents") && bytes.is_empty() => continue,
                 _ if name.contains("tfevents") => ("events", scalars(&bytes)),
                 _ => (&*name, bytes),
             };
-            assert!(results.insert(format!("{}/{name}", folder.name()), bytes).is_none(), "two event files");
+            assert!(
+                results.insert(format!("{}/{name}", folder.name()), bytes).is_none(),
+                "two event files"
+            );
         }
     }
     results
@@ -66,10 +73,13 @@ pub fn results(sandbox: &Sandbox, out: &str) -> BTreeMap<String, Vec<u8>> {
 
 #[track_caller]
 pub fn assert_same_results(sandbox: &Sandbox, out: &str, reference: &str) {
-    let (found, expected) = (results(sandbox, out), results(sandbox, reference));
+    let found = results(sandbox, out);
+    let expected = results(sandbox, reference);
     assert!(expected.keys().any(|name| name.ends_with("weights.safetensors")));
     assert_eq!(Vec::from_iter(found.keys()), Vec::from_iter(expected.keys()));
-    found.iter().for_each(|(name, bytes)| assert!(*bytes == expected[name], "{out}/{name} differs"));
+    found
+        .iter()
+        .for_each(|(name, bytes)| assert!(*bytes == expected[name], "{out}/{name} differs"));
 }
 
 #[track_caller]
@@ -85,13 +95,18 @@ fn start(sandbox: &Sandbox, arguments: &str) -> Child {
     sandbox.command(arguments).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap()
 }
 
-/// Kills each kind of run at random moments, `kills` times, often more than once on its way to the end.
+/// Kills each kind of run at random moments, `kills` times, often more than once on its way to the
+/// end.
 fn survives_kills(kills: usize) {
-    let (mut rng, mut after_checkpoint) = (Stream::new(0, "kills").rng(), 0);
+    let mut rng = Stream::new(0, "kills").rng();
+    let mut after_checkpoint = 0;
     for flags in KINDS {
-        let (sandbox, started) = (Sandbox::with(BASE), Instant::now());
+        let sandbox = Sandbox::with(BASE);
+        let started = Instant::now();
         sandbox.exits(0, &format!("run c.toml --out whole {flags}"));
-        let (command, mut killed, mut took) = (format!("run c.toml --out out {flags}"), 0, started.elapsed());
+        let command = format!("run c.toml --out out {flags}");
+        let mut killed = 0;
+        let mut took = started.elapsed();
         while killed < kills {
             let mut child = start(&sandbox, &command);
             std::thread::sleep(took.mul_f64(rng.random_range(0.0..0.8)));
@@ -99,7 +114,8 @@ fn survives_kills(kills: usize) {
             let status = child.wait().unwrap();
             if status.signal().is_some() {
                 killed += 1;
-                after_checkpoint += usize::from(sandbox.path("out/seed=0/checkpoint.safetensors").exists());
+                after_checkpoint +=
+                    usize::from(sandbox.path("out/seed=0/checkpoint.safetensors").exists());
             }
             if status.signal().is_none() || killed == kills {
                 sandbox.exits(0, &command);
@@ -110,7 +126,10 @@ fn survives_kills(kills: usize) {
             }
         }
     }
-    println!("{after_checkpoint} of {} kills left a checkpoint to resume from", kills * KINDS.len());
+    println!(
+        "{after_checkpoint} of {} kills left a checkpoint to resume from",
+        kills * KINDS.len()
+    );
     assert!(after_checkpoint > 0);
 }
 
@@ -127,18 +146,28 @@ fn two_hundred_killed_runs_resume_bit_identically() {
 
 #[test]
 fn a_signal_saves_a_checkpoint_and_sets_the_exit_status() {
-    let (sandbox, flags) =
-        (Sandbox::with(BASE), "--set optimizer.kind=sgld --set optimizer.steps=40000 --set log.checkpoint_seconds=1e6");
+    let sandbox = Sandbox::with(BASE);
+    let flags =
+        "--set optimizer.kind=sgld --set optimizer.steps=40000 --set log.checkpoint_seconds=1e6";
     sandbox.exits(0, &format!("run c.toml --out whole {flags}"));
     for (signal, code) in [("INT", 130), ("TERM", 143)] {
-        let (command, folder) =
-            (format!("run c.toml --out {signal} {flags}"), RunFolder::new(sandbox.path(signal).join("seed=0")));
+        let command = format!("run c.toml --out {signal} {flags}");
+        let folder = RunFolder::new(sandbox.path(signal).join("seed=0"));
         let mut child = start(&sandbox, &command);
-        wait_until("it trains", || fs::metadata(folder.path().join("steps.bin")).is_ok_and(|file| file.len() > 0));
-        Command::new("sh").args(["-c", &format!("kill -{signal} {}", child.id())]).status().unwrap();
+        wait_until("it trains", || {
+            fs::metadata(folder.path().join("steps.bin")).is_ok_and(|file| file.len() > 0)
+        });
+        Command::new("sh")
+            .args(["-c", &format!("kill -{signal} {}", child.id())])
+            .status()
+            .unwrap();
         assert_eq!(child.wait().unwrap().code(), Some(code));
         let Summary { status, steps, .. } = folder.summary().unwrap().unwrap();
-        assert!(status == Status::Interrupted && steps > 0 && folder.checkpoint().unwrap().unwrap().0.steps == steps);
+        assert!(
+            status == Status::Interrupted
+                && steps > 0
+                && folder.checkpoint().unwrap().unwrap().0.steps == steps
+        );
         sandbox.refuses(&format!("predict {signal} fashion-mini"), &["interrupted"]);
         sandbox.exits(0, &command);
         assert_same_results(&sandbox, signal, "whole");
@@ -147,19 +176,24 @@ fn a_signal_saves_a_checkpoint_and_sets_the_exit_status() {
 
 #[test]
 fn a_disk_that_fills_is_a_clear_error_and_loses_nothing() {
-    let (sandbox, command) =
-        (Sandbox::with(BASE), "run c.toml --set optimizer.kind=sgld --set log.checkpoint_seconds=1e-9");
+    let sandbox = Sandbox::with(BASE);
+    let command = "run c.toml --set optimizer.kind=sgld --set log.checkpoint_seconds=1e-9";
     sandbox.exits(0, &format!("{command} --out whole"));
     let mut saved = 0;
     // A limit on file size fails a write halfway, as a full disk does, and needs no privileges.
     for blocks in [0, 1, 8, 600, 2000] {
         let script = format!("trap '' XFSZ; ulimit -f {blocks}; exec \"$0\" {command} --out out");
         let mut shell = Command::new("sh");
-        let output =
-            shell.args(["-c", &script, env!("CARGO_BIN_EXE_gengap")]).current_dir(sandbox.path("")).output().unwrap();
+        let output = shell
+            .args(["-c", &script, env!("CARGO_BIN_EXE_gengap")])
+            .current_dir(sandbox.path(""))
+            .output()
+            .unwrap();
         let message = String::from_utf8(output.stderr).unwrap();
         assert!(
-            output.status.code() == Some(1) && message.contains("out/") && message.contains("too large"),
+            output.status.code() == Some(1)
+                && message.contains("out/")
+                && message.contains("too large"),
             "{message}"
         );
         let checkpoint = RunFolder::new(sandbox.path("out/seed=0")).checkpoint().unwrap();
@@ -182,7 +216,8 @@ fn a_folder_that_cannot_be_written_is_named() {
 
 #[test]
 fn processes_that_share_a_folder_leave_what_one_would() {
-    let (sandbox, command) = (Sandbox::with(SMALL), "run c.toml --set repeats=12 --set optimizer.steps=1500");
+    let sandbox = Sandbox::with(SMALL);
+    let command = "run c.toml --set repeats=12 --set optimizer.steps=1500";
     sandbox.exits(0, &format!("{command} --out alone"));
     let children = [(); 3].map(|()| start(&sandbox, &format!("{command} --out shared")));
     assert!(children.map(|mut child| child.wait().unwrap().success()) == [true; 3]);

@@ -15,7 +15,9 @@ use crate::support::{SMALL, Sandbox};
 type Between = fn(&Tensor) -> candle_core::Result<Tensor>;
 
 /// Two dense layers, named as the built-in MLP's, with `between` between them.
-fn two_layers(between: Between) -> impl Fn(VarBuilder, Shape, usize) -> candle_core::Result<candle_nn::Func<'static>> {
+fn two_layers(
+    between: Between,
+) -> impl Fn(VarBuilder, Shape, usize) -> candle_core::Result<candle_nn::Func<'static>> {
     move |variables, input, outputs| {
         let first = linear(input.len(), 8, variables.pp("layers.0"))?;
         let second = linear(8, outputs, variables.pp("layers.1"))?;
@@ -33,11 +35,13 @@ fn train(experiment: Experiment, sandbox: &Sandbox) -> Vec<Summary> {
 
 fn assert_attention_is_certified(device: &str) {
     let sandbox = Sandbox::new();
-    let experiment = attention::experiment().unwrap().set(&format!("engine.device={device}")).unwrap();
+    let experiment =
+        attention::experiment().unwrap().set(&format!("engine.device={device}")).unwrap();
     let summary = train(experiment.set("log.evals=1").unwrap(), &sandbox).remove(0);
     assert_eq!(summary.status, Status::Finished, "{:?}", summary.error);
     let certificate = summary.bound("sgld-certificate").unwrap();
-    let (value, test_error) = (certificate.value.unwrap(), summary.test.unwrap().error.unwrap());
+    let value = certificate.value.unwrap();
+    let test_error = summary.test.unwrap().error.unwrap();
     println!("certificate {value:.3}, test error {test_error:.3}, {:.1} s", summary.train_seconds);
     assert_eq!(certificate.standing, Standing::Certified);
     assert!(test_error < value && value < 0.6, "{value}");
@@ -65,20 +69,32 @@ fn a_module_trains_as_the_built_in_model_that_it_copies() {
         model.init_scale = 0
         sweep.model.kind = ["linear", "custom"]
     "#;
-    let module = |variables: VarBuilder, input: Shape, outputs| linear(input.len(), outputs, variables.pp("layers.0"));
+    let module = |variables: VarBuilder, input: Shape, outputs| {
+        linear(input.len(), outputs, variables.pp("layers.0"))
+    };
     let sandbox = Sandbox::new();
-    let summaries = train(Experiment::from_toml(config).unwrap().module("linear", module), &sandbox);
+    let summaries =
+        train(Experiment::from_toml(config).unwrap().module("linear", module), &sandbox);
     let [built_in, custom] = [0, 1].map(|index| {
         let folder = sandbox.path("out").join(&summaries[index].name);
-        let weights = sandbox.tensor(folder.join("weights.safetensors"), "layers.0.weight").into_iter().map(f64::from);
-        weights.chain(sandbox.columns(folder.join("trace.csv"))["example_grad_norm"].clone()).collect::<Vec<_>>()
+        let weights = sandbox
+            .tensor(folder.join("weights.safetensors"), "layers.0.weight")
+            .into_iter()
+            .map(f64::from);
+        weights
+            .chain(sandbox.columns(folder.join("trace.csv"))["example_grad_norm"].clone())
+            .collect::<Vec<_>>()
     });
-    assert!(built_in.iter().zip(&custom).all(|(one, other)| (one - other).abs() < 1e-4), "{built_in:?}\n{custom:?}");
+    assert!(
+        built_in.iter().zip(&custom).all(|(one, other)| (one - other).abs() < 1e-4),
+        "{built_in:?}\n{custom:?}"
+    );
 }
 
 #[test]
 fn clipping_certifies_stability_and_convexity_is_never_assumed() {
-    let experiment = small().module("net", two_layers(Tensor::tanh)).set("optimizer.clip=1").unwrap();
+    let experiment =
+        small().module("net", two_layers(Tensor::tanh)).set("optimizer.clip=1").unwrap();
     let summary = train(experiment, &Sandbox::new()).remove(0);
     let standing = |id| summary.bound(id).unwrap().standing;
     assert_eq!([standing("sgld-stability-sharp"), standing("holdout")], [Standing::Certified; 2]);
@@ -87,7 +103,9 @@ fn clipping_certifies_stability_and_convexity_is_never_assumed() {
 
 #[test]
 fn a_run_is_found_again_only_by_the_same_module() {
-    let identity = |name, between| small().module(name, two_layers(between)).plan().unwrap().runs.remove(0).identity;
+    let identity = |name, between| {
+        small().module(name, two_layers(between)).plan().unwrap().runs.remove(0).identity
+    };
     let same = identity("net", Tensor::tanh);
     assert_eq!(same, identity("net", Tensor::tanh));
     assert_ne!(same, identity("other", Tensor::tanh));
@@ -95,8 +113,11 @@ fn a_run_is_found_again_only_by_the_same_module() {
     // The outputs are the same, and only the gradient differs.
     assert_ne!(same, identity("net", |values| (values.tanh()? + values.detach().tanh()?)? / 2.0));
 
-    let both = || small().module("tanh", two_layers(Tensor::tanh)).module("relu", two_layers(Tensor::relu));
-    let [first, again] = [(); 2].map(|()| train(both().sweep("model.module=[tanh, relu]").unwrap(), &Sandbox::new()));
+    let both = || {
+        small().module("tanh", two_layers(Tensor::tanh)).module("relu", two_layers(Tensor::relu))
+    };
+    let [first, again] = [(); 2]
+        .map(|()| train(both().sweep("model.module=[tanh, relu]").unwrap(), &Sandbox::new()));
     assert_ne!(first[0].train, first[1].train);
     assert_eq!([first[0].train, first[1].train], [again[0].train, again[1].train]);
 }
@@ -118,7 +139,10 @@ fn a_module_that_would_void_the_bounds_is_refused_before_training() {
         let message = refusal(small().module("net", two_layers(between)));
         assert!(message.contains(expected), "{message}");
     }
-    assert!(refusal(small().module("net", |_, _, _| Ok(func(Tensor::tanh)))).contains("nothing to train"));
+    assert!(
+        refusal(small().module("net", |_, _, _| Ok(func(Tensor::tanh))))
+            .contains("nothing to train")
+    );
     let sound = || small().module("net", two_layers(Tensor::tanh));
     assert!(refusal(sound().set("engine.kind=native").unwrap()).contains("only candle"));
     assert!(refusal(sound().set("model.module=nett").unwrap()).contains("modules are net"));

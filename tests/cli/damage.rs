@@ -22,7 +22,8 @@ enum Damage {
     Altered,
 }
 
-const DAMAGES: [Damage; 5] = [Damage::Deleted, Damage::Emptied, Damage::Cut, Damage::Zeroed, Damage::Altered];
+const DAMAGES: [Damage; 5] =
+    [Damage::Deleted, Damage::Emptied, Damage::Cut, Damage::Zeroed, Damage::Altered];
 
 impl Damage {
     fn apply(self, sandbox: &Sandbox, file: &str) {
@@ -106,7 +107,10 @@ fn is_the_same_or_names_the_file(status: Status, command: &str, files: &[&str]) 
     for_each_damage(&sandbox, |file, damage| {
         let after = outcome();
         let told = String::from_utf8([&after.0.stdout[..], &after.0.stderr].concat()).unwrap();
-        assert!(after == before || told.contains(&format!("{RUN}/{file}")), "{file} {damage:?}: {told}");
+        assert!(
+            after == before || told.contains(&format!("{RUN}/{file}")),
+            "{file} {damage:?}: {told}"
+        );
     });
 }
 
@@ -120,7 +124,11 @@ fn predict_is_the_same_or_names_the_file() {
 #[test]
 fn report_is_the_same_or_names_the_file() {
     for status in [Status::Finished, Status::Interrupted] {
-        is_the_same_or_names_the_file(status, "report out", &["out/report.html", "out/results.csv", "out/bounds.csv"]);
+        is_the_same_or_names_the_file(
+            status,
+            "report out",
+            &["out/report.html", "out/results.csv", "out/bounds.csv"],
+        );
     }
 }
 
@@ -153,10 +161,16 @@ fn run_mends_every_file_bit_for_bit() {
             let mut mended = results(&sandbox, "out");
             let kept = mended.remove(&format!("seed=0/{file}.replaced"));
             assert!(mended == whole, "{file} {damage:?}");
-            assert!(kept == damaged || file == "steps.bin" || file.contains("tfevents"), "{file} {damage:?}");
+            assert!(
+                kept == damaged || file == "steps.bin" || file.contains("tfevents"),
+                "{file} {damage:?}"
+            );
             // A run that is killed early has no checkpoint either.
             let is_usual = file == "checkpoint.safetensors" && damage == Damage::Deleted;
-            assert!(is_usual || told.contains(&format!("{RUN}/{file}")), "{file} {damage:?}: {told}");
+            assert!(
+                is_usual || told.contains(&format!("{RUN}/{file}")),
+                "{file} {damage:?}: {told}"
+            );
             if status == Status::Finished {
                 let trains = ["steps.bin", "record.json", "weights.safetensors"].contains(&file);
                 assert_eq!(told.contains("finished earlier"), !trains, "{file} {damage:?}: {told}");
@@ -174,7 +188,9 @@ fn a_result_outlasts_a_repair_that_fails_or_is_interrupted() {
 
     Damage::Deleted.apply(&sandbox, "out/seed=0/steps.bin");
     fs::create_dir(sandbox.path("out/seed=0/steps.bin")).unwrap();
-    assert!(sandbox.exits(1, "run c.toml --out out --set bounds.delta=0.01").1.contains("steps.bin"));
+    assert!(
+        sandbox.exits(1, "run c.toml --out out --set bounds.delta=0.01").1.contains("steps.bin")
+    );
     assert_eq!(folder.summary().unwrap(), result);
 
     fs::remove_dir(sandbox.path("out/seed=0/steps.bin")).unwrap();
@@ -194,5 +210,7 @@ fn a_damaged_run_counts_as_unfinished() {
     let sandbox = stored(Status::Finished);
     let plan = Experiment::load(sandbox.path("c.toml")).unwrap().plan().unwrap();
     assert!(plan.unfinished(&sandbox.path("out")).unwrap().is_empty());
-    for_each_damage(&sandbox, |file, _| assert_eq!(plan.unfinished(&sandbox.path("out")).unwrap(), [0], "{file}"));
+    for_each_damage(&sandbox, |file, _| {
+        assert_eq!(plan.unfinished(&sandbox.path("out")).unwrap(), [0], "{file}")
+    });
 }

@@ -16,10 +16,14 @@ optimizer = { kind = "sgld", steps = 1500, batch_size = 16, prior_scale = 0.5, d
 log.evals = 1
 "#;
 
-/// For each of 30 owners, 50 rows that `row` makes from the owner's number, its 12 values and the visit.
+/// For each of 30 owners, 50 rows that `row` makes from the owner's number, its 12 values and the
+/// visit.
 fn table(header: &str, mut row: impl FnMut(usize, [f64; 12], usize) -> String) -> String {
     let mut rng = Xoshiro256PlusPlus::seed_from_u64(7);
-    let mut table = format!("{header}{},diagnosis\n", ('a'..='l').map(String::from).collect::<Vec<_>>().join(","));
+    let mut table = format!(
+        "{header}{},diagnosis\n",
+        ('a'..='l').map(String::from).collect::<Vec<_>>().join(",")
+    );
     for owner in 0..30 {
         let values = std::array::from_fn(|_| rng.random());
         let label = ["sick", "well"][rng.random_range(0..2)];
@@ -33,14 +37,18 @@ fn cells(values: [f64; 12]) -> String {
 }
 
 fn least_certified_error(run: &Summary) -> f64 {
-    let certified = run.bounds.iter().filter(|bound| bound.standing == Standing::Certified && bound.form == Form::Risk);
+    let certified = run
+        .bounds
+        .iter()
+        .filter(|bound| bound.standing == Standing::Certified && bound.form == Form::Risk);
     certified.filter_map(|bound| bound.value).fold(f64::INFINITY, f64::min)
 }
 
 #[test]
 fn visits_snapshots_and_copies_earn_no_false_certificate() {
     let mut rng = Xoshiro256PlusPlus::seed_from_u64(8);
-    let mut jittered = |values: [f64; 12]| cells(values.map(|value| value + 0.03 * rng.random::<f64>()));
+    let mut jittered =
+        |values: [f64; 12]| cells(values.map(|value| value + 0.03 * rng.random::<f64>()));
     let tables = [
         table("patient_id,", |owner, values, _| format!("P{owner},{}", jittered(values))),
         table("month,", |_, values, visit| format!("{visit},{}", cells(values))),
@@ -61,30 +69,38 @@ fn visits_snapshots_and_copies_earn_no_false_certificate() {
 fn the_sentence_says_what_was_predicted_assumed_and_left_out() {
     let sandbox = Sandbox::new();
     let mut rng = Xoshiro256PlusPlus::seed_from_u64(9);
-    let visits =
-        table("patient_id,", |owner, _, _| format!("{owner},{}", cells(std::array::from_fn(|_| rng.random()))));
+    let visits = table("patient_id,", |owner, _, _| {
+        format!("{owner},{}", cells(std::array::from_fn(|_| rng.random())))
+    });
     sandbox.write("visits.csv", format!("{visits}3,{},\n", cells([0.5; 12])));
     let (text, _) = sandbox.exits(0, "certify visits.csv --set optimizer.steps=50");
-    let claim = "(a random row of a new `patient_id`) in predicting `diagnosis` among `sick`, `well`, assuming \
-                 independent groups of rows and leaving out 1 row with no label";
+    let claim = "(a random row of a new `patient_id`) in predicting `diagnosis` among `sick`, \
+                 `well`, assuming independent groups of rows and leaving out 1 row with no label";
     assert!(text.contains(claim) && text.contains("on 23 examples"), "{text}");
 }
 
 #[test]
 fn a_search_shows_what_vouching_for_repeats_would_give() {
     let sandbox = Sandbox::new();
-    let rows =
-        (0..400).chain(0..20).map(|row| format!("{},{}\n", f64::from(row * 37 % 400) / 7.0, row * 37 % 400 / 200));
+    let rows = (0..400)
+        .chain(0..20)
+        .map(|row| format!("{},{}\n", f64::from(row * 37 % 400) / 7.0, row * 37 % 400 / 200));
     sandbox.write("t.csv", "x,y\n".to_owned() + &rows.collect::<String>());
     let search = |flags: &str| -> Value {
-        serde_json::from_str(&sandbox.exits(0, &format!("certify t.csv --json --set optimizer.steps=200 {flags}")).0)
-            .unwrap()
+        serde_json::from_str(
+            &sandbox.exits(0, &format!("certify t.csv --json --set optimizer.steps=200 {flags}")).0,
+        )
+        .unwrap()
     };
     let by_default = search("--out default");
     let vouched = search("--out vouched --set data.duplicates=chance");
     assert_eq!(by_default["if_independent"], vouched["error_at_most"]);
-    let extra = by_default["error_at_most"].as_f64().unwrap() - vouched["error_at_most"].as_f64().unwrap();
-    assert!((30..=40).contains(&by_default["repeated"].as_u64().unwrap()) && extra > 0.08, "{by_default}");
+    let extra =
+        by_default["error_at_most"].as_f64().unwrap() - vouched["error_at_most"].as_f64().unwrap();
+    assert!(
+        (30..=40).contains(&by_default["repeated"].as_u64().unwrap()) && extra > 0.08,
+        "{by_default}"
+    );
 }
 
 #[test]

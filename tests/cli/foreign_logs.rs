@@ -20,17 +20,23 @@ fn find<'a>(results: &'a [BoundResult], id: &str) -> &'a BoundResult {
 #[test]
 fn our_own_trace_gives_its_run_s_values_in_its_folder_or_out_of_it() {
     let sandbox = Sandbox::with(SMALL);
-    let run = sandbox.run("--set optimizer.weight_decay=0.1 --set optimizer.batch_size=full").remove(0);
-    let values = |results: &[BoundResult]| results.iter().map(|result| result.value).collect::<Vec<_>>();
+    let run =
+        sandbox.run("--set optimizer.weight_decay=0.1 --set optimizer.batch_size=full").remove(0);
+    let values =
+        |results: &[BoundResult]| results.iter().map(|result| result.value).collect::<Vec<_>>();
     assert_eq!(values(&bounds(&sandbox, "out/seed=0/trace.csv")), values(&run.bounds));
 
     sandbox.write("copy.csv", sandbox.read("out/seed=0/trace.csv"));
     let [train, test] = [run.train, run.test].map(|score| score.unwrap().error.unwrap());
-    let flags =
-        format!("--lambda 0.1 --beta 500 --parameters 75 --train-error {train} --test-error {test} --test-size 200");
+    let flags = format!(
+        "--lambda 0.1 --beta 500 --parameters 75 --train-error {train} --test-error {test} \
+         --test-size 200"
+    );
     let copied = bounds(&sandbox, &format!("copy.csv -n 200 --batch-size 200 {flags}"));
     assert_eq!(copied.iter().filter(|result| result.standing == Standing::Estimate).count(), 8);
-    for (copied, own) in copied.iter().zip(&run.bounds).filter(|(_, own)| own.id != "pac-bayes-gaussian") {
+    for (copied, own) in
+        copied.iter().zip(&run.bounds).filter(|(_, own)| own.id != "pac-bayes-gaussian")
+    {
         assert_eq!((copied.value, copied.measured), (own.value, own.measured), "{}", own.id);
     }
 }
@@ -52,7 +58,10 @@ fn logs_as_people_save_them_give_one_result() {
     for (log, flags) in [
         (LOG, ""),
         ("\u{feff}Step;LR;grad_norm\r\n0;0,5;2\r\n1;0,25;1\r\n\r\n2;0,25;1", ""),
-        (",global_step,rate,note\n0,0.0,5e-1,a\n1,1.0,.25,\n2,2.0,0.25,\"b,c\"\n", "--column step_size=rate"),
+        (
+            ",global_step,rate,note\n0,0.0,5e-1,a\n1,1.0,.25,\n2,2.0,0.25,\"b,c\"\n",
+            "--column step_size=rate",
+        ),
         ("step\tlr\n1\t0.5\n2\t0.25\n3\t0.25\n", "--steps 3"),
         ("Step,Learning Rate,loss\n0,0.5,tensor(3.)\n1,0.25,\n2,0.25,1\n", ""),
         ("loss\n3\n2\n", "--steps 2 --step-size 0.5"),
@@ -61,7 +70,11 @@ fn logs_as_people_save_them_give_one_result() {
         let results = bounds(&sandbox, &format!("log.csv {CONVEX} {flags}"));
         // 2 L² Σ η / n
         let result = find(&results, "sgd-convex");
-        assert_eq!((result.value, result.standing, result.measured), (Some(0.08), Standing::Estimate, None), "{log}");
+        assert_eq!(
+            (result.value, result.standing, result.measured),
+            (Some(0.08), Standing::Estimate, None),
+            "{log}"
+        );
     }
 }
 
@@ -102,7 +115,8 @@ fn a_faulty_log_is_refused_with_its_cause() {
 fn under_momentum_the_gradient_s_norm_does_not_stand_in_for_the_drift_s() {
     let sandbox = Sandbox::new();
     let flags = "log.csv -n 100 --beta 10 --train-error 0.1";
-    let standing = |extra: &str, id| find(&bounds(&sandbox, &format!("{flags} {extra}")), id).standing;
+    let standing =
+        |extra: &str, id| find(&bounds(&sandbox, &format!("{flags} {extra}")), id).standing;
     sandbox.write("log.csv", LOG);
     assert_eq!(standing("", "sgld-pac-bayes-kl"), Standing::Estimate);
     assert_eq!(standing("--momentum 0.9", "sgld-pac-bayes-kl"), Standing::NotApplicable);
@@ -116,12 +130,19 @@ fn a_certificate_needs_the_drift_and_falls_to_a_test_error_above_it() {
     let sandbox = Sandbox::new();
     let flags = "log.csv -n 1000 --noise-std 0.1 --train-error 0";
     sandbox.write("log.csv", "step,lr,grad_norm,log_ratio\n0,1,1,\n1,1,1,5\n");
-    assert_eq!(find(&bounds(&sandbox, flags), "sgld-certificate").standing, Standing::NotApplicable);
+    assert_eq!(
+        find(&bounds(&sandbox, flags), "sgld-certificate").standing,
+        Standing::NotApplicable
+    );
     sandbox.write("log.csv", "step,lr,drift_norm,log_ratio\n0,1,1,\n1,1,1,5\n");
     assert_eq!(find(&bounds(&sandbox, flags), "sgld-certificate").standing, Standing::Estimate);
     for size in ["", "--test-size 1000"] {
         let (text, _) = sandbox.exits(1, &format!("bounds {flags} --test-error 0.501 {size}"));
-        assert!(text.lines().any(|line| line.starts_with("sgld-certificate") && line.ends_with("REFUTED")), "{text}");
+        assert!(
+            text.lines()
+                .any(|line| line.starts_with("sgld-certificate") && line.ends_with("REFUTED")),
+            "{text}"
+        );
     }
 }
 
@@ -129,11 +150,20 @@ fn a_certificate_needs_the_drift_and_falls_to_a_test_error_above_it() {
 #[ignore = "needs Python with torch"]
 fn the_pytorch_example_earns_the_certificate_that_we_do() {
     let examples = concat!(env!("CARGO_MANIFEST_DIR"), "/examples");
-    let sandbox = Sandbox::with(&std::fs::read_to_string(format!("{examples}/pytorch_sgld.toml")).unwrap());
+    let sandbox =
+        Sandbox::with(&std::fs::read_to_string(format!("{examples}/pytorch_sgld.toml")).unwrap());
     let mut python = Command::new("python");
-    let output = python.arg(format!("{examples}/pytorch_sgld.py")).current_dir(sandbox.path("")).output().unwrap();
+    let output = python
+        .arg(format!("{examples}/pytorch_sgld.py"))
+        .current_dir(sandbox.path(""))
+        .output()
+        .unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    let theirs = bounds(&sandbox, String::from_utf8(output.stdout).unwrap().strip_prefix("gengap bounds").unwrap());
-    let [theirs, ours] = [&theirs, &sandbox.run("")[0].bounds].map(|all| find(all, "sgld-certificate").value.unwrap());
+    let theirs = bounds(
+        &sandbox,
+        String::from_utf8(output.stdout).unwrap().strip_prefix("gengap bounds").unwrap(),
+    );
+    let [theirs, ours] = [&theirs, &sandbox.run("")[0].bounds]
+        .map(|all| find(all, "sgld-certificate").value.unwrap());
     assert!((theirs - ours).abs() < 0.02 && ours < 0.2, "{theirs} against {ours}");
 }

@@ -19,10 +19,19 @@ fn a_noisy_linear_classifier_errs_as_its_closed_form_says() {
     let summary = sandbox.run("").remove(0);
     let bound = summary.bound("pac-bayes-gaussian").unwrap();
     let plan = Experiment::from_toml(LINEAR).unwrap().plan().unwrap();
-    let (run, file) = (&plan.runs[0], "out/seed=0/weights.safetensors");
-    let weights: Vec<f32> =
-        run.descent().unwrap().model.parameters.iter().flat_map(|tensor| sandbox.tensor(file, &tensor.name)).collect();
-    let dot = |one: &[f32], other: &[f32]| one.iter().zip(other).map(|(x, y)| f64::from(x * y)).sum::<f64>();
+    let run = &plan.runs[0];
+    let file = "out/seed=0/weights.safetensors";
+    let weights: Vec<f32> = run
+        .descent()
+        .unwrap()
+        .model
+        .parameters
+        .iter()
+        .flat_map(|tensor| sandbox.tensor(file, &tensor.name))
+        .collect();
+    let dot = |one: &[f32], other: &[f32]| {
+        one.iter().zip(other).map(|(x, y)| f64::from(x * y)).sum::<f64>()
+    };
 
     let std = 2.0 * bound.term("std").unwrap();
     let exact = |examples: &Examples| {
@@ -37,10 +46,15 @@ fn a_noisy_linear_classifier_errs_as_its_closed_form_says() {
     // 100,000 draws have a standard error of 0.0013.
     assert!((bound.term("train_error").unwrap() - exact(&data.train.examples)).abs() < 0.005);
     assert!((bound.measured.unwrap() - exact(data.test.as_ref().unwrap())).abs() < 0.005);
-    assert!((bound.term("kl").unwrap() * 2.0 * std * std / dot(&weights, &weights) - 1.0).abs() < 1e-5);
-    // The exact vote is the classifier without noise, and a vote of a few draws lies between the two.
+    assert!(
+        (bound.term("kl").unwrap() * 2.0 * std * std / dot(&weights, &weights) - 1.0).abs() < 1e-5
+    );
+    // The exact vote is the classifier without noise, and a vote of a few draws lies between the
+    // two.
     let vote = bound.term("vote_error").unwrap();
-    assert!(summary.test.unwrap().error.unwrap() - 0.01 < vote && vote < bound.measured.unwrap() - 0.01);
+    assert!(
+        summary.test.unwrap().error.unwrap() - 0.01 < vote && vote < bound.measured.unwrap() - 0.01
+    );
 }
 
 #[test]
@@ -50,19 +64,28 @@ fn measuring_a_convolutional_model_leaves_its_weights_alone() {
         model = { kind = "cnn", channels = [4] }
         optimizer = { kind = "sgd", steps = 60, batch_size = 16, step_size = 0.1 }
     "#;
-    let (measured, plain) = (Sandbox::with(config), Sandbox::with(config));
+    let measured = Sandbox::with(config);
+    let plain = Sandbox::with(config);
     let summary = measured.run("--set bounds.draws=200").remove(0);
     let bound = summary.bound("pac-bayes-gaussian").unwrap();
-    assert!(bound.measured.unwrap() < bound.value.unwrap() && bound.value.unwrap() < 0.5, "{bound:?}");
+    assert!(
+        bound.measured.unwrap() < bound.value.unwrap() && bound.value.unwrap() < 0.5,
+        "{bound:?}"
+    );
     plain.run("--set bounds.draws=0");
-    assert_eq!(measured.read("out/seed=0/weights.safetensors"), plain.read("out/seed=0/weights.safetensors"));
+    assert_eq!(
+        measured.read("out/seed=0/weights.safetensors"),
+        plain.read("out/seed=0/weights.safetensors")
+    );
 }
 
 #[test]
 fn a_learnt_start_is_the_centre_of_the_prior_and_its_examples_are_not_counted() {
-    // Forty random labels in 200 dimensions are memorized, but a start that saw half of them knows nothing of the rest.
+    // Forty random labels in 200 dimensions are memorized, but a start that saw half of them knows
+    // nothing of the rest.
     let sandbox = Sandbox::with(LINEAR);
-    let flags = "--set data.label_noise=1 --set data.dimension=200 --set data.train_size=40 --set bounds.draws=2000";
+    let flags = "--set data.label_noise=1 --set data.dimension=200 --set data.train_size=40 --set \
+                 bounds.draws=2000";
     let summary = sandbox.run(&format!("{flags} --set bounds.prior_fraction=0.5")).remove(0);
     let bound = summary.bound("pac-bayes-gaussian").unwrap();
     assert_eq!((summary.train.unwrap().error, bound.term("n")), (Some(0.0), Some(20.0)));
@@ -76,13 +99,22 @@ fn changing_the_draws_measures_again_and_trains_nothing() {
         let first = sandbox.run(&format!("{start} --set bounds.draws=100")).remove(0);
         let again = sandbox.run(&format!("{start} --set bounds.draws=300")).remove(0);
         assert_eq!((&again.identity, again.train_seconds), (&first.identity, first.train_seconds));
-        let fresh = Sandbox::with(crate::support::SMALL).run(&format!("{start} --set bounds.draws=300")).remove(0);
+        let fresh = Sandbox::with(crate::support::SMALL)
+            .run(&format!("{start} --set bounds.draws=300"))
+            .remove(0);
         assert_eq!(again.bounds, fresh.bounds);
         assert_eq!(again.bound("pac-bayes-gaussian").unwrap().term("draws"), Some(300.0));
 
-        let swept = sandbox.run(&format!("{start} --sweep bounds.draws=[300,0,50] --sweep bounds.delta=[0.05,0.01]"));
-        assert!(swept.len() == 6 && swept.iter().all(|run| run.train_seconds == first.train_seconds));
+        let swept = sandbox.run(&format!(
+            "{start} --sweep bounds.draws=[300,0,50] --sweep bounds.delta=[0.05,0.01]"
+        ));
+        assert!(
+            swept.len() == 6 && swept.iter().all(|run| run.train_seconds == first.train_seconds)
+        );
         let draws = |run: &gengap::Summary| run.bound("pac-bayes-gaussian").unwrap().term("draws");
-        assert_eq!(Vec::from_iter(swept.iter().step_by(2).map(draws)), [Some(300.0), None, Some(50.0)]);
+        assert_eq!(
+            Vec::from_iter(swept.iter().step_by(2).map(draws)),
+            [Some(300.0), None, Some(50.0)]
+        );
     }
 }

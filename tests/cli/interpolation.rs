@@ -12,8 +12,14 @@ fn preset(sandbox: &Sandbox, arguments: &str) -> Summary {
 /// Points on a curve in the plane, with values that no smooth function has.
 fn table(rows: std::ops::Range<u32>) -> String {
     let row = |row: u32| {
-        let (angle, value) = (f64::from(row), f64::from(row * row % 17) / 16.0 - 0.5);
-        format!("{:.4},{:.4},{:.4},{value}\n", (1.7 * angle).sin(), (0.9 * angle).cos(), (2.3 * angle).sin())
+        let angle = f64::from(row);
+        let value = f64::from(row * row % 17) / 16.0 - 0.5;
+        format!(
+            "{:.4},{:.4},{:.4},{value}\n",
+            (1.7 * angle).sin(),
+            (0.9 * angle).cos(),
+            (2.3 * angle).sin()
+        )
     };
     format!("a,b,c,y\n{}", rows.map(row).collect::<String>())
 }
@@ -22,7 +28,8 @@ fn table(rows: std::ops::Range<u32>) -> String {
 fn the_two_layer_net_fits_a_thousand_random_labels_exactly() {
     let sandbox = Sandbox::new();
     let run = preset(&sandbox, "zhang/expressivity");
-    let (train, test) = (run.train.unwrap(), run.test.unwrap());
+    let train = run.train.unwrap();
+    let test = run.test.unwrap();
     assert!(run.train_size == 1000 && train.error == Some(0.0) && train.loss < 1e-12, "{train:?}");
     assert!(test.error.unwrap() > 0.85);
     assert_eq!(run.bounds.iter().map(|bound| bound.id.as_str()).collect::<Vec<_>>(), ["holdout"]);
@@ -39,10 +46,14 @@ fn the_kernel_fits_its_labels_and_generalizes_whatever_the_threads() {
     let solve = |threads: usize| {
         preset(
             &Sandbox::new(),
-            &format!("zhang/kernel --set data.source=fashion-mini --set data.train_size=700 --threads {threads}"),
+            &format!(
+                "zhang/kernel --set data.source=fashion-mini --set data.train_size=700 --threads \
+                 {threads}"
+            ),
         )
     };
-    let (run, alone) = (solve(2), solve(1));
+    let run = solve(2);
+    let alone = solve(1);
     assert!(
         run.train.unwrap().error == Some(0.0)
             && run.train.unwrap().loss < 1e-7
@@ -54,7 +65,8 @@ fn the_kernel_fits_its_labels_and_generalizes_whatever_the_threads() {
 #[test]
 fn the_kernel_matches_a_direct_solve_or_says_that_it_cannot() {
     let sandbox = Sandbox::with(
-        "data = { source = 'train.csv', test = 'test.csv', label = 'y', task = 'regress', scale = false, duplicates = 'chance' }\ninterpolate = { kind = 'kernel', gamma = 100 }",
+        "data = { source = 'train.csv', test = 'test.csv', label = 'y', task = 'regress', scale = \
+         false, duplicates = 'chance' }\ninterpolate = { kind = 'kernel', gamma = 100 }",
     );
     sandbox.write("train.csv", table(0..600) + table(0..5).split_once('\n').unwrap().1);
     sandbox.write("test.csv", table(600..700));

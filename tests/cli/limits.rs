@@ -12,7 +12,8 @@ use crate::support::{SMALL, Sandbox};
 fn capped(sandbox: &Sandbox, arguments: &str) -> (Option<i32>, String) {
     let mut shell = Command::new("sh");
     shell.args(["-c", r#"ulimit -v 4000000 && exec "$@""#, "sh", env!("CARGO_BIN_EXE_gengap")]);
-    let output = shell.args(arguments.split_whitespace()).current_dir(sandbox.path("")).output().unwrap();
+    let output =
+        shell.args(arguments.split_whitespace()).current_dir(sandbox.path("")).output().unwrap();
     (output.status.code(), String::from_utf8_lossy(&output.stderr).into_owned())
 }
 
@@ -29,7 +30,10 @@ fn what_cannot_fit_is_refused_with_the_key_to_lower() {
     ] {
         for command in ["check c.toml", "run c.toml --threads 2"] {
             let (status, message) = capped(&sandbox, &format!("{command} {flags}"));
-            assert!(status == Some(2) && message.contains("memory") && message.contains(key), "{flags}: {message}");
+            assert!(
+                status == Some(2) && message.contains("memory") && message.contains(key),
+                "{flags}: {message}"
+            );
         }
     }
     assert!(!sandbox.path("runs").exists());
@@ -38,8 +42,8 @@ fn what_cannot_fit_is_refused_with_the_key_to_lower() {
 #[test]
 fn outputs_that_would_not_fit_at_once_are_scored_in_pieces() {
     let sandbox = Sandbox::with(SMALL);
-    let flags = "--set model.hidden=[1] --set data.class_count=10000 --set data.test_size=60000 --set log.evals=1 \
-                 --set optimizer.steps=1 --set bounds.draws=0";
+    let flags = "--set model.hidden=[1] --set data.class_count=10000 --set data.test_size=60000 \
+                 --set log.evals=1 --set optimizer.steps=1 --set bounds.draws=0";
     let (status, message) = capped(&sandbox, &format!("run c.toml --threads 2 {flags}"));
     assert_eq!(status, Some(0), "{message}");
 }
@@ -47,8 +51,10 @@ fn outputs_that_would_not_fit_at_once_are_scored_in_pieces() {
 #[test]
 fn a_signal_during_the_draws_keeps_the_training() {
     let sandbox = Sandbox::with(SMALL);
-    let command = "run c.toml --out out --json --set bounds.draws=1e8 --set log.checkpoint_seconds=0";
-    let child = sandbox.command(command).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let command =
+        "run c.toml --out out --json --set bounds.draws=1e8 --set log.checkpoint_seconds=0";
+    let child =
+        sandbox.command(command).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
     while sandbox.path("out/seed=0/steps.bin").metadata().map_or(0, |file| file.len()) < 60 * 28 {
         std::thread::sleep(std::time::Duration::from_millis(10));
     }
@@ -56,24 +62,37 @@ fn a_signal_during_the_draws_keeps_the_training() {
     assert!(Command::new("kill").arg(child.id().to_string()).status().unwrap().success());
     let output = child.wait_with_output().unwrap();
     let summaries: Vec<Summary> = serde_json::from_slice(&output.stdout).unwrap();
-    assert_eq!((output.status.code(), summaries[0].status, summaries[0].steps), (Some(143), Status::Interrupted, 60));
+    assert_eq!(
+        (output.status.code(), summaries[0].status, summaries[0].steps),
+        (Some(143), Status::Interrupted, 60)
+    );
 }
 
 #[test]
 fn a_pipe_gives_what_its_file_does() {
-    let sandbox =
-        Sandbox::with("data.source = 't.csv'\nmodel.kind = 'linear'\noptimizer = { kind = 'sgd', steps = 20 }");
-    let rows = (0..30_000_u64).map(|row| format!("{}.5,{}.25,{}\n", row * 7919 % 10_007, row * row % 977, row % 3 / 2));
+    let sandbox = Sandbox::with(
+        "data.source = 't.csv'\nmodel.kind = 'linear'\noptimizer = { kind = 'sgd', steps = 20 }",
+    );
+    let rows = (0..30_000_u64)
+        .map(|row| format!("{}.5,{}.25,{}\n", row * 7919 % 10_007, row * row % 977, row % 3 / 2));
     let table = "a,b,label\n".to_owned() + &rows.collect::<String>();
     sandbox.write("t.csv", &table);
     let piped = |arguments: &str| {
-        let mut child = sandbox.command(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut child = sandbox
+            .command(arguments)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
         child.stdin.take().unwrap().write_all(table.as_bytes()).unwrap();
         String::from_utf8(child.wait_with_output().unwrap().stdout).unwrap()
     };
     let from_file = sandbox.run("").remove(0);
     let from_pipe: Vec<Summary> =
         serde_json::from_str(&piped("run c.toml --json --set data.source=/dev/stdin")).unwrap();
-    assert_eq!((&from_pipe[0].identity, from_pipe[0].train), (&from_file.identity, from_file.train));
+    assert_eq!(
+        (&from_pipe[0].identity, from_pipe[0].train),
+        (&from_file.identity, from_file.train)
+    );
     assert_eq!(piped("predict out /dev/stdin"), sandbox.exits(0, "predict out t.csv").0);
 }

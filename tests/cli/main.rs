@@ -1,4 +1,5 @@
-//! Tests of the real binary and of the library's public face. They are one crate, so that it is linked once.
+//! Tests of the real binary and of the library's public face. They are one crate, so that it is
+//! linked once.
 
 mod assumptions;
 mod certify;

@@ -16,11 +16,17 @@ fn the_report_and_the_plan_go_beside_files_that_have_their_names() {
     }
     sandbox.write("out/bounds-gengap.csv", "");
     let (_, told) = sandbox.exits(0, "run c.toml --out out");
-    assert!(told.contains("out/results.csv was left alone") && told.contains("out/report-gengap.html"), "{told}");
+    assert!(
+        told.contains("out/results.csv was left alone") && told.contains("out/report-gengap.html"),
+        "{told}"
+    );
     assert_eq!(sandbox.read("out/bounds-gengap-2.csv"), sandbox.read("usual/bounds.csv"));
     let page = text(&sandbox, "out/report-gengap.html");
     for name in ["results-gengap.csv", "bounds-gengap-2.csv", "figures/bounds-gengap.svg"] {
-        assert!(page.contains(&format!("href=\"{name}\"")) && sandbox.path("out").join(name).exists(), "{name}");
+        assert!(
+            page.contains(&format!("href=\"{name}\"")) && sandbox.path("out").join(name).exists(),
+            "{name}"
+        );
     }
 
     // The next report knows these files for its own, and finds the plan.
@@ -41,8 +47,17 @@ fn a_run_s_own_data_survives_even_if_it_looks_like_a_report_s_table() {
             model.kind = 'linear'
             optimizer.kind = 'sgd'",
         );
-        let row =
-            |row: u32| format!("{}.5,{},{},{},{},{}\n", row * 7 % 101, row % 3, row % 5, row % 7, row % 11, row % 2);
+        let row = |row: u32| {
+            format!(
+                "{}.5,{},{},{},{},{}\n",
+                row * 7 % 101,
+                row % 3,
+                row % 5,
+                row % 7,
+                row % 11,
+                row % 2
+            )
+        };
         let table = format!("{header}\n{}", (0..100).map(row).collect::<String>());
         sandbox.write("results.csv", &table);
         sandbox.exits(0, "run c.toml --out . --set optimizer.steps=5");
@@ -81,7 +96,9 @@ fn a_lesson_s_figure_replaces_only_its_like() {
     let sandbox = Sandbox::new();
     sandbox.write("tails.svg", "<svg/>");
     for out in [".", "tails.svg"] {
-        assert!(sandbox.exits(0, &format!("theory tails --out {out}")).1.contains("tails-gengap.svg"));
+        assert!(
+            sandbox.exits(0, &format!("theory tails --out {out}")).1.contains("tails-gengap.svg")
+        );
         assert_eq!(sandbox.names_in(""), ["tails-gengap.svg", "tails.svg"]);
     }
     assert_eq!(text(&sandbox, "tails.svg"), "<svg/>");
@@ -93,7 +110,9 @@ fn files_in_a_run_s_folder_are_kept() {
     sandbox.run("");
     let others = ["notes.txt", ".unfinished-thoughts", "events.out.tfevents.1.mine"];
     for round in ["first", "second"] {
-        for name in others.iter().chain(&["evals.csv", "config.toml", "weights.safetensors", "record.json"]) {
+        for name in
+            others.iter().chain(&["evals.csv", "config.toml", "weights.safetensors", "record.json"])
+        {
             sandbox.write(&format!("out/seed=0/{name}"), round);
         }
         sandbox.run("");

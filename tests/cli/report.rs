@@ -22,7 +22,8 @@ fn rows(sandbox: &Sandbox, name: &str) -> Vec<HashMap<String, String>> {
 
 fn figures(sandbox: &Sandbox) -> Vec<String> {
     let entries = std::fs::read_dir(sandbox.path("out/figures")).unwrap();
-    let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+    let mut names: Vec<_> =
+        entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
     names.sort();
     names
 }
@@ -31,16 +32,25 @@ fn figures(sandbox: &Sandbox) -> Vec<String> {
 fn the_tables_hold_the_summaries_and_report_rebuilds_everything() {
     let sandbox = Sandbox::with(SMALL);
     let runs = sandbox.run(&format!("{NOISE} --set repeats=2"));
-    let (results, bounds) = (rows(&sandbox, "out/results.csv"), rows(&sandbox, "out/bounds.csv"));
+    let results = rows(&sandbox, "out/results.csv");
+    let bounds = rows(&sandbox, "out/bounds.csv");
     assert_eq!((results.len(), bounds.len()), (6, 6 * runs[0].bounds.len()));
     for (run, row) in runs.iter().zip(&results) {
         assert_eq!((&row["name"], row["error_gap"].parse().ok()), (&run.name, run.error_gap()));
         assert_eq!(row["data.label_noise"].parse().ok(), run.swept["data.label_noise"].as_f64());
-        let certificate = bounds.iter().find(|row| row["name"] == run.name && row["id"] == "sgld-certificate").unwrap();
+        let certificate = bounds
+            .iter()
+            .find(|row| row["name"] == run.name && row["id"] == "sgld-certificate")
+            .unwrap();
         assert_eq!(certificate["value"].parse().ok(), run.bound("sgld-certificate").unwrap().value);
     }
-    let expected =
-        ["bounds-by-data-label_noise", "bounds", "learning-curves", "memorization", "results-by-data-label_noise"];
+    let expected = [
+        "bounds-by-data-label_noise",
+        "bounds",
+        "learning-curves",
+        "memorization",
+        "results-by-data-label_noise",
+    ];
     assert_eq!(figures(&sandbox), expected.map(|name| format!("{name}.svg")));
 
     let page = text(&sandbox, "out/report.html");
@@ -53,7 +63,11 @@ fn the_tables_hold_the_summaries_and_report_rebuilds_everything() {
 /// The words that follow `id` in its row of the bounds that `run` printed.
 fn printed<'a>(told: &'a str, id: &str) -> Vec<&'a str> {
     let row = told.lines().find_map(|line| line.strip_prefix(&format!("  {id} ")));
-    row.unwrap_or_else(|| panic!("{told}")).split("  ").map(str::trim).filter(|cell| !cell.is_empty()).collect()
+    row.unwrap_or_else(|| panic!("{told}"))
+        .split("  ")
+        .map(str::trim)
+        .filter(|cell| !cell.is_empty())
+        .collect()
 }
 
 #[test]
@@ -64,16 +78,26 @@ fn repeats_show_their_largest_limit_rounded_up() {
     let (told, _) = sandbox.exits(0, &format!("run c.toml --out out {flags}"));
     let page = text(&sandbox, "out/report.html");
     for id in ["holdout", "sgld-certificate"] {
-        let largest = runs.iter().map(|run| run.bound(id).unwrap().value.unwrap()).fold(0.0, f64::max);
+        let largest =
+            runs.iter().map(|run| run.bound(id).unwrap().value.unwrap()).fold(0.0, f64::max);
         let shown = format!("{:.3}", (largest * 1e3).ceil() / 1e3);
         assert_eq!(printed(&told, id)[1], shown);
-        assert!(page.contains(&format!(r#"<td>{id}</td><td>true error</td><td class="number">{shown}<"#)));
+        assert!(
+            page.contains(&format!(
+                r#"<td>{id}</td><td>true error</td><td class="number">{shown}<"#
+            ))
+        );
     }
     for text in [told.replace('\n', " "), page] {
-        assert!(text.contains("shows its largest value") && text.contains("δ was divided among 7 runs"));
+        assert!(
+            text.contains("shows its largest value") && text.contains("δ was divided among 7 runs")
+        );
     }
     let figure = text(&sandbox, "out/figures/bounds-by-step.svg");
-    assert!(figure.contains(">holdout (largest)<") && figure.contains("no better than the commonest class"));
+    assert!(
+        figure.contains(">holdout (largest)<")
+            && figure.contains("no better than the commonest class")
+    );
 }
 
 #[test]
@@ -99,12 +123,18 @@ fn repeats_refute_a_bound_that_rests_on_a_false_constant() {
 #[test]
 fn a_partial_sweep_says_what_is_absent() {
     let sandbox = Sandbox::with(SMALL);
-    sandbox.exits(1, "run c.toml --out out --set repeats=2 --sweep optimizer.step_size=[0.1,0.2,1e30]");
+    sandbox.exits(
+        1,
+        "run c.toml --out out --set repeats=2 --sweep optimizer.step_size=[0.1,0.2,1e30]",
+    );
     std::fs::remove_dir_all(sandbox.path("out/step_size=0.2,seed=1")).unwrap();
     sandbox.write("out/stray/summary.json", "{");
     let (told, _) = sandbox.exits(0, "report out");
     for words in ["step_size=0.2,seed=1: not run", "seed=0: diverged after", "is damaged"] {
-        assert!(told.contains(words) && text(&sandbox, "out/report.html").contains(words), "{words}\n{told}");
+        assert!(
+            told.contains(words) && text(&sandbox, "out/report.html").contains(words),
+            "{words}\n{told}"
+        );
     }
     assert_eq!(rows(&sandbox, "out/results.csv").len(), 5);
     sandbox.refuses("report out/figures", &["no run"]);
@@ -118,7 +148,8 @@ fn runs_from_separate_commands_are_told_apart() {
     sandbox.write("out/figures/mine.svg", "<svg/>");
     assert!(figures(&sandbox).contains(&"bounds-by-step.svg".into()));
     sandbox.run("--set optimizer.weight_decay=0.1");
-    let settings: Vec<_> = rows(&sandbox, "out/results.csv").into_iter().map(|row| row["setting"].clone()).collect();
+    let settings: Vec<_> =
+        rows(&sandbox, "out/results.csv").into_iter().map(|row| row["setting"].clone()).collect();
     assert_eq!(settings, ["weight_decay=0.0", "weight_decay=0.1"]);
     let has = |name: &str| figures(&sandbox).contains(&format!("{name}.svg"));
     assert!(has("results-by-optimizer-weight_decay") && has("mine") && !has("bounds-by-step"));
@@ -138,7 +169,8 @@ fn figure_one_finds_the_ends_of_a_sweep_that_other_cases_ran() {
     let sandbox = Sandbox::with(&format!("{MEMORIZING}{cases}"));
     assert_eq!(sandbox.run("").len(), 4);
     let figure = text(&sandbox, "out/figures/randomization.svg");
-    // Panel (b) has no point unless the run without noise, which belongs to another case, was found.
+    // Panel (b) has no point unless the run without noise, which belongs to another case, was
+    // found.
     assert!(
         ["(a) Learning curves", ">shuffled<", "(b) Time to fit", "(c) Test error"]
             .iter()
@@ -158,21 +190,30 @@ fn twins_are_drawn_with_their_limit() {
 #[test]
 fn regression_without_a_test_set_has_losses_only() {
     let sandbox = Sandbox::with(
-        "data = { source = 'line.csv', label = 'y', test_fraction = 0 }\nmodel.kind = 'linear'\noptimizer = { kind = 'sgd', steps = 50 }",
+        "data = { source = 'line.csv', label = 'y', test_fraction = 0 }\nmodel.kind = \
+         'linear'\noptimizer = { kind = 'sgd', steps = 50 }",
     );
-    let lines = (0..60).map(|row| format!("{},{}\n", f64::from(row) / 7.0, f64::from(row * row) / 900.0));
+    let lines =
+        (0..60).map(|row| format!("{},{}\n", f64::from(row) / 7.0, f64::from(row * row) / 900.0));
     sandbox.write("line.csv", format!("x,y\n{}", lines.collect::<String>()));
     sandbox.run("--sweep optimizer.weight_decay=[0,0.1]");
     let page = text(&sandbox, "out/report.html");
-    assert!(page.contains("train loss") && page.contains("no measured gap") && !page.contains("train error"));
+    assert!(
+        page.contains("train loss")
+            && page.contains("no measured gap")
+            && !page.contains("train error")
+    );
     assert!(!text(&sandbox, "out/figures/learning-curves.svg").contains("error"));
 }
 
-/// Runs whose names and description would be markup, a formula or mathematics if they were not kept as text.
+/// Runs whose names and description would be markup, a formula or mathematics if they were not kept
+/// as text.
 fn with_awkward_names() -> Sandbox {
-    let cases = "[[case]]\nname = '=1+1 <img src=x>'\n[[case]]\nname = '$5 & $6'\nmodel.hidden = [4]";
-    let sandbox =
-        Sandbox::with(&format!("name = '<i>{{{{ 7 * 7 }}}}'\ndescription = '<script>a</script>'{SMALL}{cases}"));
+    let cases =
+        "[[case]]\nname = '=1+1 <img src=x>'\n[[case]]\nname = '$5 & $6'\nmodel.hidden = [4]";
+    let sandbox = Sandbox::with(&format!(
+        "name = '<i>{{{{ 7 * 7 }}}}'\ndescription = '<script>a</script>'{SMALL}{cases}"
+    ));
     sandbox.run(NOISE);
     sandbox
 }
@@ -180,8 +221,12 @@ fn with_awkward_names() -> Sandbox {
 #[test]
 fn names_stay_plain_text() {
     let sandbox = with_awkward_names();
-    let (page, figure) = (text(&sandbox, "out/report.html"), text(&sandbox, "out/figures/results-by-case.svg"));
-    assert!(["<img", "<script", "<i>"].iter().all(|tag| !page.contains(tag)) && page.contains("{{ 7 * 7 }}"));
+    let page = text(&sandbox, "out/report.html");
+    let figure = text(&sandbox, "out/figures/results-by-case.svg");
+    assert!(
+        ["<img", "<script", "<i>"].iter().all(|tag| !page.contains(tag))
+            && page.contains("{{ 7 * 7 }}")
+    );
     assert!(figure.contains(">=1+1 &lt;img src=x&gt;,") && figure.contains(">$5 &amp; $6,"));
     for table in ["out/results.csv", "out/bounds.csv"] {
         let rows = rows(&sandbox, table);
@@ -207,8 +252,10 @@ fn in_chromium(sandbox: &Sandbox, name: &str) -> String {
             .output()
             .ok()
     };
-    let output =
-        ["chromium", "chromium-browser", "google-chrome"].into_iter().find_map(open).expect("Chromium on the PATH");
+    let output = ["chromium", "chromium-browser", "google-chrome"]
+        .into_iter()
+        .find_map(open)
+        .expect("Chromium on the PATH");
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()
 }
@@ -219,7 +266,10 @@ fn chromium_opens_the_page_and_a_figure_offline() {
     let sandbox = with_awkward_names();
     let page = in_chromium(&sandbox, "out/report.html");
     assert_eq!(page.matches("<figure>\n<svg").count(), figures(&sandbox).len());
-    assert!(page.contains("<h1>&lt;i&gt;{{ 7 * 7 }}</h1>") && page.contains("<td>sgld-certificate</td>"));
+    assert!(
+        page.contains("<h1>&lt;i&gt;{{ 7 * 7 }}</h1>")
+            && page.contains("<td>sgld-certificate</td>")
+    );
     assert!(["<img", "<script", "<link", "src=\""].iter().all(|tag| !page.contains(tag)));
     // Chromium reads a figure's own file as XML, which forgives nothing.
     let figure = in_chromium(&sandbox, "out/figures/results-by-case.svg");

@@ -26,11 +26,15 @@ fn a_run_leaves_its_logs_and_a_config_that_repeats_it() {
     let sandbox = Sandbox::with(SMALL);
     let summary = &sandbox.run("")[0];
     assert_eq!((summary.name.as_str(), summary.parameters, summary.steps), ("seed=0", 75, 60));
-    let (trace, evals) = (sandbox.columns("out/seed=0/trace.csv"), sandbox.columns("out/seed=0/evals.csv"));
+    let trace = sandbox.columns("out/seed=0/trace.csv");
+    let evals = sandbox.columns("out/seed=0/evals.csv");
     assert_eq!(trace["step"], (0..60).map(f64::from).collect::<Vec<_>>());
     assert_eq!(evals["step"], [0.0, 20.0, 40.0, 60.0]);
     assert_eq!(Some(evals["test_error"][3]), summary.test.unwrap().error);
-    assert!(evals["sgld-certificate"][2].is_nan() && evals["sgld-certificate"][3] == certificate(summary));
+    assert!(
+        evals["sgld-certificate"][2].is_nan()
+            && evals["sgld-certificate"][3] == certificate(summary)
+    );
 
     sandbox.exits(0, "run out/seed=0/config.toml --out again");
     assert_eq!(results(&sandbox, "again/seed=0"), results(&sandbox, "out/seed=0"));
@@ -52,11 +56,14 @@ fn only_what_is_missing_is_trained() {
 
 #[test]
 fn a_new_delta_trains_nothing_and_reaches_every_file() {
-    let (sandbox, fresh) = (Sandbox::with(SMALL), Sandbox::with(SMALL));
+    let sandbox = Sandbox::with(SMALL);
+    let fresh = Sandbox::with(SMALL);
     let first = sandbox.run("").remove(0);
     let flags = "--set bounds.delta=0.01 --set bounds.trials=10 --set log.every=7";
     let second = sandbox.run(flags).remove(0);
-    assert!(second.train_seconds == first.train_seconds && certificate(&second) > certificate(&first));
+    assert!(
+        second.train_seconds == first.train_seconds && certificate(&second) > certificate(&first)
+    );
     assert_eq!(second.bounds, fresh.run(flags)[0].bounds);
     assert_eq!(results(&sandbox, "out/seed=0"), results(&fresh, "out/seed=0"));
     assert_eq!(sandbox.columns("out/seed=0/trace.csv")["step"].len(), 9);
@@ -93,7 +100,10 @@ fn the_bounds_that_read_every_step_are_evaluated_a_limited_number_of_times() {
     });
     let valued = |id: &str| Vec::from_iter((0..=1000).filter(|&step| !dense[id][step].is_nan()));
     assert_eq!(valued("sgld-certificate"), [333, 1000]);
-    assert_eq!(valued("sgld-pac-bayes"), Vec::from_iter(sparse["step"].iter().map(|&step| step as usize)));
+    assert_eq!(
+        valued("sgld-pac-bayes"),
+        Vec::from_iter(sparse["step"].iter().map(|&step| step as usize))
+    );
     for id in ["holdout", "finite-class"] {
         assert_eq!(valued(id).len(), 1001);
     }
@@ -137,7 +147,13 @@ fn linked_and_nested_runs_are_found_once() {
     sandbox.exits(0, "run c.toml --out far --set repeats=2");
     sandbox.exits(0, "run c.toml --out out --set seed=2");
     sandbox.exits(0, "run c.toml --out out/seed=2 --set seed=3");
-    let links = [("../far/seed=0", "linked"), ("seed=2", "alias"), (".", "here"), ("..", "up"), ("loop", "loop")];
+    let links = [
+        ("../far/seed=0", "linked"),
+        ("seed=2", "alias"),
+        (".", "here"),
+        ("..", "up"),
+        ("loop", "loop"),
+    ];
     for (target, name) in links {
         symlink(target, sandbox.path("out").join(name)).unwrap();
     }
@@ -154,7 +170,8 @@ fn a_folder_s_name_need_not_be_utf_8() {
     let sandbox = Sandbox::with(SMALL);
     sandbox.write("new.csv", "1,2,3,4,5\n");
     let json = |before: &str, after: &[&str]| -> Value {
-        let output = sandbox.command(before).arg(OsStr::from_bytes(b"d\xff")).args(after).output().unwrap();
+        let output =
+            sandbox.command(before).arg(OsStr::from_bytes(b"d\xff")).args(after).output().unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         serde_json::from_slice(&output.stdout).unwrap()
     };
@@ -177,8 +194,12 @@ fn predictions_are_no_formulas_and_numbers_stay_numbers() {
         sandbox.run("");
         let first_cell = |line: &str| line.split(',').next().unwrap().to_owned();
         let table = sandbox.exits(0, "predict out t.csv").0;
-        let json: Value = serde_json::from_str(&sandbox.exits(0, "predict out t.csv --json").0).unwrap();
-        (Vec::from_iter(table.lines().skip(1).take(4).map(first_cell)), json[0]["prediction"].clone())
+        let json: Value =
+            serde_json::from_str(&sandbox.exits(0, "predict out t.csv --json").0).unwrap();
+        (
+            Vec::from_iter(table.lines().skip(1).take(4).map(first_cell)),
+            json[0]["prediction"].clone(),
+        )
     };
     let (classes, in_json) = predicted(["=1+1", "@SUM(1)", "-1", "-2+3"], "classify");
     assert_eq!(classes, ["'=1+1", "'@SUM(1)", "-1", "'-2+3"]);
@@ -212,7 +233,8 @@ for name in names:
     expected = (1 - own['running_mean']) / (own['running_var'] + 1e-5).sqrt() + own['bias']
     assert torch.allclose(norm(torch.ones(1, len(expected), 1, 1)).flatten(), expected, atol=1e-5)
 ";
-    let output = Command::new("python").args(["-c", script]).current_dir(sandbox.path("")).output().unwrap();
+    let output =
+        Command::new("python").args(["-c", script]).current_dir(sandbox.path("")).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
 }
 
@@ -234,18 +256,23 @@ fn a_name_cannot_leave_the_output_folder() {
 #[test]
 fn a_diverged_run_keeps_its_log_and_does_not_stop_the_sweep() {
     let sandbox = Sandbox::with(SMALL);
-    let arguments = "run c.toml --json --out out --set model.loss=squared --sweep optimizer.step_size=[1000,0.01]";
+    let arguments = "run c.toml --json --out out --set model.loss=squared --sweep \
+                     optimizer.step_size=[1000,0.01]";
     let summaries: Vec<Summary> = serde_json::from_str(&sandbox.exits(1, arguments).0).unwrap();
     assert_eq!([summaries[0].status, summaries[1].status], [Status::Diverged, Status::Finished]);
     assert!(summaries[0].bounds.is_empty() && summaries[0].steps < 60);
-    assert_eq!(sandbox.columns("out/step_size=1000,seed=0/trace.csv")["step"].len(), summaries[0].steps);
+    assert_eq!(
+        sandbox.columns("out/step_size=1000,seed=0/trace.csv")["step"].len(),
+        summaries[0].steps
+    );
     assert!(sandbox.exits(1, arguments).1.contains("diverged earlier"));
 }
 
 #[test]
 fn threads_and_jobs_do_not_change_a_bit() {
     let sandbox = Sandbox::with(SMALL);
-    let large = "--set model.hidden=[300,300] --set optimizer.batch_size=150 --set optimizer.steps=4 --set repeats=2";
+    let large = "--set model.hidden=[300,300] --set optimizer.batch_size=150 --set \
+                 optimizer.steps=4 --set repeats=2";
     let outcomes = ["--threads 1", "--threads 3 --jobs 1", "--threads 4 --jobs 2"].map(|flags| {
         std::fs::remove_dir_all(sandbox.path("out")).ok();
         sandbox.run(&format!("{large} {flags}"));
@@ -259,23 +286,40 @@ fn the_quickstart_tells_its_story() {
     let sandbox = Sandbox::new();
     let (table, _) = sandbox.exits(0, "run quickstart");
     assert!(table.lines().all(|line| line.chars().count() <= 100), "{table}");
-    let runs: Vec<Summary> = serde_json::from_str(&sandbox.exits(0, "run quickstart --json").0).unwrap();
+    let runs: Vec<Summary> =
+        serde_json::from_str(&sandbox.exits(0, "run quickstart --json").0).unwrap();
     let run = |label: &str| runs.iter().find(|run| run.label() == label).unwrap();
     let memorized = run("sgd-net,label_noise=1.0");
-    assert!(memorized.train.unwrap().error.unwrap() < 0.1 && memorized.test.unwrap().error.unwrap() > 0.87);
+    assert!(
+        memorized.train.unwrap().error.unwrap() < 0.1
+            && memorized.test.unwrap().error.unwrap() > 0.87
+    );
     assert!(certificate(run("sgld-net,label_noise=0.0")) < 0.42);
-    assert!(certificate(run("sgld-net,label_noise=1.0")).min(certificate(run("sgld-linear,label_noise=1.0"))) > 0.85);
+    assert!(
+        certificate(run("sgld-net,label_noise=1.0"))
+            .min(certificate(run("sgld-linear,label_noise=1.0")))
+            > 0.85
+    );
     for id in ["sgd-convex", "sgld-stability-sharp", "sgld-pac-bayes"] {
-        assert!(runs.iter().any(|run| run.bound(id).unwrap().value.is_some_and(|value| value < 1.0)), "{id}");
+        assert!(
+            runs.iter().any(|run| run.bound(id).unwrap().value.is_some_and(|value| value < 1.0)),
+            "{id}"
+        );
     }
 }
 
 #[test]
 fn the_table_says_when_repeats_share_their_sample() {
-    let sandbox =
-        Sandbox::with("repeats = 2\ndata.source = 'fashion-mini'\nmodel.kind = 'linear'\noptimizer.kind = 'sgd'");
+    let sandbox = Sandbox::with(
+        "repeats = 2\ndata.source = 'fashion-mini'\nmodel.kind = 'linear'\noptimizer.kind = 'sgd'",
+    );
     for (flags, shared) in [("12000", true), ("500", false), ("500 --set data.seed=1", true)] {
-        let (table, _) = sandbox.exits(0, &format!("run c.toml --set optimizer.steps=1 --set data.train_size={flags}"));
-        assert_eq!(table.replace('\n', " ").contains("share one training sample"), shared, "{flags}");
+        let (table, _) = sandbox
+            .exits(0, &format!("run c.toml --set optimizer.steps=1 --set data.train_size={flags}"));
+        assert_eq!(
+            table.replace('\n', " ").contains("share one training sample"),
+            shared,
+            "{flags}"
+        );
     }
 }

@@ -17,26 +17,36 @@ fn restored(name: &str) -> (Sandbox, Summary) {
 
 fn restored_from(format: u32, name: &str) -> (Sandbox, Summary) {
     let sandbox = Sandbox::new();
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/format-{format}"));
+    let folder =
+        Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/format-{format}"));
     sandbox.copy_files(folder.join(name), &format!("out/{name}"));
     sandbox.write("c.toml", sandbox.read(format!("out/{name}/config.toml")));
-    let summary = serde_json::from_slice(&sandbox.read(format!("out/{name}/summary.json"))).unwrap();
+    let summary =
+        serde_json::from_slice(&sandbox.read(format!("out/{name}/summary.json"))).unwrap();
     (sandbox, summary)
 }
 
 #[test]
 fn a_finished_run_is_found_reported_and_evaluated_again() {
     let (sandbox, stored) = restored("finished,seed=0");
-    let files = || ["weights.safetensors", "trace.csv"].map(|file| sandbox.read(format!("out/{}/{file}", stored.name)));
+    let files = || {
+        ["weights.safetensors", "trace.csv"]
+            .map(|file| sandbox.read(format!("out/{}/{file}", stored.name)))
+    };
     let before = files();
     sandbox.exits(0, "report out");
-    // The same δ in all, but spelt differently, so that everything is rebuilt from the stored measurements.
+    // The same δ in all, but spelt differently, so that everything is rebuilt from the stored
+    // measurements.
     let again = sandbox.run("--set bounds.delta=0.1 --set bounds.trials=2").remove(0);
-    assert_eq!((&again.name, again.train_seconds, again.test), (&stored.name, stored.train_seconds, stored.test));
+    assert_eq!(
+        (&again.name, again.train_seconds, again.test),
+        (&stored.name, stored.train_seconds, stored.test)
+    );
     assert!(files() == before);
     assert!(stored.bound("sgld-certificate").unwrap().value.is_some());
     for bound in &stored.bounds {
-        let [then, now] = [bound, again.bound(&bound.id).unwrap()].map(|bound| bound.value.unwrap_or(-1.0));
+        let [then, now] =
+            [bound, again.bound(&bound.id).unwrap()].map(|bound| bound.value.unwrap_or(-1.0));
         assert!((then - now).abs() < 1e-9, "{}: {then} became {now}", bound.id);
     }
 }
@@ -49,10 +59,14 @@ fn an_interrupted_run_goes_on_from_its_checkpoint() {
     let before = steps();
     let resumed = sandbox.run("").remove(0);
     assert!(
-        resumed.name == stored.name && resumed.train_seconds > stored.train_seconds && steps().starts_with(&before)
+        resumed.name == stored.name
+            && resumed.train_seconds > stored.train_seconds
+            && steps().starts_with(&before)
     );
-    // The finished run differs only in its test set. Another CPU may round the remaining steps differently.
-    let log_ratio = |run: &Summary| run.bound("sgld-certificate").unwrap().term("log_ratio").unwrap();
+    // The finished run differs only in its test set. Another CPU may round the remaining steps
+    // differently.
+    let log_ratio =
+        |run: &Summary| run.bound("sgld-certificate").unwrap().term("log_ratio").unwrap();
     assert!((log_ratio(&resumed) / log_ratio(&restored("finished,seed=0").1) - 1.0).abs() < 1e-3);
 }
 
@@ -138,7 +152,10 @@ fn a_run_whose_identity_held_its_draws_keeps_its_results() {
     let values = |bounds: &[BoundResult]| Vec::from_iter(bounds.iter().map(|bound| bound.value));
     let (sandbox, stored) = restored("drawn,seed=0");
     let from_log = sandbox.exits(0, "bounds --json out/drawn,seed=0/trace.csv").0;
-    assert_eq!(values(&serde_json::from_str::<Vec<BoundResult>>(&from_log).unwrap()), values(&stored.bounds));
+    assert_eq!(
+        values(&serde_json::from_str::<Vec<BoundResult>>(&from_log).unwrap()),
+        values(&stored.bounds)
+    );
     for _ in 0..2 {
         let again = sandbox.run("").remove(0);
         assert_eq!(
@@ -153,9 +170,15 @@ fn a_run_whose_identity_held_its_draws_keeps_its_results() {
     let again = sandbox.run("--set bounds.draws=900").remove(0);
     let distance = |run: &Summary| {
         let bound = run.bound("pac-bayes-gaussian").unwrap();
-        (bound.term("kl").unwrap() * bound.term("std").unwrap().powi(2), bound.term("draws").unwrap())
+        (
+            bound.term("kl").unwrap() * bound.term("std").unwrap().powi(2),
+            bound.term("draws").unwrap(),
+        )
     };
-    assert_eq!((&again.name, again.train_seconds, distance(&again).1), (&stored.name, stored.train_seconds, 900.0));
+    assert_eq!(
+        (&again.name, again.train_seconds, distance(&again).1),
+        (&stored.name, stored.train_seconds, 900.0)
+    );
     assert!((distance(&again).0 / distance(&stored).0 - 1.0).abs() < 1e-3);
 }
 
@@ -163,7 +186,10 @@ fn a_run_whose_identity_held_its_draws_keeps_its_results() {
 fn a_solved_run_is_not_solved_again() {
     let (sandbox, stored) = restored("solved,seed=0");
     let again = sandbox.run("").remove(0);
-    assert_eq!((&again.name, again.train_seconds, again.format), (&stored.name, stored.train_seconds, FORMAT));
+    assert_eq!(
+        (&again.name, again.train_seconds, again.format),
+        (&stored.name, stored.train_seconds, FORMAT)
+    );
     assert_eq!(again.bounds, stored.bounds);
 }
 
@@ -172,7 +198,23 @@ fn a_run_of_format_2_passes_its_checksums_and_is_judged_again_without_training()
     let (sandbox, stored) = restored_from(2, "seed=0");
     sandbox.exits(0, "bounds out/seed=0/trace.csv");
     let again = sandbox.run("--set bounds.delta=0.1 --set bounds.trials=2").remove(0);
-    assert_eq!((stored.format, &again.name, again.train_seconds), (2, &stored.name, stored.train_seconds));
-    let [then, now] = [&stored, &again].map(|run| run.bound("pac-bayes-gaussian").unwrap().value.unwrap());
+    assert_eq!(
+        (stored.format, &again.name, again.train_seconds),
+        (2, &stored.name, stored.train_seconds)
+    );
+    let [then, now] =
+        [&stored, &again].map(|run| run.bound("pac-bayes-gaussian").unwrap().value.unwrap());
     assert!((then - now).abs() < 1e-9, "{then} became {now}");
+}
+
+#[test]
+fn an_interrupted_run_of_format_2_goes_on_from_its_checkpoint() {
+    let (sandbox, stored) = restored_from(2, "interrupted,seed=0");
+    assert!(stored.status == Status::Interrupted && stored.steps > 0);
+    let steps = || sandbox.read("out/interrupted,seed=0/steps.bin");
+    let before = steps();
+    let (printed, told) = sandbox.exits(0, "run c.toml --out out --json");
+    let resumed = serde_json::from_str::<Vec<Summary>>(&printed).unwrap().remove(0);
+    assert!(!told.contains("damaged") && steps().starts_with(&before), "{told}");
+    assert!(resumed.name == stored.name && resumed.train_seconds > stored.train_seconds);
 }

@@ -52,7 +52,8 @@ impl Sandbox {
     }
 
     pub fn read(&self, name: impl AsRef<Path>) -> Vec<u8> {
-        std::fs::read(self.path(&name)).unwrap_or_else(|error| panic!("{}: {error}", name.as_ref().display()))
+        std::fs::read(self.path(&name))
+            .unwrap_or_else(|error| panic!("{}: {error}", name.as_ref().display()))
     }
 
     /// Copies the files of the folder `from`, which may lie anywhere, to the folder `to`.
@@ -65,7 +66,8 @@ impl Sandbox {
     /// The names in a folder, in order.
     pub fn names_in(&self, folder: &str) -> Vec<String> {
         let entries = std::fs::read_dir(self.path(folder)).unwrap().flatten();
-        let mut names: Vec<_> = entries.map(|entry| entry.file_name().into_string().unwrap()).collect();
+        let mut names: Vec<_> =
+            entries.map(|entry| entry.file_name().into_string().unwrap()).collect();
         names.sort();
         names
     }
@@ -99,14 +101,18 @@ impl Sandbox {
     /// Runs `c.toml` into `out` with `flags`, and returns the summaries.
     #[track_caller]
     pub fn run(&self, flags: &str) -> Vec<Summary> {
-        serde_json::from_str(&self.exits(0, &format!("run c.toml --json --out out {flags}")).0).unwrap()
+        serde_json::from_str(&self.exits(0, &format!("run c.toml --json --out out {flags}")).0)
+            .unwrap()
     }
 
     /// Checks that the input is refused with a message that has each of `words`.
     #[track_caller]
     pub fn refuses(&self, arguments: &str, words: &[&str]) {
         let (_, message) = self.exits(2, arguments);
-        assert!(words.iter().all(|word| message.contains(word)), "gengap {arguments} should say {words:?}:\n{message}");
+        assert!(
+            words.iter().all(|word| message.contains(word)),
+            "gengap {arguments} should say {words:?}:\n{message}"
+        );
     }
 
     /// The columns of a table of numbers. An empty cell is NaN.
@@ -123,6 +129,15 @@ impl Sandbox {
     pub fn tensor(&self, file: impl AsRef<Path>, name: &str) -> Vec<f32> {
         let bytes = self.read(file);
         let tensors = safetensors::SafeTensors::deserialize(&bytes).unwrap();
-        tensors.tensor(name).unwrap().data().as_chunks().0.iter().copied().map(f32::from_le_bytes).collect()
+        tensors
+            .tensor(name)
+            .unwrap()
+            .data()
+            .as_chunks()
+            .0
+            .iter()
+            .copied()
+            .map(f32::from_le_bytes)
+            .collect()
     }
 }

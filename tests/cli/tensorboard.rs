@@ -17,24 +17,43 @@ struct TensorBoard {
 impl TensorBoard {
     fn serve(sandbox: &Sandbox, load_fast: &str) -> Self {
         let mut command = Command::new("tensorboard");
-        command.args(["--host=127.0.0.1", "--port=0", "--reload_interval=1", "--load_fast", load_fast, "--logdir"]);
-        let mut server =
-            command.arg(sandbox.path("out")).stderr(Stdio::piped()).spawn().expect("tensorboard is on PATH");
+        command.args([
+            "--host=127.0.0.1",
+            "--port=0",
+            "--reload_interval=1",
+            "--load_fast",
+            load_fast,
+            "--logdir",
+        ]);
+        let mut server = command
+            .arg(sandbox.path("out"))
+            .stderr(Stdio::piped())
+            .spawn()
+            .expect("tensorboard is on PATH");
         let mut lines = BufReader::new(server.stderr.take().unwrap()).lines().map_while(Result::ok);
-        let address = lines.find_map(|line| Some(line[line.find("http://127.0.0.1")?..].split(' ').next()?.to_owned()));
+        let address = lines.find_map(|line| {
+            Some(line[line.find("http://127.0.0.1")?..].split(' ').next()?.to_owned())
+        });
         std::thread::spawn(|| lines.for_each(drop));
         Self { server, address: address.expect("tensorboard names its address") }
     }
 
     fn get(&self, route: &str, query: &[(&str, &str)]) -> Option<Value> {
         let agent: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();
-        let request = agent.get(format!("{}data/plugin/{route}", self.address)).query_pairs(query.iter().copied());
+        let request = agent
+            .get(format!("{}data/plugin/{route}", self.address))
+            .query_pairs(query.iter().copied());
         serde_json::from_reader(request.call().ok()?.into_body().into_reader()).ok()
     }
 
     /// Waits for an answer that is `ready`, since the files are loaded in the background.
     #[track_caller]
-    fn wait_for(&self, route: &str, query: &[(&str, &str)], ready: impl Fn(&Value) -> bool) -> Value {
+    fn wait_for(
+        &self,
+        route: &str,
+        query: &[(&str, &str)],
+        ready: impl Fn(&Value) -> bool,
+    ) -> Value {
         let deadline = Instant::now() + Duration::from_secs(90);
         loop {
             match self.get(route, query) {
@@ -48,10 +67,13 @@ impl TensorBoard {
     /// Waits until a tag's points are `expected`, in f32, at `steps`.
     #[track_caller]
     fn shows(&self, run: &str, tag: &str, steps: &[f64], expected: &[f64]) {
-        let expected: Vec<_> = steps.iter().zip(expected).map(|(&step, &value)| (step, value as f32)).collect();
+        let expected: Vec<_> =
+            steps.iter().zip(expected).map(|(&step, &value)| (step, value as f32)).collect();
         let point = |point: &Value| (point[1].as_f64().unwrap(), point[2].as_f64().unwrap() as f32);
         self.wait_for("scalars/scalars", &[("run", run), ("tag", tag)], |points| {
-            points.as_array().is_some_and(|points| points.iter().map(point).eq(expected.iter().copied()))
+            points
+                .as_array()
+                .is_some_and(|points| points.iter().map(point).eq(expected.iter().copied()))
         });
     }
 }
@@ -121,12 +143,14 @@ fn events_that_are_written_again_keep_their_times() {
 #[ignore = "needs tensorboard"]
 fn both_loaders_serve_every_view_of_a_sweep() {
     for load_fast in ["true", "false"] {
-        let sandbox =
-            Sandbox::with(&format!("name = '<b>mine</b>'\nrepeats = 2\nsweep.data.label_noise = [0.0, 1.0]\n{SMALL}"));
+        let sandbox = Sandbox::with(&format!(
+            "name = '<b>mine</b>'\nrepeats = 2\nsweep.data.label_noise = [0.0, 1.0]\n{SMALL}"
+        ));
         let run = &sandbox.run("")[3].name;
         let board = TensorBoard::serve(&sandbox, load_fast);
         let matches_the_tables = || {
-            let [trace, evals] = ["trace", "evals"].map(|name| sandbox.columns(format!("out/{run}/{name}.csv")));
+            let [trace, evals] =
+                ["trace", "evals"].map(|name| sandbox.columns(format!("out/{run}/{name}.csv")));
             board.shows(run, "bound/holdout", &evals["step"], &evals["holdout"]);
             board.shows(run, "bound/sgld-certificate", &[60.0], &evals["sgld-certificate"][3..]);
             board.shows(run, "measured/sgld-certificate", &evals["step"], &evals["test_error"]);
@@ -137,18 +161,37 @@ fn both_loaders_serve_every_view_of_a_sweep() {
         };
         matches_the_tables();
 
-        let histograms =
-            board.wait_for("histograms/histograms", &[("run", run), ("tag", "weights/layers.0.weight")], has(4));
+        let histograms = board.wait_for(
+            "histograms/histograms",
+            &[("run", run), ("tag", "weights/layers.0.weight")],
+            has(4),
+        );
         assert_eq!(
-            histograms[3][2].as_array().unwrap().iter().map(|bucket| bucket[2].as_f64().unwrap()).sum::<f64>(),
+            histograms[3][2]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|bucket| bucket[2].as_f64().unwrap())
+                .sum::<f64>(),
             40.0
         );
-        let text = |tag| board.wait_for("text/text", &[("run", run), ("tag", tag)], has(1))[0]["text"].to_string();
-        assert!(text("config").contains("&lt;b&gt;mine") && text("bounds").contains("<td>sgld-certificate</td>"));
+        let text = |tag| {
+            board.wait_for("text/text", &[("run", run), ("tag", tag)], has(1))[0]["text"]
+                .to_string()
+        };
+        assert!(
+            text("config").contains("&lt;b&gt;mine")
+                && text("bounds").contains("<td>sgld-certificate</td>")
+        );
 
-        let layout = board.wait_for("custom_scalars/layout", &[], |layout| layout["category"].is_array());
+        let layout =
+            board.wait_for("custom_scalars/layout", &[], |layout| layout["category"].is_array());
         let categories = layout["category"].as_array().unwrap();
-        let charts: Vec<_> = categories.iter().filter_map(|category| category["chart"].as_array()).flatten().collect();
+        let charts: Vec<_> = categories
+            .iter()
+            .filter_map(|category| category["chart"].as_array())
+            .flatten()
+            .collect();
         assert_eq!(charts[0]["title"], "sgld-certificate against test/error");
         assert_eq!(charts.last().unwrap()["title"], "finite-class against gap/error");
         for bound in ["sgld-certificate", "sgld-stability-sharp"] {
@@ -156,19 +199,29 @@ fn both_loaders_serve_every_view_of_a_sweep() {
             assert!(charts.iter().any(|chart| chart["multiline"]["tag"] == tags), "{layout}");
         }
         for tag in charts.iter().flat_map(|chart| chart["multiline"]["tag"].as_array().unwrap()) {
-            let found = board.get("custom_scalars/scalars", &[("run", run), ("tag", tag.as_str().unwrap())]).unwrap();
+            let found = board
+                .get("custom_scalars/scalars", &[("run", run), ("tag", tag.as_str().unwrap())])
+                .unwrap();
             assert_eq!(found["tag_to_events"].as_object().unwrap().len(), 1, "{tag}");
         }
 
         let request = json!({ "allowedStatuses": ["STATUS_SUCCESS"], "sliceSize": 10 }).to_string();
-        let complete = |groups: &Value| (0..2).all(|group| has(2)(&groups["sessionGroups"][group]["sessions"]));
-        let groups = &board.wait_for("hparams/session_groups", &[("request", &request)], complete)["sessionGroups"];
+        let complete = |groups: &Value| {
+            (0..2).all(|group| has(2)(&groups["sessionGroups"][group]["sessions"]))
+        };
+        let groups = &board.wait_for("hparams/session_groups", &[("request", &request)], complete)
+            ["sessionGroups"];
         assert_eq!(groups[1]["hparams"]["data.label_noise"], 1.0);
         assert!(
-            groups[1]["metricValues"].as_array().unwrap().iter().any(|metric| metric["name"]["tag"] == "gap/error")
+            groups[1]["metricValues"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .any(|metric| metric["name"]["tag"] == "gap/error")
         );
 
-        // A new δ writes the logs afresh, exactly as resuming does. Each step must still be there once.
+        // A new δ writes the logs afresh, exactly as resuming does. Each step must still be there
+        // once.
         sandbox.run("--set bounds.delta=0.001");
         matches_the_tables();
     }

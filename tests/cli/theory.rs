@@ -26,7 +26,8 @@ fn every_listed_topic_runs_and_draws_its_figure() {
 #[test]
 fn limits_are_printed_rounded_up_and_the_rest_to_the_nearest() {
     // By mpmath these are 0.333333, 0.000335463, 2.12068e-7 and 2.44511e-8.
-    let (told, _) = Sandbox::new().exits(0, "theory tails --n 100 --p 0.1 --epsilon 0.2 --trials 1");
+    let (told, _) =
+        Sandbox::new().exits(0, "theory tails --n 100 --p 0.1 --epsilon 0.2 --trials 1");
     let told = told.split_whitespace().collect::<Vec<_>>().join(" ");
     for words in ["Markov 0.3334", "Hoeffding 3.355e-4", "Chernoff 2.121e-7", "or more 2.445e-8"] {
         assert!(told.contains(words), "{told}");
@@ -36,7 +37,9 @@ fn limits_are_printed_rounded_up_and_the_rest_to_the_nearest() {
 #[test]
 fn the_seed_fixes_the_simulation() {
     let sandbox = Sandbox::new();
-    let observed = |seed: u64| json(&sandbox, &format!("tails --seed {seed} --out tails.svg"))["observed"].clone();
+    let observed = |seed: u64| {
+        json(&sandbox, &format!("tails --seed {seed} --out tails.svg"))["observed"].clone()
+    };
     assert!(observed(1) == observed(1) && observed(1) != observed(2));
     assert!(sandbox.path("tails.svg").is_file());
 }
@@ -59,5 +62,8 @@ fn input_out_of_range_is_named() {
         sandbox.refuses(&format!("theory {line}"), &[line.rsplit(' ').nth(1).unwrap()]);
     }
     let shattered = json(&sandbox, "vc --n 5 --d 50");
-    assert!(shattered["bound"].as_f64().unwrap() > 1.0 && shattered["notes"].to_string().contains("vacuous"));
+    assert!(
+        shattered["bound"].as_f64().unwrap() > 1.0
+            && shattered["notes"].to_string().contains("vacuous")
+    );
 }

@@ -8,7 +8,8 @@ use crate::support::Sandbox;
 
 /// Whether the trials of `case` refute bound `id` once `variant` has replaced its value.
 fn refuted(runs: &[Summary], case: &str, id: &str, variant: fn(&BoundResult) -> f64) -> bool {
-    let mut runs: Vec<Summary> = runs.iter().filter(|run| run.case.as_deref() == Some(case)).cloned().collect();
+    let mut runs: Vec<Summary> =
+        runs.iter().filter(|run| run.case.as_deref() == Some(case)).cloned().collect();
     for bound in runs.iter_mut().flat_map(|run| &mut run.bounds).filter(|bound| bound.id == id) {
         bound.value = Some(variant(bound));
     }
@@ -24,26 +25,39 @@ fn certificate_with(bound: &BoundResult, log_ratio: f64) -> f64 {
 #[test]
 fn every_certified_bound_stands_and_wrong_variants_do_not() {
     let sandbox = Sandbox::new();
-    let plan = Experiment::load("bounds/validity").and_then(|preset| preset.set("repeats=100")?.plan()).unwrap();
+    let plan = Experiment::load("bounds/validity")
+        .and_then(|preset| preset.set("repeats=100")?.plan())
+        .unwrap();
     let runs = plan.run(&Options::new(sandbox.path("out"))).unwrap();
     let mut tried = Vec::new();
     for setting in Repeats::of(&runs) {
         let label = setting.runs[0].label();
-        for (id, tally) in bounds::ALL.iter().filter_map(|bound| Some((bound.id, Tally::of(&setting, bound.id)?))) {
+        for (id, tally) in
+            bounds::ALL.iter().filter_map(|bound| Some((bound.id, Tally::of(&setting, bound.id)?)))
+        {
             assert!(!tally.refutes(), "{label}: {id} {tally:?}");
-            tried.extend(setting.runs.iter().all(|run| !run.bound(id).unwrap().vacuous).then_some(id));
+            tried.extend(
+                setting.runs.iter().all(|run| !run.bound(id).unwrap().vacuous).then_some(id),
+            );
         }
         if let Some(distance) = setting.mean(Quantity::TWIN_DISTANCE) {
-            assert!(Some(distance.value) < bounds::distance_bound(&setting.runs[0].bounds), "{label}");
+            assert!(
+                Some(distance.value) < bounds::distance_bound(&setting.runs[0].bounds),
+                "{label}"
+            );
         }
     }
     tried.sort_unstable();
     tried.dedup();
     assert_eq!(tried.len(), 10, "{tried:?}");
 
-    // One output's Lipschitz constant used for four; a lost factor of n; Λ with its sign flipped; no margin at all.
-    assert!(refuted(&runs, "strongly-convex", "sgd-strongly-convex", |bound| bound.value.unwrap() / 4.0));
-    assert!(refuted(&runs, "sgld-single", "sgld-stability-sharp", |bound| bound.value.unwrap() / 20.0));
+    // One output's Lipschitz constant used for four; a lost factor of n; Λ with its sign flipped;
+    // no margin at all.
+    assert!(refuted(&runs, "strongly-convex", "sgd-strongly-convex", |bound| bound.value.unwrap()
+        / 4.0));
+    assert!(
+        refuted(&runs, "sgld-single", "sgld-stability-sharp", |bound| bound.value.unwrap() / 20.0)
+    );
     let flipped = |bound: &BoundResult| certificate_with(bound, -bound.term("log_ratio").unwrap());
     assert!(refuted(&runs, "momentum", "sgld-certificate", flipped));
     assert!(refuted(&runs, "signal", "holdout", |bound| bound.measured.unwrap()));
@@ -61,6 +75,10 @@ fn the_true_error_is_what_a_large_test_set_finds() {
         "#,
     );
     for run in sandbox.run("") {
-        assert!((run.true_error.unwrap().value - run.test.unwrap().error.unwrap()).abs() < 0.006, "{}", run.name);
+        assert!(
+            (run.true_error.unwrap().value - run.test.unwrap().error.unwrap()).abs() < 0.006,
+            "{}",
+            run.name
+        );
     }
 }

@@ -14,7 +14,8 @@ pub fn kl(q: f64, p: f64) -> f64 {
     part(q, p, p - q) + part(1.0 - q, 1.0 - p, q - p)
 }
 
-/// The largest `p` with `kl(q, p) ≤ budget`. A NaN, or a `q` outside 0 to 1, gives NaN and never a bound.
+/// The largest `p` with `kl(q, p) ≤ budget`. A NaN, or a `q` outside 0 to 1, gives NaN and never a
+/// bound.
 pub fn kl_inverse(q: f64, budget: f64) -> f64 {
     if budget.is_nan() || !(0.0..=1.0).contains(&q) {
         return f64::NAN;
@@ -27,16 +28,19 @@ pub fn kl_inverse(q: f64, budget: f64) -> f64 {
     (first_above(q, |p| kl(q, p) > budget) * (1.0 + 16.0 * f64::EPSILON)).min(1.0)
 }
 
-/// The exact one-sided (Clopper-Pearson) limit on a chance, after `errors` in `trials`, at level `delta`.
+/// The exact one-sided (Clopper-Pearson) limit on a chance, after `errors` in `trials`, at level
+/// `delta`.
 pub fn binomial_upper_limit(errors: usize, trials: usize, delta: f64) -> f64 {
     if errors >= trials {
         return 1.0;
     }
-    let (k, n) = (errors as f64, trials as f64);
+    let k = errors as f64;
+    let n = trials as f64;
     let ln_ways = ln_binomial(trials as u64, errors as u64);
     // The chance of at most `errors`, summed from its largest term down.
     let ln_tail = |p: f64| {
-        let (mut term, mut sum) = (1.0, 1.0);
+        let mut term = 1.0;
+        let mut sum = 1.0;
         for count in (1..=errors).rev() {
             term *= count as f64 * (1.0 - p) / ((n - count as f64 + 1.0) * p);
             sum += term;
@@ -51,8 +55,8 @@ pub fn binomial_upper_limit(errors: usize, trials: usize, delta: f64) -> f64 {
     first_above(k / n, |p| ln_tail(p) + slack < delta.ln())
 }
 
-/// The limit on the true error when `k` of `n` examples shaped the classifier or are wrong (Campi and
-/// Garatti, 2023, Theorem 4), at level `delta`.
+/// The limit on the true error when `k` of `n` examples shaped the classifier or are wrong (Campi
+/// and Garatti, 2023, Theorem 4), at level `delta`.
 pub fn compression_limit(k: usize, n: usize, delta: f64) -> f64 {
     if k >= n {
         return 1.0;
@@ -78,7 +82,8 @@ pub fn compression_limit(k: usize, n: usize, delta: f64) -> f64 {
 /// The least number above `floor` that is `too_large`, or 1.
 fn first_above(floor: f64, too_large: impl Fn(f64) -> bool) -> f64 {
     // Positive floats are ordered as their bits are, so this ends on neighbours within 62 halvings.
-    let (mut low, mut high) = (floor.abs().to_bits(), 1f64.to_bits());
+    let mut low = floor.abs().to_bits();
+    let mut high = 1f64.to_bits();
     while high - low > 1 {
         let middle = low.midpoint(high);
         if too_large(f64::from_bits(middle)) { high = middle } else { low = middle }
@@ -108,14 +113,19 @@ impl Counted {
     }
 }
 
-/// The chance that an example is in one of `steps` independent batches, each holding a `share` of the sample.
+/// The chance that an example is in one of `steps` independent batches, each holding a `share` of
+/// the sample.
 pub(crate) fn chance_of_meeting(share: f64, steps: usize) -> f64 {
     if steps == 0 { 0.0 } else { -(steps as f64 * (-share).ln_1p()).exp_m1() }
 }
 
-/// The least of `chance_of_meeting(k) + tail(k)` over steps `k`, and that step. `tails` gives `tail(k)` from the last
-/// step down to the first, and must not fall.
-pub(crate) fn best_first_step(share: f64, steps: usize, tails: impl Iterator<Item = f64>) -> (f64, usize) {
+/// The least of `chance_of_meeting(k) + tail(k)` over steps `k`, and that step. `tails` gives
+/// `tail(k)` from the last step down to the first, and must not fall.
+pub(crate) fn best_first_step(
+    share: f64,
+    steps: usize,
+    tails: impl Iterator<Item = f64>,
+) -> (f64, usize) {
     let mut best = (chance_of_meeting(share, steps), steps);
     let ln_miss = (-share).ln_1p();
     for (step, tail) in (0..steps).rev().zip(tails) {

@@ -3,8 +3,8 @@
 use crate::evidence::{Evidence, Finding, Verdict, require};
 use crate::reasons::{Doubt, Refusal};
 use crate::{
-    ALL, BoundResult, Classifier, Controls, Extent, Form, History, Holds, Ingredient, Measurements, Observed, Rates,
-    RowFacts, Score, Standing, Training, binomial_upper_limit,
+    ALL, BoundResult, Classifier, Controls, Extent, Form, History, Holds, Ingredient, Measurements,
+    Observed, Rates, RowFacts, Score, Standing, Training, binomial_upper_limit,
 };
 
 /// A test set refutes a bound only if it would look as bad this rarely under a true one.
@@ -42,14 +42,16 @@ pub fn evaluate(training: &Training, history: &History, observed: &Observed) -> 
     listed(training).map(|bound| bound.result(&evidence, bound.judge(&evidence))).collect()
 }
 
-/// As [`evaluate`], in a time that does not grow with the steps. Bounds that read them get no value.
+/// As [`evaluate`], in a time that does not grow with the steps. Bounds that read them get no
+/// value.
 pub fn evaluate_without_steps(training: &Training, observed: Observed) -> Vec<BoundResult> {
     let results = evaluate(training, &History::default(), &Observed { steps: 0, ..observed });
     // A bound that holds wherever the run stops has no use for its steps.
-    let keep = |(bound, result): (&Bound, BoundResult)| match (bound.covers)(Ingredient::StoppedOnData) {
-        Ok(()) => result,
-        Err(_) => without_value(result),
-    };
+    let keep =
+        |(bound, result): (&Bound, BoundResult)| match (bound.covers)(Ingredient::StoppedOnData) {
+            Ok(()) => result,
+            Err(_) => without_value(result),
+        };
     listed(training).zip(results).map(keep).collect()
 }
 
@@ -87,7 +89,8 @@ pub fn before_training(
     let evidence = Evidence::new(training, &history, &observed);
     let each = listed(training).map(|bound| {
         let verdict = bound.judge(&evidence);
-        let known = bound.data_free && matches!(verdict, Ok(Finding { doubt: None | Some(Doubt::Supplied), .. }));
+        let known = bound.data_free
+            && matches!(verdict, Ok(Finding { doubt: None | Some(Doubt::Supplied), .. }));
         let result = BoundResult { measured: None, ..bound.result(&evidence, verdict) };
         if known { result } else { without_value(result) }
     });
@@ -98,7 +101,8 @@ fn without_value(result: BoundResult) -> BoundResult {
     BoundResult { value: None, vacuous: false, terms: Default::default(), ..result }
 }
 
-/// `Δ`: the least limit among `results` on the expected distance between two runs that differ in one example.
+/// `Δ`: the least limit among `results` on the expected distance between two runs that differ in
+/// one example.
 pub fn distance_bound(results: &[BoundResult]) -> Option<f64> {
     results.iter().filter_map(|result| result.term("distance")).reduce(f64::min)
 }
@@ -135,22 +139,37 @@ impl Bound {
         };
         let finding = match verdict {
             Ok(finding) => finding,
-            Err(refusal) => return BoundResult { reason: Some(refusal.message().text(training.foreign)), ..blank },
+            Err(refusal) => {
+                return BoundResult {
+                    reason: Some(refusal.message().text(training.foreign)),
+                    ..blank
+                };
+            }
         };
         let measured = self.measured(evidence, &finding);
-        let doubt =
-            finding.doubt.or(self.doubt_from_rows(training.rows)).or(training.foreign.then_some(Doubt::Foreign));
+        let doubt = finding
+            .doubt
+            .or(self.doubt_from_rows(training.rows))
+            .or(training.foreign.then_some(Doubt::Foreign));
         let leak = if finding.counts_test_set { training.test_dependence.clone() } else { None };
-        let doubt = training.dependence.clone().or(leak).or(doubt.map(|doubt| doubt.message().text(training.foreign)));
+        let doubt = training
+            .dependence
+            .clone()
+            .or(leak)
+            .or(doubt.map(|doubt| doubt.message().text(training.foreign)));
         let (standing, reason) = match doubt {
-            _ if measured.is_some_and(|measured| self.is_refuted(evidence, finding.value, measured)) => {
-                let reason = "the test set contradicts it, so the training or the data broke an assumption";
+            _ if measured
+                .is_some_and(|measured| self.is_refuted(evidence, finding.value, measured)) =>
+            {
+                let reason =
+                    "the test set contradicts it, so the training or the data broke an assumption";
                 (Standing::Refuted, Some(reason.into()))
             }
             Some(reason) => (Standing::Estimate, Some(reason)),
             None => (Standing::Certified, None),
         };
-        let range = if self.controls == Controls::Error { Some(1.0) } else { training.loss_range() };
+        let range =
+            if self.controls == Controls::Error { Some(1.0) } else { training.loss_range() };
         BoundResult {
             standing,
             reason,
@@ -178,9 +197,12 @@ impl Bound {
         if self.classifier == Classifier::Stochastic {
             return finding.own_test;
         }
-        let of = |score: Score| if self.controls == Controls::Error { score.error } else { Some(score.loss) };
+        let of = |score: Score| {
+            if self.controls == Controls::Error { score.error } else { Some(score.loss) }
+        };
         let test = of(evidence.observed.test?)?;
-        let measured = if self.form == Form::Gap { test - of(evidence.observed.train)? } else { test };
+        let measured =
+            if self.form == Form::Gap { test - of(evidence.observed.train)? } else { test };
         Some((measured, evidence.training.test_size))
     }
 
@@ -189,7 +211,8 @@ impl Bound {
         if self.holds == Holds::Expectation || measured <= value {
             return false;
         }
-        let train_error = if self.form == Form::Gap { evidence.observed.train.error.unwrap_or(0.0) } else { 0.0 };
+        let train_error =
+            if self.form == Form::Gap { evidence.observed.train.error.unwrap_or(0.0) } else { 0.0 };
         let right = ((1.0 - measured - train_error) * size as f64).round() as usize;
         // A test error of unknown size is taken as it stands.
         size == 0 || 1.0 - binomial_upper_limit(right, size, SIGNIFICANCE) > value + train_error

@@ -36,7 +36,9 @@ impl Evidence<'_> {
         let supplied = self.training.supplied;
         match (self.linear_constants(), supplied.lipschitz.zip(supplied.smoothness)) {
             (Some(Ok(enforced @ Constants { doubt: None, .. })), _) => Ok(enforced),
-            (_, Some((lipschitz, smoothness))) => Ok(Constants { lipschitz, smoothness, doubt: Some(Doubt::Supplied) }),
+            (_, Some((lipschitz, smoothness))) => {
+                Ok(Constants { lipschitz, smoothness, doubt: Some(Doubt::Supplied) })
+            }
             (Some(linear), None) => linear,
             (None, None) => Err(Refusal::ConstantsUnknown),
         }
@@ -51,17 +53,24 @@ impl Evidence<'_> {
 
     /// `G`, a limit on every per-example gradient norm.
     pub fn gradient_limit(&self) -> Result<(f64, Option<Doubt>), Refusal> {
-        let linear = self.linear_constants().and_then(Result::ok).filter(|constants| constants.doubt.is_none());
-        let enforced = linear.map(|constants| constants.lipschitz).into_iter().chain(self.training.clip);
+        let linear = self
+            .linear_constants()
+            .and_then(Result::ok)
+            .filter(|constants| constants.doubt.is_none());
+        let enforced =
+            linear.map(|constants| constants.lipschitz).into_iter().chain(self.training.clip);
         match (enforced.reduce(f64::min), self.training.supplied.lipschitz) {
             (Some(limit), _) => Ok((limit, None)),
             // A supplied limit that the run itself exceeded is wrong.
-            (None, Some(limit)) if self.largest_example_norm.is_none_or(|seen| seen <= limit * (1.0 + 1e-5)) => {
+            (None, Some(limit))
+                if self.largest_example_norm.is_none_or(|seen| seen <= limit * (1.0 + 1e-5)) =>
+            {
                 Ok((limit, Some(Doubt::Supplied)))
             }
-            (None, _) => {
-                Ok((self.largest_example_norm.ok_or(Refusal::UnlimitedGradients)?, Some(Doubt::GradientsSeen)))
-            }
+            (None, _) => Ok((
+                self.largest_example_norm.ok_or(Refusal::UnlimitedGradients)?,
+                Some(Doubt::GradientsSeen),
+            )),
         }
     }
 
@@ -74,7 +83,8 @@ impl Evidence<'_> {
     }
 
     fn constants_of(&self, loss: Loss, bias: bool) -> Result<Constants, Refusal> {
-        let (training, seen) = (self.training, self.observed.extent);
+        let training = self.training;
+        let seen = self.observed.extent;
         let mut doubt = training.input_norm.is_none().then_some(Doubt::InputsSeen);
         let input_norm = training.input_norm.or(seen.map(|seen| seen.input_norm));
         let input_norm = input_norm.ok_or(Refusal::UnlimitedInputs)?;
@@ -85,8 +95,9 @@ impl Evidence<'_> {
         // Limits on the first and second derivatives of the loss in the outputs.
         let (slope, curvature) = match loss {
             Loss::CrossEntropy => (2f64.sqrt(), 0.5),
-            // Its Hessian is p^power times the cross-entropy's, less power · p^power · slope slopeᵀ. Both parts are
-            // positive semi-definite, and the second is at most 2 · power · p^power (1 - p)², which is below 1/2.
+            // Its Hessian is p^power times the cross-entropy's, less power · p^power · slope
+            // slopeᵀ. Both parts are positive semi-definite, and the second is at most 2 · power ·
+            // p^power (1 - p)², which is below 1/2.
             Loss::BoundedCrossEntropy { .. } => (2f64.sqrt(), 0.5),
             Loss::Logistic => (summed, 0.25),
             Loss::Sigmoid => (summed / 4.0, 1.0 / (6.0 * 3f64.sqrt())),

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use crate::arithmetic::Counted;
-use crate::history::{History, Step};
+use crate::history::{History, LoggedStep};
 use crate::reasons::{Doubt, Refusal};
 use crate::{DriftNorms, Ingredient, Observed, Training, WithRepeats};
 
@@ -24,7 +24,13 @@ pub(crate) struct Finding {
 impl Finding {
     pub fn new(value: f64, doubt: Option<Doubt>) -> Self {
         // Adding zero turns the -0 of an empty sum into 0.
-        Self { value: value + 0.0, doubt, terms: Map::new(), own_test: None, counts_test_set: false }
+        Self {
+            value: value + 0.0,
+            doubt,
+            terms: Map::new(),
+            own_test: None,
+            counts_test_set: false,
+        }
     }
 
     pub fn term(mut self, name: &str, value: impl Into<Value>) -> Self {
@@ -42,14 +48,19 @@ pub(crate) struct Evidence<'a> {
     pub training: &'a Training,
     pub observed: &'a Observed,
     /// The steps done.
-    pub steps: &'a [Step],
+    pub steps: &'a [LoggedStep],
     pub largest_example_norm: Option<f64>,
 }
 
 impl<'a> Evidence<'a> {
     pub fn new(training: &'a Training, history: &'a History, observed: &'a Observed) -> Self {
         let steps = history.first(observed.steps).unwrap_or_default();
-        Self { training, observed, steps, largest_example_norm: history.largest_example_norm(observed.steps) }
+        Self {
+            training,
+            observed,
+            steps,
+            largest_example_norm: history.largest_example_norm(observed.steps),
+        }
     }
 
     /// The number of training examples.
@@ -65,8 +76,11 @@ impl<'a> Evidence<'a> {
     pub fn all_finite(&self) -> Result<(), Refusal> {
         let Observed { train, test, counted_error, log_ratio, .. } = self.observed;
         let scores = [Some(train), test.as_ref()].into_iter().flatten();
-        let mut numbers = scores.flat_map(|score| [Some(score.loss), score.error]).chain([*counted_error, *log_ratio]);
-        let sound = self.steps.len() == self.observed.steps && numbers.all(|number| number.is_none_or(f64::is_finite));
+        let mut numbers = scores
+            .flat_map(|score| [Some(score.loss), score.error])
+            .chain([*counted_error, *log_ratio]);
+        let sound = self.steps.len() == self.observed.steps
+            && numbers.all(|number| number.is_none_or(f64::is_finite));
         require(sound, Refusal::NotFinite)
     }
 
@@ -87,7 +101,10 @@ impl<'a> Evidence<'a> {
     /// `b`, if the sampler is known too.
     pub fn batch_size(&self) -> Result<usize, Refusal> {
         let samplers = [Ingredient::UniformBatches, Ingredient::ShuffledBatches];
-        require(samplers.iter().any(|&sampler| self.training.has(sampler)), Refusal::BatchesUnknown)?;
+        require(
+            samplers.iter().any(|&sampler| self.training.has(sampler)),
+            Refusal::BatchesUnknown,
+        )?;
         self.training.batch_size.ok_or(Refusal::BatchesUnknown)
     }
 
@@ -95,10 +112,14 @@ impl<'a> Evidence<'a> {
     pub fn inverse_temperature(&self) -> Result<f64, Refusal> {
         // A log has rounded its numbers. Steps too small to square say nothing of β.
         let tolerance = if self.training.foreign { 1e-3 } else { 1e-9 };
-        let (mut least, mut most) = (f64::INFINITY, 0.0_f64);
-        for step in self.steps.iter().filter(|step| step.step_size.max(step.noise_std.powi(2)) > 1e-290) {
+        let mut least = f64::INFINITY;
+        let mut most = 0.0_f64;
+        for step in
+            self.steps.iter().filter(|step| step.step_size.max(step.noise_std.powi(2)) > 1e-290)
+        {
             let beta = 2.0 * step.step_size / step.noise_std.powi(2);
-            (least, most) = (least.min(beta), most.max(beta));
+            least = least.min(beta);
+            most = most.max(beta);
             let constant = most.is_finite() && most <= least * (1.0 + tolerance);
             require(constant, Refusal::ChangingTemperature)?;
         }
@@ -113,25 +134,38 @@ impl<'a> Evidence<'a> {
     pub fn counted(&self) -> Result<Counted, Refusal> {
         let size = self.training.train_size.saturating_sub(self.training.prior_size);
         let unforeseen_classes = self.training.rows.unforeseen_classes;
-        require(size >= 8 + unforeseen_classes, Refusal::TooFewExamples { least: 8 + unforeseen_classes })?;
+        require(
+            size >= 8 + unforeseen_classes,
+            Refusal::TooFewExamples { least: 8 + unforeseen_classes },
+        )?;
         Ok(Counted { size, unforeseen_classes })
     }
 
     /// What was measured with the repeated examples as mistakes, if they are still the same ones.
     pub fn with_repeats(&self) -> Option<WithRepeats> {
-        self.observed.with_repeats.filter(|shares| shares.repeated_rows == self.training.rows.repeated_rows)
+        self.observed
+            .with_repeats
+            .filter(|shares| shares.repeated_rows == self.training.rows.repeated_rows)
     }
 
     /// A PAC-Bayes bound, whose value for an error on the counted examples is `risk`.
     ///
     /// `error` is as measured, and `with_repeats` has each repeated example as a mistake.
-    pub fn on_counted(&self, error: f64, with_repeats: Option<f64>, risk: impl Fn(Counted, f64) -> f64) -> Verdict {
+    pub fn on_counted(
+        &self,
+        error: f64,
+        with_repeats: Option<f64>,
+        risk: impl Fn(Counted, f64) -> f64,
+    ) -> Verdict {
         let counted = self.counted()?;
         let rows = self.training.rows;
         let charged = error_with_repeats(error, with_repeats, rows.counted_repeated, counted.size);
-        let mut finding = Finding::new(risk(counted, charged), rows.start_saw_copies.then_some(Doubt::StartSawCopies))
-            .term("train_error", charged)
-            .term("n", counted.size);
+        let mut finding = Finding::new(
+            risk(counted, charged),
+            rows.start_saw_copies.then_some(Doubt::StartSawCopies),
+        )
+        .term("train_error", charged)
+        .term("n", counted.size);
         if rows.counted_repeated > 0 {
             finding = finding
                 .term("repeated", rows.counted_repeated)
@@ -151,13 +185,24 @@ impl<'a> Evidence<'a> {
         let error = self.observed.counted_error.or(on_all).ok_or(Refusal::NoTrainError)?;
         let with_repeats = self.with_repeats().map(|shares| shares.counted);
         Ok(self
-            .on_counted(error, with_repeats, |counted, error| counted.risk(error, divergence, delta))?
+            .on_counted(error, with_repeats, |counted, error| {
+                counted.risk(error, divergence, delta)
+            })?
             .term("delta", delta))
     }
 }
 
 /// The share of `size` examples that are wrong or among the `repeated`. Unless it was `measured`,
 /// the repeated ones are taken to be none of the wrong ones.
-pub(crate) fn error_with_repeats(error: f64, measured: Option<f64>, repeated: usize, size: usize) -> f64 {
-    if repeated == 0 { error } else { measured.unwrap_or((error + repeated as f64 / size as f64).min(1.0)) }
+pub(crate) fn error_with_repeats(
+    error: f64,
+    measured: Option<f64>,
+    repeated: usize,
+    size: usize,
+) -> f64 {
+    if repeated == 0 {
+        error
+    } else {
+        measured.unwrap_or((error + repeated as f64 / size as f64).min(1.0))
+    }
 }

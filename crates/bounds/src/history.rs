@@ -12,7 +12,7 @@ pub struct Rates {
 /// Every step of a run, in 24 bytes each.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct History {
-    steps: Vec<Step>,
+    steps: Vec<LoggedStep>,
     /// Each step that set a record for a per-example gradient norm, with that norm.
     peaks: Vec<(usize, f32)>,
     lacks_example_norms: bool,
@@ -20,7 +20,7 @@ pub struct History {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Step {
+pub(crate) struct LoggedStep {
     pub step_size: f64,
     pub noise_std: f64,
     drift_norm: f32,
@@ -33,10 +33,18 @@ impl History {
         Self { steps: Vec::with_capacity(steps), ..Self::default() }
     }
 
-    /// Adds the next step. `example_norms` is the root mean square and the largest of its per-example gradient norms.
-    pub fn push(&mut self, step_size: f64, noise_std: f64, drift_norm: f32, example_norms: Option<(f32, f32)>) {
+    /// Adds the next step. `example_norms` is the root mean square and the largest of its
+    /// per-example gradient norms.
+    pub fn push(
+        &mut self,
+        step_size: f64,
+        noise_std: f64,
+        drift_norm: f32,
+        example_norms: Option<(f32, f32)>,
+    ) {
         let (example_norm, largest) = example_norms.unwrap_or_default();
-        let numbers = [step_size, noise_std, drift_norm.into(), example_norm.into(), largest.into()];
+        let numbers =
+            [step_size, noise_std, drift_norm.into(), example_norm.into(), largest.into()];
         if !numbers.iter().all(|number| (0.0..f64::INFINITY).contains(number)) {
             self.first_unsound.get_or_insert(self.steps.len());
         }
@@ -44,7 +52,7 @@ impl History {
             self.peaks.push((self.steps.len(), largest));
         }
         self.lacks_example_norms |= example_norms.is_none();
-        self.steps.push(Step { step_size, noise_std, drift_norm, example_norm });
+        self.steps.push(LoggedStep { step_size, noise_std, drift_norm, example_norm });
     }
 
     /// The steps so far.
@@ -58,8 +66,11 @@ impl History {
     }
 
     /// The first `steps` steps, if all are there and hold only finite numbers of 0 or more.
-    pub(crate) fn first(&self, steps: usize) -> Option<&[Step]> {
-        self.steps.get(..steps).filter(|_| self.first_unsound.is_none_or(|unsound| unsound >= steps))
+    pub(crate) fn first(&self, steps: usize) -> Option<&[LoggedStep]> {
+        if self.first_unsound.is_some_and(|unsound| unsound < steps) {
+            return None;
+        }
+        self.steps.get(..steps)
     }
 
     /// The largest per-example gradient norm in the first `steps` steps, if those were measured.
@@ -69,7 +80,7 @@ impl History {
     }
 }
 
-impl Step {
+impl LoggedStep {
     /// `‖g‖²`
     pub fn drift_squared(&self) -> f64 {
         f64::from(self.drift_norm).powi(2)
@@ -80,7 +91,8 @@ impl Step {
         f64::from(self.example_norm).powi(2)
     }
 
-    /// `η / σ`: how many standard deviations a drift of norm 1 moves the weights. It is 0 where nothing moves.
+    /// `η / σ`: how many standard deviations a drift of norm 1 moves the weights. It is 0 where
+    /// nothing moves.
     pub fn signal(&self) -> f64 {
         if self.step_size == 0.0 { 0.0 } else { self.step_size / self.noise_std }
     }

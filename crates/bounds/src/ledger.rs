@@ -1,18 +1,20 @@
-//! The certificate's accounts: what share of each step's drift is charged, and the log density ratio `Λ`.
+//! The certificate's accounts: what share of each step's drift is charged, and the log density
+//! ratio `Λ`.
 //!
-//! With `A[k]` the decay that step `k` has still to undergo, `τ[k] = A[k] σ[k]` is what is left of its noise at the
-//! end, and `V[k]` is the sum of `τ²` from `k` on.
+//! With `A[k]` the decay that step `k` has still to undergo, `τ[k] = A[k] σ[k]` is what is left of
+//! its noise at the end, and `V[k]` is the sum of `τ²` from `k` on.
 
 use crate::Rates;
 
-/// `A` and `V` run backwards, so they are kept at the ends of segments this long and worked out again within them.
+/// `A` and `V` run backwards, so they are kept at the ends of segments this long and worked out
+/// again within them.
 const SEGMENT: usize = 4096;
 
 /// What the certificate needs of one step.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Terms {
     /// `A η / V`, the share of the drift that is added to `r`.
-    pub payment: f64,
+    pub share: f64,
     /// `τ`
     pub surviving_noise: f64,
 }
@@ -52,8 +54,10 @@ impl Ledger {
     /// `None` if the last step has no noise, since nothing is then left to pay for its drift.
     pub fn new(end: usize, weight_decay: f64, rates: impl Fn(usize) -> Rates) -> Option<Self> {
         (rates(end - 1).noise_std > 0.0).then(|| {
-            let after_segment = vec![Remaining { decay: 1.0, variance: 0.0 }; end.div_ceil(SEGMENT)];
-            let mut ledger = Self { end, weight_decay, after_segment, segment: 0, terms: Vec::new() };
+            let after_segment =
+                vec![Remaining { decay: 1.0, variance: 0.0 }; end.div_ceil(SEGMENT)];
+            let mut ledger =
+                Self { end, weight_decay, after_segment, segment: 0, terms: Vec::new() };
             for segment in (0..ledger.after_segment.len()).rev() {
                 let before = ledger.work_out(segment, &rates);
                 if segment > 0 {
@@ -69,7 +73,8 @@ impl Ledger {
         self.end
     }
 
-    /// The terms of `step`, which are zero past the end. `rates` must be those given to [`Self::new`].
+    /// The terms of `step`, which are zero past the end. `rates` must be those given to
+    /// [`Self::new`].
     pub fn terms(&mut self, step: usize, rates: impl Fn(usize) -> Rates) -> Terms {
         if step >= self.end {
             return Terms::default();
@@ -81,14 +86,15 @@ impl Ledger {
     }
 
     fn work_out(&mut self, segment: usize, rates: impl Fn(usize) -> Rates) -> Remaining {
-        let (first, Remaining { mut decay, mut variance }) = (segment * SEGMENT, self.after_segment[segment]);
+        let first = segment * SEGMENT;
+        let Remaining { mut decay, mut variance } = self.after_segment[segment];
         self.segment = segment;
         self.terms.resize(SEGMENT.min(self.end - first), Terms::default());
         for (offset, terms) in self.terms.iter_mut().enumerate().rev() {
             let Rates { step_size, noise_std } = rates(first + offset);
             let surviving_noise = decay * noise_std;
             variance += surviving_noise * surviving_noise;
-            *terms = Terms { payment: decay * step_size / variance, surviving_noise };
+            *terms = Terms { share: decay * step_size / variance, surviving_noise };
             decay *= 1.0 - step_size * self.weight_decay;
         }
         Remaining { decay, variance }
@@ -101,15 +107,26 @@ mod tests {
 
     /// `Λ` and the final weight of three steps on one weight.
     fn one_weight(momentum: f64, mut weight: f64) -> (f64, f64) {
-        let rates = |step: usize| Rates { step_size: [0.3, 0.2, 0.1][step], noise_std: [0.5, 0.4, 0.3][step] };
+        let rates = |step: usize| Rates {
+            step_size: [0.3, 0.2, 0.1][step],
+            noise_std: [0.5, 0.4, 0.3][step],
+        };
         let mut ledger = Ledger::new(3, 0.5, rates).unwrap();
-        let (mut log_ratio, mut debt, mut velocity) = (0.0, 0.0, 0.0);
-        for (step, (gradient, noise)) in [(2.0, 0.7), (-1.0, -1.2), (0.5, 0.4)].into_iter().enumerate() {
-            let (terms, drift) = (ledger.terms(step, rates), momentum * velocity + gradient);
+        let mut log_ratio = 0.0;
+        let mut drift_sum = 0.0;
+        let mut velocity = 0.0;
+        for (step, (gradient, noise)) in
+            [(2.0, 0.7), (-1.0, -1.2), (0.5, 0.4)].into_iter().enumerate()
+        {
+            let terms = ledger.terms(step, rates);
+            let drift = momentum * velocity + gradient;
             velocity = drift + 0.5 * weight;
             weight += rates(step).noise_std * noise - rates(step).step_size * velocity;
-            debt += terms.payment * drift;
-            log_ratio += terms.charge(CertificateSums { squared: debt * debt, along_noise: debt * noise });
+            drift_sum += terms.share * drift;
+            log_ratio += terms.charge(CertificateSums {
+                squared: drift_sum * drift_sum,
+                along_noise: drift_sum * noise,
+            });
         }
         (log_ratio, weight)
     }
@@ -123,7 +140,8 @@ mod tests {
 
     #[test]
     fn long_runs_match_the_closed_form_and_survive_underflow() {
-        let (end, rates) = (3 * SEGMENT + 5, |_| Rates { step_size: 0.1, noise_std: 0.5 });
+        let end = 3 * SEGMENT + 5;
+        let rates = |_| Rates { step_size: 0.1, noise_std: 0.5 };
         for weight_decay in [0.001, 5.0] {
             let mut ledger = Ledger::new(end, weight_decay, rates).unwrap();
             let keep: f64 = 1.0 - 0.1 * weight_decay;
@@ -131,7 +149,7 @@ mod tests {
                 let later = (end - 1 - step) as i32;
                 let variance = 0.25 * (1.0 - keep.powi(2 * later + 2)) / (1.0 - keep * keep);
                 let exact = keep.powi(later) * 0.1 / variance;
-                assert!((ledger.terms(step, rates).payment - exact).abs() <= 1e-9 * exact);
+                assert!((ledger.terms(step, rates).share - exact).abs() <= 1e-9 * exact);
             }
         }
         assert!(Ledger::new(5, 0.0, |_| Rates { step_size: 0.1, noise_std: 0.0 }).is_none());

@@ -10,7 +10,8 @@
 //! // No mistake on 100 test examples, after training that nothing else is known of.
 //! let training = Training { test_size: 100, ..Training::foreign(1000) };
 //! let test = Some(Score { loss: 0.0, error: Some(0.0) });
-//! let results = evaluate(&training, &History::default(), &Observed { test, ..Observed::default() });
+//! let observed = Observed { test, ..Observed::default() };
+//! let results = evaluate(&training, &History::default(), &observed);
 //! let holdout = results.iter().find(|result| result.id == "holdout").unwrap();
 //! assert!((holdout.value.unwrap() - (1.0 - 0.05_f64.powf(0.01))).abs() < 1e-9);
 //! ```
@@ -32,7 +33,9 @@ mod theorems;
 mod training;
 
 pub use arithmetic::{Counted, binomial_upper_limit, compression_limit, kl, kl_inverse};
-pub use bound::{Bound, before_training, distance_bound, evaluate, evaluate_without_steps, wanted_measurements};
+pub use bound::{
+    Bound, before_training, distance_bound, evaluate, evaluate_without_steps, wanted_measurements,
+};
 pub use history::{History, Rates};
 pub use ledger::{CertificateSums, Ledger, Terms};
 pub use observed::{Extent, Measurement, Measurements, Observed, Score, WithRepeats};

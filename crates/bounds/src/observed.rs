@@ -57,7 +57,8 @@ pub struct Extent {
     pub target_norm: f64,
 }
 
-/// Something that is worked out from stored weights, of one run or of a group, for a bound that asks.
+/// Something that is worked out from stored weights, of one run or of a group, for a bound that
+/// asks.
 pub trait Measurement: Serialize + DeserializeOwned {
     /// What a bound asks for it by, and what it is stored under.
     const NAME: &str;

@@ -38,9 +38,11 @@ pub struct BoundResult {
 }
 
 impl BoundResult {
-    /// Whether it is vacuous, or bounds an error so nearly vacuously that it would be shown as 1.000.
+    /// Whether it is vacuous, or bounds an error so nearly vacuously that it would be shown as
+    /// 1.000.
     pub fn says_nothing(&self) -> bool {
-        self.vacuous || (self.controls == Controls::Error && self.value.is_some_and(|value| value > 0.999))
+        self.vacuous
+            || (self.controls == Controls::Error && self.value.is_some_and(|value| value > 0.999))
     }
 
     /// One of its [`Self::terms`], if that is a number.
@@ -53,11 +55,14 @@ impl BoundResult {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Standing {
-    /// Given i.i.d. examples and settings chosen without seeing them, the run enforces every assumption.
+    /// Given i.i.d. examples and settings chosen without seeing them, the run enforces every
+    /// assumption.
     Certified,
-    /// The theorem needs an expectation over runs, or something that was observed or supplied but not enforced.
+    /// The theorem needs an expectation over runs, or something that was observed or supplied but
+    /// not enforced.
     Estimate,
-    /// The test set shows that the value is wrong, so some assumption failed. The value is kept, as evidence.
+    /// The test set shows that the value is wrong, so some assumption failed. The value is kept, as
+    /// evidence.
     Refuted,
     /// An assumption fails, and there is no value.
     NotApplicable,

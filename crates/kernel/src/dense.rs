@@ -31,7 +31,7 @@ pub fn cost(examples: usize, inputs: usize, outputs: usize) -> usize {
 /// Sets `out` to `factor · examples · weightsᵀ`. Both factors are stored by rows.
 pub fn multiply(out: &mut MatrixMut, factor: f32, examples: Matrix, weights: Matrix) {
     SCRATCH.with_borrow_mut(|scratch| {
-        vectorized!(simd => multiply_with(simd, out, factor, examples, weights, scratch));
+        vectorized!(|simd| multiply_with(simd, out, factor, examples, weights, scratch));
     });
 }
 
@@ -46,7 +46,9 @@ fn multiply_with<S: Simd>(
 ) {
     let depth = examples.columns;
     let sums = sums.sized(OUTPUTS * EXAMPLES);
-    for rows in (0..examples.rows.div_ceil(EXAMPLES)).map(|index| piece(index, EXAMPLES, examples.rows)) {
+    for rows in
+        (0..examples.rows.div_ceil(EXAMPLES)).map(|index| piece(index, EXAMPLES, examples.rows))
+    {
         let group = examples.rows(rows.clone());
         let panels = panels.sized(rows.len().next_multiple_of(LANES) * depth);
         for (index, panel) in panels.chunks_exact_mut(LANES * depth).enumerate() {
@@ -57,8 +59,14 @@ fn multiply_with<S: Simd>(
             }
             transpose(part, &mut MatrixMut::new(panel, LANES));
         }
-        for columns in (0..weights.rows.div_ceil(OUTPUTS)).map(|index| piece(index, OUTPUTS, weights.rows)) {
-            let slab = Slab { panels: panels.as_chunks().0, weights: weights.rows(columns.clone()), factor };
+        for columns in
+            (0..weights.rows.div_ceil(OUTPUTS)).map(|index| piece(index, OUTPUTS, weights.rows))
+        {
+            let slab = Slab {
+                panels: panels.as_chunks().0,
+                weights: weights.rows(columns.clone()),
+                factor,
+            };
             // A tile has as many rows and panels as leave some registers free of sums. There are 32
             // registers where one holds a whole vector, and otherwise 16.
             if S::f32s::LEN == LANES {
@@ -83,7 +91,11 @@ struct Slab<'a> {
 impl Slab<'_> {
     /// Writes a row of [`EXAMPLES`] sums for each row of the weights.
     #[inline(always)]
-    fn write_sums<S: Simd, const ROWS: usize, const PANELS: usize>(&self, simd: S, sums: &mut [[f32; EXAMPLES]]) {
+    fn write_sums<S: Simd, const ROWS: usize, const PANELS: usize>(
+        &self,
+        simd: S,
+        sums: &mut [[f32; EXAMPLES]],
+    ) {
         let count = self.panels.len() / self.weights.columns;
         for row in (0..self.weights.rows).step_by(ROWS) {
             for panel in (0..count).step_by(PANELS) {

@@ -19,16 +19,24 @@ pub fn cost(rows: usize, depth: usize, columns: usize) -> usize {
 pub fn multiply<'a>(out: &mut MatrixMut, factor: f32, left: Matrix<'a>, right: Matrix<'a>) {
     let depth = left.columns.div_ceil(left.columns.div_ceil(MOST_DEPTH)).next_multiple_of(LANES);
     (0..out.height()).for_each(|row| out.row(row).fill(0.0));
-    vectorized!(simd => for start in (0..left.columns).step_by(depth) {
+    vectorized!(|simd| for start in (0..left.columns).step_by(depth) {
         let stretch = start..left.columns.min(start + depth);
         // A tile that overhangs the edge repeats the last row, and those sums are dropped.
-        let stretch_of = |matrix: Matrix<'a>, row: usize| &matrix.row(row.min(matrix.rows - 1))[stretch.clone()];
+        let stretch_of =
+            |matrix: Matrix<'a>, row: usize| &matrix.row(row.min(matrix.rows - 1))[stretch.clone()];
         for column in (0..right.rows).step_by(COLUMNS) {
             let rights = std::array::from_fn(|offset| stretch_of(right, column + offset));
             for first in (0..left.rows).step_by(ROWS) {
-                let sums = tile(simd, std::array::from_fn(|offset| stretch_of(left, first + offset)), rights);
+                let sums = tile(
+                    simd,
+                    std::array::from_fn(|offset| stretch_of(left, first + offset)),
+                    rights,
+                );
                 for (row, sums) in (first..left.rows).zip(sums) {
-                    out.row(row)[column..].iter_mut().zip(sums).for_each(|(out, sum)| *out += factor * sum);
+                    out.row(row)[column..]
+                        .iter_mut()
+                        .zip(sums)
+                        .for_each(|(out, sum)| *out += factor * sum);
                 }
             }
         }
@@ -36,7 +44,11 @@ pub fn multiply<'a>(out: &mut MatrixMut, factor: f32, left: Matrix<'a>, right: M
 }
 
 #[inline(always)]
-fn tile<S: Simd>(simd: S, lefts: [&[f32]; ROWS], rights: [&[f32]; COLUMNS]) -> [[f32; COLUMNS]; ROWS] {
+fn tile<S: Simd>(
+    simd: S,
+    lefts: [&[f32]; ROWS],
+    rights: [&[f32]; COLUMNS],
+) -> [[f32; COLUMNS]; ROWS] {
     let len = lefts[0].len();
     let width = S::f32s::LEN;
     let whole = len - len % width;
@@ -44,7 +56,11 @@ fn tile<S: Simd>(simd: S, lefts: [&[f32]; ROWS], rights: [&[f32]; COLUMNS]) -> [
     let [p, q, r, s] = rights.map(|row| row.chunks_exact(width));
     let mut sums = [[S::f32s::splat(simd, 0.0); COLUMNS]; ROWS];
     for (((a, b), c), ((p, q), (r, s))) in a.zip(b).zip(c).zip(p.zip(q).zip(r.zip(s))) {
-        let lefts = [S::f32s::from_slice(simd, a), S::f32s::from_slice(simd, b), S::f32s::from_slice(simd, c)];
+        let lefts = [
+            S::f32s::from_slice(simd, a),
+            S::f32s::from_slice(simd, b),
+            S::f32s::from_slice(simd, c),
+        ];
         for (column, right) in [p, q, r, s].into_iter().enumerate() {
             let right = S::f32s::from_slice(simd, right);
             for row in 0..ROWS {
@@ -65,7 +81,10 @@ fn tile<S: Simd>(simd: S, lefts: [&[f32]; ROWS], rights: [&[f32]; COLUMNS]) -> [
     }
     for inner in whole..len {
         for (totals, left) in totals.iter_mut().zip(lefts) {
-            totals.iter_mut().zip(rights).for_each(|(total, right)| *total += left[inner] * right[inner]);
+            totals
+                .iter_mut()
+                .zip(rights)
+                .for_each(|(total, right)| *total += left[inner] * right[inner]);
         }
     }
     totals

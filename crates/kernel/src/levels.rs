@@ -9,7 +9,7 @@ pub use fearless_simd::{Level, dispatch};
 /// In the unit tests of the crate that uses it, [`at_each_level`] may choose a lower one.
 #[macro_export]
 macro_rules! vectorized {
-    ($simd:pat => $body:expr) => {
+    (|$simd:pat_param| $body:expr) => {
         $crate::levels::dispatch!(
             if cfg!(test) { $crate::levels::under_test() } else { $crate::levels::Level::new() },
             $simd => $body
@@ -56,7 +56,9 @@ fn each_level_reaches_every_thread() {
         S::f32s::LEN
     }
     let widths = std::sync::Mutex::new(Vec::new());
-    at_each_level(|| widths.lock().unwrap().push(rayon::broadcast(|_| vectorized!(simd => width(simd)))));
+    at_each_level(|| {
+        widths.lock().unwrap().push(rayon::broadcast(|_| vectorized!(|simd| width(simd))))
+    });
     let widths = widths.into_inner().unwrap();
     assert_eq!(widths, [[4, 4], [4, 4], [8, 8], [16, 16]][..widths.len()]);
     assert_eq!(widths.last().unwrap()[0], dispatch!(Level::new(), simd => width(simd)));

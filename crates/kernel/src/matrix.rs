@@ -23,14 +23,26 @@ impl<'a> Matrix<'a> {
     /// Views `values` as one row of `columns` after another.
     #[inline]
     pub fn new(values: &'a [f32], columns: usize) -> Self {
-        Self { values, rows: values.len() / columns, columns, row_stride: columns, column_stride: 1 }
+        Self {
+            values,
+            rows: values.len() / columns,
+            columns,
+            row_stride: columns,
+            column_stride: 1,
+        }
     }
 
     /// The same values, with rows and columns exchanged.
     #[inline]
     pub fn transposed(self) -> Self {
         let Self { values, rows, columns, row_stride, column_stride } = self;
-        Self { values, rows: columns, columns: rows, row_stride: column_stride, column_stride: row_stride }
+        Self {
+            values,
+            rows: columns,
+            columns: rows,
+            row_stride: column_stride,
+            column_stride: row_stride,
+        }
     }
 
     /// The rows in `range`, which must not be empty.
@@ -69,7 +81,9 @@ impl<'a> Matrix<'a> {
     fn is_inside(self) -> bool {
         let last_row = self.rows.saturating_sub(1).saturating_mul(self.row_stride);
         let last_column = self.columns.saturating_sub(1).saturating_mul(self.column_stride);
-        self.rows > 0 && self.columns > 0 && last_row.saturating_add(last_column) < self.values.len()
+        self.rows > 0
+            && self.columns > 0
+            && last_row.saturating_add(last_column) < self.values.len()
     }
 }
 
@@ -132,7 +146,11 @@ impl<'a> MatrixMut<'a> {
     ///
     /// While the block is in use, no other block that overlaps it may be.
     #[inline(always)]
-    pub(crate) unsafe fn shared_block(&self, rows: Range<usize>, columns: Range<usize>) -> MatrixMut<'_> {
+    pub(crate) unsafe fn shared_block(
+        &self,
+        rows: Range<usize>,
+        columns: Range<usize>,
+    ) -> MatrixMut<'_> {
         assert!(rows.start <= rows.end && rows.end <= self.height);
         assert!(columns.start <= columns.end && columns.end <= self.width);
         // A block with no rows may start past the slice's end, where `add` is not allowed.
@@ -184,7 +202,8 @@ pub fn multiply(out: &mut MatrixMut, write: Write, factor: f32, left: Matrix, ri
     // `gemm` reads both factors in place only when the output is this small. Otherwise it would
     // copy `right`.
     let is_small = columns <= 2 || rows * columns < 100;
-    if write == Write::Replace && left.is_by_rows() && right.transposed().is_by_rows() && !is_small {
+    if write == Write::Replace && left.is_by_rows() && right.transposed().is_by_rows() && !is_small
+    {
         if dots::cost(rows, depth, columns) < dense::cost(rows, depth, columns) {
             return dots::multiply(out, factor, left, right.transposed());
         }
@@ -219,11 +238,17 @@ pub fn multiply(out: &mut MatrixMut, write: Write, factor: f32, left: Matrix, ri
 
 /// Does the products of a batch of one, which are over before `gemm` has chosen a kernel.
 /// Returns whether the factors were laid out for it.
-fn multiply_vectors(out: &mut MatrixMut, write: Write, factor: f32, left: Matrix, right: Matrix) -> bool {
+fn multiply_vectors(
+    out: &mut MatrixMut,
+    write: Write,
+    factor: f32,
+    left: Matrix,
+    right: Matrix,
+) -> bool {
     if !(right.is_by_rows() || left.is_by_rows()) {
         return false;
     }
-    vectorized!(simd => for row in 0..out.height {
+    vectorized!(|simd| for row in 0..out.height {
         let out = out.row(row);
         if right.is_by_rows() {
             for inner in 0..left.columns {
@@ -253,8 +278,13 @@ mod tests {
     #[test]
     fn no_block_or_row_leaves_its_matrix() {
         let backwards = Range { start: usize::MAX, end: 0 };
-        for (rows, columns) in [(0..3, 0..2), (0..2, 1..3), (0..2, backwards.clone()), (backwards, 0..2)] {
-            assert!(catch_unwind(|| MatrixMut::new(&mut [0.0; 4], 2).block(rows, columns).width()).is_err());
+        for (rows, columns) in
+            [(0..3, 0..2), (0..2, 1..3), (0..2, backwards.clone()), (backwards, 0..2)]
+        {
+            assert!(
+                catch_unwind(|| MatrixMut::new(&mut [0.0; 4], 2).block(rows, columns).width())
+                    .is_err()
+            );
         }
         assert!(catch_unwind(|| MatrixMut::new(&mut [0.0; 5], 2).row(2).len()).is_err());
     }
@@ -264,9 +294,22 @@ mod tests {
         // With a stride of 2, the second depth puts the last entry at an index that wraps to 1.
         for depth in [3, usize::MAX / 2 + 2] {
             let right = Matrix { rows: depth, ..Matrix::new(&[0.0; 4], 2) };
-            let product =
-                || multiply(&mut MatrixMut::new(&mut [0.0; 4], 2), Write::Add, 1.0, right.transposed(), right);
-            assert!(catch_unwind(product).unwrap_err().downcast_ref::<&str>().unwrap().contains("is_inside"));
+            let product = || {
+                multiply(
+                    &mut MatrixMut::new(&mut [0.0; 4], 2),
+                    Write::Add,
+                    1.0,
+                    right.transposed(),
+                    right,
+                )
+            };
+            assert!(
+                catch_unwind(product)
+                    .unwrap_err()
+                    .downcast_ref::<&str>()
+                    .unwrap()
+                    .contains("is_inside")
+            );
         }
     }
 }

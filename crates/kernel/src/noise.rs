@@ -42,9 +42,12 @@ impl Normals {
     fn fill_groups(&mut self, groups: &mut [[f32; GROUP]]) {
         // Two short loops keep their values in registers and overlap their iterations, which one
         // long loop cannot.
-        vectorized!(simd => {
+        vectorized!(|simd| {
             write_bits(simd, &mut self.state, bytemuck::cast_slice_mut(groups.as_flattened_mut()));
-            groups.iter_mut().for_each(#[inline(always)] |group| box_muller(simd, group));
+            groups.iter_mut().for_each(
+                #[inline(always)]
+                |group| box_muller(simd, group),
+            );
         });
     }
 }
@@ -77,13 +80,20 @@ fn box_muller<S: Simd>(simd: S, group: &mut [f32; GROUP]) {
     let radius_bits = Floats::from_slice(simd, first).to_bits();
     let angle_bits = Floats::from_slice(simd, second).to_bits();
 
-    let uniform = (radius_bits >> 1).bitcast::<i32x16<S>>().to_float::<Floats<S>>().mul_add(UNIT, UNIT / 2.0);
+    let uniform =
+        (radius_bits >> 1).bitcast::<i32x16<S>>().to_float::<Floats<S>>().mul_add(UNIT, UNIT / 2.0);
     let radius = (ln(uniform) * -2.0).sqrt();
     // The angle covers the right half of the circle, and the radius's spare bit mirrors it.
     let angle = angle_bits.bitcast::<i32x16<S>>().to_float::<Floats<S>>() * (UNIT * FRAC_PI_2);
     let square = angle * angle;
-    let sine = polynomial(square, [-1.0 / 39_916_800.0, 1.0 / 362_880.0, -1.0 / 5040.0, 1.0 / 120.0, -1.0 / 6.0, 1.0]);
-    let cosine = polynomial(square, [-1.0 / 3_628_800.0, 1.0 / 40_320.0, -1.0 / 720.0, 1.0 / 24.0, -0.5, 1.0]);
+    let sine = polynomial(
+        square,
+        [-1.0 / 39_916_800.0, 1.0 / 362_880.0, -1.0 / 5040.0, 1.0 / 120.0, -1.0 / 6.0, 1.0],
+    );
+    let cosine = polynomial(
+        square,
+        [-1.0 / 3_628_800.0, 1.0 / 40_320.0, -1.0 / 720.0, 1.0 / 24.0, -0.5, 1.0],
+    );
     (radius * angle * sine).store_slice(first);
     Floats::from_bits((radius * cosine).to_bits() ^ (radius_bits << 31)).store_slice(second);
 }
@@ -116,7 +126,10 @@ mod tests {
             let angle_bits = next();
             let radius = (-2.0 * ((f64::from(radius_bits >> 1) + 0.5) / 2f64.powi(31)).ln()).sqrt();
             let angle = f64::from(angle_bits as i32) / 2f64.powi(32) * std::f64::consts::PI;
-            [radius * angle.sin(), radius * angle.cos() * if radius_bits & 1 == 1 { -1.0 } else { 1.0 }]
+            [
+                radius * angle.sin(),
+                radius * angle.cos() * if radius_bits & 1 == 1 { -1.0 } else { 1.0 },
+            ]
         };
         (0..pairs).map(pair).collect()
     }
@@ -124,9 +137,12 @@ mod tests {
     proptest::proptest! {
         #[test]
         fn each_lane_matches_the_scalar_reference(seed: u64, lane in 0..LANES) {
-            let state = Normals::new(Xoshiro256PlusPlus::seed_from_u64(seed)).state.map(|word| word[lane]);
+            let state =
+                Normals::new(Xoshiro256PlusPlus::seed_from_u64(seed)).state.map(|word| word[lane]);
             at_each_level(|| {
-                for (group, exact) in normals(seed, 20 * GROUP).chunks(GROUP).zip(scalar_reference(state, 20)) {
+                for (group, exact) in
+                    normals(seed, 20 * GROUP).chunks(GROUP).zip(scalar_reference(state, 20))
+                {
                     // A small radius comes from a uniform number near 1, which f32 holds coarsely.
                     let tolerance = 4e-6 + 1e-7 / exact[0].hypot(exact[1]);
                     assert!((f64::from(group[lane]) - exact[0]).abs() < tolerance);
@@ -141,15 +157,22 @@ mod tests {
         let count = 1 << 20;
         let mut ours = normals(1, count);
         // The first four moments of a standard normal, and the variance of each power.
-        for (power, mean, variance) in [(1, 0.0, 1.0), (2, 1.0, 2.0), (3, 0.0, 15.0), (4, 3.0, 96.0)] {
+        for (power, mean, variance) in
+            [(1, 0.0, 1.0), (2, 1.0, 2.0), (3, 0.0, 15.0), (4, 3.0, 96.0)]
+        {
             let moment = ours.iter().map(|&x| f64::from(x).powi(power)).sum::<f64>() / count as f64;
-            assert!((moment - mean).abs() < 4.0 * (variance / count as f64).sqrt(), "moment {power} is {moment}");
+            assert!(
+                (moment - mean).abs() < 4.0 * (variance / count as f64).sqrt(),
+                "moment {power} is {moment}"
+            );
         }
         let mut reference: Vec<f32> =
             StandardNormal.sample_iter(Xoshiro256PlusPlus::seed_from_u64(2)).take(count).collect();
         ours.sort_unstable_by(f32::total_cmp);
         reference.sort_unstable_by(f32::total_cmp);
-        let ranks = (0..count).step_by(64).map(|rank| reference.partition_point(|&x| x < ours[rank]).abs_diff(rank));
+        let ranks = (0..count)
+            .step_by(64)
+            .map(|rank| reference.partition_point(|&x| x < ours[rank]).abs_diff(rank));
         let kolmogorov = ranks.max().unwrap() as f64 / (2.0 * count as f64).sqrt();
         assert!(kolmogorov < 1.95, "the distributions differ at the 0.1% level: {kolmogorov}");
     }
@@ -162,17 +185,23 @@ mod tests {
                 let radii = 4096u32;
                 let angles = 512u32;
                 let mut beyond = 0;
-                for (radius, first_angle) in (0..radii).flat_map(|r| (0..angles).step_by(LANES).map(move |a| (r, a))) {
+                for (radius, first_angle) in
+                    (0..radii).flat_map(|r| (0..angles).step_by(LANES).map(move |a| (r, a)))
+                {
                     let mut group = [f32::from_bits((radius * stride + stride / 2) << 1); GROUP];
                     for (lane, angle) in group[LANES..].iter_mut().zip(first_angle..) {
                         *lane = f32::from_bits((2 * angle + 1) * ((1 << 31) / angles));
                     }
-                    vectorized!(simd => box_muller(simd, &mut group));
+                    vectorized!(|simd| box_muller(simd, &mut group));
                     beyond += group.iter().filter(|value| value.abs() > sigmas).count();
                 }
-                let mass = beyond as f64 * f64::from(stride) / 2f64.powi(31) / f64::from(2 * angles);
+                let mass =
+                    beyond as f64 * f64::from(stride) / 2f64.powi(31) / f64::from(2 * angles);
                 let exact = erfc(f64::from(sigmas) / 2f64.sqrt());
-                assert!((mass / exact - 1.0).abs() < 0.02, "beyond {sigmas}σ: {mass} against {exact}");
+                assert!(
+                    (mass / exact - 1.0).abs() < 0.02,
+                    "beyond {sigmas}σ: {mass} against {exact}"
+                );
             }
         });
     }

@@ -23,7 +23,9 @@ pub fn with_threads_awake(work: usize, steps: impl FnOnce()) {
     let Some(own) = rayon::current_thread_index() else { return steps() };
     let done = AtomicBool::new(false);
     rayon::in_place_scope(|scope| {
-        scope.spawn_broadcast(|_, thread| watch_until(|| thread.index() == own || done.load(Relaxed)));
+        scope.spawn_broadcast(|_, thread| {
+            watch_until(|| thread.index() == own || done.load(Relaxed))
+        });
         steps();
         done.store(true, Relaxed);
     });
@@ -46,7 +48,11 @@ fn watch_until(done: impl Fn() -> bool) {
 /// with the others. So it finds in its own cache what it wrote before, which matters most where
 /// the cores lie on different dies.
 pub fn for_each_piece(pieces: usize, work: usize, each: impl Fn(usize) + Sync) {
-    let threads = if pieces > 1 && work >= WORTH_SHARING { rayon::current_num_threads().min(pieces) } else { 1 };
+    let threads = if pieces > 1 && work >= WORTH_SHARING {
+        rayon::current_num_threads().min(pieces)
+    } else {
+        1
+    };
     if threads == 1 {
         return (0..pieces).for_each(each);
     }
@@ -99,7 +105,9 @@ pub fn for_each_rows<const N: usize>(
     for_each_piece(rows.div_ceil(rows_per_piece), work, |index| {
         let range = piece(index, rows_per_piece, rows);
         // SAFETY: each index comes once, and its rows belong to no other index.
-        let parts = matrices.each_ref().map(|(width, all)| unsafe { all.part(range.start * width..range.end * width) });
+        let parts = matrices
+            .each_ref()
+            .map(|(width, all)| unsafe { all.part(range.start * width..range.end * width) });
         each(range, parts);
     });
 }
@@ -138,12 +146,20 @@ mod tests {
 
     proptest::proptest! {
         #[test]
-        fn every_row_is_visited_once(rows in 1usize..50, width in 0usize..9, per_piece in 1usize..60) {
+        fn every_row_is_visited_once(
+            rows in 1usize..50,
+            width in 0usize..9,
+            per_piece in 1usize..60,
+        ) {
             let mut matrix = vec![0.0; rows * width];
             for_each_rows([&mut matrix], rows, per_piece, usize::MAX, |rows, [part]| {
-                part.iter_mut().zip(rows.start * width..).for_each(|(value, index)| *value += index as f32);
+                part.iter_mut()
+                    .zip(rows.start * width..)
+                    .for_each(|(value, index)| *value += index as f32);
             });
-            proptest::prop_assert!(matrix.iter().enumerate().all(|(index, &value)| value == index as f32));
+            proptest::prop_assert!(
+                matrix.iter().enumerate().all(|(index, &value)| value == index as f32)
+            );
         }
     }
 }

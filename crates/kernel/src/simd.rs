@@ -26,7 +26,9 @@ pub fn zip<S: Simd, const READ: usize, const WRITE: usize>(
     mut each: impl FnMut([Floats<S>; READ], &mut [Floats<S>; WRITE]),
 ) {
     let len = if READ > 0 { read[0].len() } else { write[0].len() };
-    assert!(read.iter().all(|slice| slice.len() == len) && write.iter().all(|slice| slice.len() == len));
+    assert!(
+        read.iter().all(|slice| slice.len() == len) && write.iter().all(|slice| slice.len() == len)
+    );
     let zero = Floats::splat(simd, 0.0);
     let mut inputs = [zero; READ];
     let mut outputs = [zero; WRITE];
@@ -98,7 +100,8 @@ fn copy_short(from: &[f32], to: &mut [f32]) {
 #[inline(always)]
 pub fn dot<S: Simd>(simd: S, left: &[f32], right: &[f32]) -> f32 {
     let whole = left.len() - left.len() % LANES;
-    let rest: f32 = left[whole..].iter().zip(&right[whole..]).map(|(left, right)| left * right).sum();
+    let rest: f32 =
+        left[whole..].iter().zip(&right[whole..]).map(|(left, right)| left * right).sum();
     if whole == 0 {
         return rest;
     }
@@ -190,7 +193,10 @@ fn exp_parts<S: Simd>(x: Floats<S>) -> (Floats<S>, Floats<S>) {
     let x = x.abs().simd_gt(60.0).select(Floats::splat(x.simd, 60.0).copysign(x), x);
     let exponent = (x * LOG2_E).round_ties_even();
     let small = exponent.mul_add(-LN_2_LOW, exponent.mul_add(-LN_2_HIGH, x));
-    let series = polynomial(small, [1.0 / 5040.0, 1.0 / 720.0, 1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0]);
+    let series = polynomial(
+        small,
+        [1.0 / 5040.0, 1.0 / 720.0, 1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0],
+    );
     let power: u32x16<S> = ((exponent.to_int::<i32x16<S>>() + 127) << 23).bitcast();
     (Floats::from_bits(power), small * series)
 }
@@ -223,12 +229,15 @@ mod tests {
             let positive = (x.abs() + 1.0) * 2f32.powi(exponent);
             let exact = [f64::from(x).exp(), f64::from(tiny).exp_m1(), f64::from(positive).ln()];
             at_each_level(|| {
-                let ours = vectorized!(simd => {
+                let ours = vectorized!(|simd| {
                     let lanes = |value| Floats::splat(simd, value);
                     [exp(lanes(x))[3], exp_m1(lanes(tiny))[9], ln(lanes(positive))[15]]
                 });
                 for (ours, exact) in ours.into_iter().zip(exact) {
-                    assert!((f64::from(ours) - exact).abs() <= 4e-7 * exact.abs(), "{ours} against {exact}");
+                    assert!(
+                        (f64::from(ours) - exact).abs() <= 4e-7 * exact.abs(),
+                        "{ours} against {exact}"
+                    );
                 }
             });
         }
@@ -236,9 +245,12 @@ mod tests {
         #[test]
         fn slices_of_any_length_are_covered(values in prop::collection::vec(-4i8..4, 0..70)) {
             let values: Vec<f32> = values.into_iter().map(f32::from).collect();
-            at_each_level(|| vectorized!(simd => {
+            at_each_level(|| vectorized!(|simd| {
                 assert_eq!(sum(simd, &values), values.iter().sum::<f32>());
-                assert_eq!(largest(simd, &values), values.iter().copied().fold(f32::NEG_INFINITY, f32::max));
+                assert_eq!(
+                    largest(simd, &values),
+                    values.iter().copied().fold(f32::NEG_INFINITY, f32::max)
+                );
                 let mut scaled = vec![1.0; values.len()];
                 add_scaled(simd, &mut scaled, 2.0, &values);
                 let product: f32 = values.iter().map(|value| value * (1.0 + 2.0 * value)).sum();

@@ -43,11 +43,19 @@ pub fn looks_sparse(left: Matrix, columns: usize) -> bool {
     let stored = if left.is_by_rows() { left } else { left.transposed() };
     let sample = (0..stored.rows).step_by(stored.rows.div_ceil(8)).map(|row| stored.row(row));
     let most = DENSEST * (sample.len() * stored.columns) as f32;
-    sample.map(|row| row.iter().map(|&value| u32::from(value != 0.0)).sum::<u32>()).sum::<u32>() as f32 <= most
+    sample.map(|row| row.iter().map(|&value| u32::from(value != 0.0)).sum::<u32>()).sum::<u32>()
+        as f32
+        <= most
 }
 
 /// As [`multiply`], and faster where much of `left` is zero.
-pub fn multiply_sparse(out: &mut MatrixMut, write: Write, factor: f32, left: Matrix, right: Matrix) {
+pub fn multiply_sparse(
+    out: &mut MatrixMut,
+    write: Write,
+    factor: f32,
+    left: Matrix,
+    right: Matrix,
+) {
     assert!((left.rows, right.rows, right.columns) == (out.height(), left.columns, out.width()));
     if !looks_sparse(left, out.width()) {
         return multiply(out, write, factor, left, right);
@@ -56,7 +64,7 @@ pub fn multiply_sparse(out: &mut MatrixMut, write: Write, factor: f32, left: Mat
         let left = if left.is_by_rows() { left } else { by_rows(left, copy) };
         mark(left, masks);
         let room = panel.sized(DEPTH * WIDEST * LANES);
-        vectorized!(simd => Factors { left, masks, right, write, factor }.write_to(simd, out, room));
+        vectorized!(|simd| Factors { left, masks, right, write, factor }.write_to(simd, out, room));
     });
 }
 
@@ -68,7 +76,7 @@ fn by_rows<'a>(matrix: Matrix, copy: &'a mut Buffer) -> Matrix<'a> {
 
 fn mark(left: Matrix, masks: &mut Vec<u64>) {
     masks.resize(left.columns.div_ceil(DEPTH) * left.rows, 0);
-    vectorized!(simd => for row in 0..left.rows {
+    vectorized!(|simd| for row in 0..left.rows {
         let (whole, rest) = left.row(row).as_chunks::<DEPTH>();
         for (stretch, values) in whole.iter().enumerate() {
             masks[stretch * left.rows + row] = mask_of(simd, values);
@@ -128,7 +136,8 @@ impl Factors<'_> {
         room: &mut [f32],
     ) {
         let out = &mut out.block(0..out.height(), columns.clone());
-        let panel: &mut [[[f32; LANES]; WIDTH]] = &mut room.as_chunks_mut().0.as_chunks_mut().0[..DEPTH];
+        let panel: &mut [[[f32; LANES]; WIDTH]] =
+            &mut room.as_chunks_mut().0.as_chunks_mut().0[..DEPTH];
         for (stretch, masks) in self.masks.chunks_exact(self.left.rows).enumerate() {
             let depth = piece(stretch, DEPTH, self.left.columns);
             let write = if stretch == 0 { self.write } else { Write::Add };
@@ -178,7 +187,11 @@ fn write_vector<S: Simd>(out: &mut [f32], write: Write, factor: f32, sum: Floats
 
 /// Copies `part` of the right factor to `panel`, with zeros where the last vector overhangs it.
 #[inline(always)]
-fn copy_panel<S: Simd, const WIDTH: usize>(simd: S, part: Matrix, panel: &mut [[[f32; LANES]; WIDTH]]) {
+fn copy_panel<S: Simd, const WIDTH: usize>(
+    simd: S,
+    part: Matrix,
+    panel: &mut [[[f32; LANES]; WIDTH]],
+) {
     if !part.is_by_rows() {
         if part.columns < WIDTH * LANES {
             panel.iter_mut().for_each(|row| row[WIDTH - 1] = [0.0; LANES]);
@@ -222,7 +235,8 @@ mod tests {
         ) {
             let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
             let mut random = |len, density| -> Vec<f32> {
-                (0..len).map(|_| if rng.random_bool(density) { rng.random_range(-4..5) as f32 } else { 0.0 }).collect()
+                let entry = |_| if rng.random_bool(density) { rng.random_range(-4..5) } else { 0 };
+                (0..len).map(entry).map(|entry| entry as f32).collect()
             };
             let left = random(rows * depth, density);
             let left = view(&left, rows, depth, left_by_rows);
@@ -231,13 +245,18 @@ mod tests {
             let before = random(rows * columns, 1.0);
             let mut expected = if add { before.clone() } else { vec![0.0; before.len()] };
             for (index, entry) in expected.iter_mut().enumerate() {
-                let terms = (0..depth).map(|inner| left.at(index / columns, inner) * right.at(inner, index % columns));
+                let terms = (0..depth).map(|inner| {
+                    left.at(index / columns, inner) * right.at(inner, index % columns)
+                });
                 *entry += 2.0 * terms.sum::<f32>();
             }
             let write = if add { Write::Add } else { Write::Replace };
             at_each_level(|| {
                 let mut out = before.clone();
-                MatrixMut::new(&mut out, columns).for_each_block(block, usize::MAX, |rows, columns, out| {
+                MatrixMut::new(
+                    &mut out,
+                    columns,
+                ).for_each_block(block, usize::MAX, |rows, columns, out| {
                     multiply_sparse(out, write, 2.0, left.rows(rows), right.columns(columns));
                 });
                 assert!(out == expected);

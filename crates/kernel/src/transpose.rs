@@ -10,7 +10,7 @@ pub fn transpose(from: Matrix, out: &mut MatrixMut) {
     let sixteens = from.rows / LANES * LANES;
     let fours = from.rows / 4 * 4;
     // Sixteen rows fill a cache line of each output row, which is then not needed again.
-    vectorized!(simd => {
+    vectorized!(|simd| {
         for first in (0..sixteens).step_by(LANES) {
             transpose_rows::<_, LANES>(simd, from, first, out);
         }
@@ -25,7 +25,12 @@ pub fn transpose(from: Matrix, out: &mut MatrixMut) {
 
 /// Transposes `ROWS` rows from `first` on, in squares of four by four.
 #[inline(always)]
-fn transpose_rows<S: Simd, const ROWS: usize>(simd: S, from: Matrix, first: usize, out: &mut MatrixMut) {
+fn transpose_rows<S: Simd, const ROWS: usize>(
+    simd: S,
+    from: Matrix,
+    first: usize,
+    out: &mut MatrixMut,
+) {
     let taken = first..first + ROWS;
     let squares = from.columns / 4;
     let mut rows: [&[[f32; 4]]; ROWS] = [&[]; ROWS];
@@ -50,6 +55,9 @@ fn transpose_rows<S: Simd, const ROWS: usize>(simd: S, from: Matrix, first: usiz
         }
     }
     for column in 4 * squares..from.columns {
-        out.row(column)[taken.clone()].iter_mut().zip(first..).for_each(|(out, row)| *out = from.at(row, column));
+        out.row(column)[taken.clone()]
+            .iter_mut()
+            .zip(first..)
+            .for_each(|(out, row)| *out = from.at(row, column));
     }
 }

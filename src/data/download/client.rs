@@ -10,9 +10,14 @@ use crate::base::error::{Error, Result};
 
 /// A client for `address`, which gives up on a server that is silent for `patience`.
 pub fn agent(address: &str, patience: Duration) -> Result<Agent> {
-    #[allow(deprecated, reason = "it only lacks post-quantum secrecy, and builds far faster than the default")]
+    #[allow(
+        deprecated,
+        reason = "it only lacks post-quantum secrecy, and builds far faster than the default"
+    )]
     let crypto = rustls::crypto::ring::default_provider().into();
-    let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(crypto).root_certs(RootCerts::PlatformVerifier);
+    let tls = TlsConfig::builder()
+        .unversioned_rustls_crypto_provider(crypto)
+        .root_certs(RootCerts::PlatformVerifier);
     let config = Agent::config_builder()
         .tls_config(tls.build())
         .proxy(proxy(address)?)
@@ -31,7 +36,8 @@ fn proxy(address: &str) -> Result<Option<Proxy>> {
     }
     let Some((name, value)) = names.into_iter().find_map(variable) else { return Ok(None) };
     // The message leaves the value out, as it may hold a password.
-    let unusable = |_| Error::Input(format!("${name} is not a proxy's address, such as http://host:3128"));
+    let unusable =
+        |_| Error::Input(format!("${name} is not a proxy's address, such as http://host:3128"));
     Proxy::new(&value).and_then(|proxy| with_exceptions(&proxy)).map(Some).map_err(unusable)
 }
 

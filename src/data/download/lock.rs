@@ -17,7 +17,8 @@ impl FolderLock {
         fs::create_dir_all(folder).at(folder)?;
         let path = folder.join(".lock");
         loop {
-            let file = File::options().write(true).create(true).truncate(false).open(&path).at(&path)?;
+            let file =
+                File::options().write(true).create(true).truncate(false).open(&path).at(&path)?;
             // A file system that has no locks answers with another error, and we do without.
             if let Err(TryLockError::WouldBlock) = file.try_lock() {
                 eprintln!("waiting for another download into {}", folder.display());

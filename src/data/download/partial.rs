@@ -46,7 +46,8 @@ impl<'a> Partial<'a> {
     /// The caller must hold the folder's lock for as long as this lives.
     pub fn open(download: &'a Download, folder: &Path) -> Result<Self> {
         let path = part_of(&folder.join(&download.file));
-        let mut file = File::options().write(true).create(true).truncate(false).open(&path).at(&path)?;
+        let mut file =
+            File::options().write(true).create(true).truncate(false).open(&path).at(&path)?;
         let len = file.seek(io::SeekFrom::End(0)).at(&path)?;
         Ok(Self { download, file, path, len })
     }
@@ -69,7 +70,12 @@ impl<'a> Partial<'a> {
     }
 
     /// Connects again each time that the transfer breaks off, for as long as that gets further.
-    fn receive_patiently(&mut self, agent: &Agent, address: &str, patience: Duration) -> Result<(), Failure> {
+    fn receive_patiently(
+        &mut self,
+        agent: &Agent,
+        address: &str,
+        patience: Duration,
+    ) -> Result<(), Failure> {
         let mut tries_left = 1;
         loop {
             let before = self.len;
@@ -102,7 +108,9 @@ impl<'a> Partial<'a> {
             return self.replace(response.into_body());
         }
         match content_range(&response) {
-            Some((start, total)) if start == self.len => self.append(response.into_body().into_reader(), total),
+            Some((start, total)) if start == self.len => {
+                self.append(response.into_body().into_reader(), total)
+            }
             _ => self.replace(agent.get(address).call().map_err(blame_mirror)?.into_body()),
         }
     }
@@ -115,7 +123,8 @@ impl<'a> Partial<'a> {
         // signing in would wipe out an hour's download.
         let mut start = Vec::new();
         rest.by_ref().take(self.len).read_to_end(&mut start).map_err(blame_mirror)?;
-        if (start.len() as u64) < self.len && !self.download.is_content(Cursor::new(start.clone())) {
+        if (start.len() as u64) < self.len && !self.download.is_content(Cursor::new(start.clone()))
+        {
             return Err(blame_mirror(WRONG_SUM));
         }
         self.clear()?;
@@ -125,7 +134,8 @@ impl<'a> Partial<'a> {
     /// `total` is the length of the whole file, if the server gave it.
     fn append(&mut self, content: impl Read, total: Option<u64>) -> Result<(), Failure> {
         let style = ProgressStyle::with_template("{wide_bar} {bytes} of {total_bytes}, {eta} left");
-        let bar = total.map_or_else(ProgressBar::no_length, ProgressBar::new).with_position(self.len);
+        let bar =
+            total.map_or_else(ProgressBar::no_length, ProgressBar::new).with_position(self.len);
         let bar = bar.with_style(style.expect("the template is valid"));
         bar.reset_eta();
         let mut content = content.take(MAX_BYTES.saturating_sub(self.len));

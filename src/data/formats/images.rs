@@ -10,8 +10,12 @@ use crate::data::Shape;
 use crate::data::files::{self, Bytes};
 use crate::data::values::{Values, check_size};
 
-pub const IDX_FILES: [&str; 4] =
-    ["train-images-idx3-ubyte", "train-labels-idx1-ubyte", "t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte"];
+pub const IDX_FILES: [&str; 4] = [
+    "train-images-idx3-ubyte",
+    "train-labels-idx1-ubyte",
+    "t10k-images-idx3-ubyte",
+    "t10k-labels-idx1-ubyte",
+];
 const CIFAR10_FILES: [&str; 6] = [
     "data_batch_1.bin",
     "data_batch_2.bin",
@@ -56,7 +60,9 @@ const CIFAR: Shape = Shape { channels: 3, height: 32, width: 32 };
 /// The file that is called `name` in `folder`, under any of the names that unpackers leave.
 pub fn find(folder: &Path, name: &str) -> Option<PathBuf> {
     let names = [name.to_owned(), name.replace("-idx", ".idx")];
-    let spellings = names.iter().flat_map(|name| [name.clone(), format!("{name}.gz"), format!("{name}/{name}")]);
+    let spellings = names
+        .iter()
+        .flat_map(|name| [name.clone(), format!("{name}.gz"), format!("{name}/{name}")]);
     spellings.map(|name| folder.join(name)).find(|path| path.is_file())
 }
 
@@ -68,9 +74,11 @@ fn layout_of(folder: &Path) -> Option<(&'static [&'static str], Packing)> {
 fn holders(folder: &Path) -> Vec<PathBuf> {
     match layout_of(folder) {
         Some(_) => vec![folder.to_owned()],
-        None => {
-            INNER_FOLDERS.iter().map(|inner| folder.join(inner)).filter(|inner| layout_of(inner).is_some()).collect()
-        }
+        None => INNER_FOLDERS
+            .iter()
+            .map(|inner| folder.join(inner))
+            .filter(|inner| layout_of(inner).is_some())
+            .collect(),
     }
 }
 
@@ -80,12 +88,17 @@ pub fn innermost(folder: &Path) -> PathBuf {
 
 pub fn is_complete(folder: &Path) -> bool {
     let folder = innermost(folder);
-    layout_of(&folder).is_some_and(|(names, _)| names.iter().all(|name| find(&folder, name).is_some()))
+    layout_of(&folder)
+        .is_some_and(|(names, _)| names.iter().all(|name| find(&folder, name).is_some()))
 }
 
 pub fn read_folder(folder: &Path) -> Result<Rows> {
     if let [one, other, ..] = &*holders(folder) {
-        bad_input!("both {} and {} hold a data set; name one of them", one.display(), other.display());
+        bad_input!(
+            "both {} and {} hold a data set; name one of them",
+            one.display(),
+            other.display()
+        );
     }
     let folder = innermost(folder);
     let Some((names, packing)) = layout_of(&folder) else {
@@ -94,7 +107,11 @@ pub fn read_folder(folder: &Path) -> Result<Rows> {
     };
     let open = |name: &&str| match find(&folder, name) {
         Some(path) => Ok((files::open(&path)?, path)),
-        None => bad_input!("{} has no {name}; it needs {}, gzipped or not", folder.display(), names.join(", ")),
+        None => bad_input!(
+            "{} has no {name}; it needs {}, gzipped or not",
+            folder.display(),
+            names.join(", ")
+        ),
     };
     let files = names.iter().map(open).collect::<Result<_>>()?;
     match packing {
@@ -117,13 +134,18 @@ pub fn fashion_mini() -> Result<Rows> {
 }
 
 /// Appends an IDX file's bytes to `body`, and returns its `RANK` dimensions.
-fn read_idx_file<const RANK: usize>((file, path): &mut (Bytes, PathBuf), body: &mut Vec<u8>) -> Result<[usize; RANK]> {
-    let (mut header, name) = (Vec::new(), path.display());
+fn read_idx_file<const RANK: usize>(
+    (file, path): &mut (Bytes, PathBuf),
+    body: &mut Vec<u8>,
+) -> Result<[usize; RANK]> {
+    let mut header = Vec::new();
+    let name = path.display();
     file.take(4 + 4 * RANK as u64).read_to_end(&mut header).reading(path)?;
     if header.len() < 4 + 4 * RANK || header[..4] != [0, 0, 8, RANK as u8] {
         bad_input!("{name} is not an IDX file of {}", if RANK == 1 { "labels" } else { "images" });
     }
-    let sides: [usize; RANK] = std::array::from_fn(|at| u32::from_be_bytes(header.as_chunks().0[at + 1]) as usize);
+    let sides: [usize; RANK] =
+        std::array::from_fn(|at| u32::from_be_bytes(header.as_chunks().0[at + 1]) as usize);
     let width = sides[1..].iter().product();
     if sides.contains(&0) {
         bad_input!("{name} is empty: its dimensions are {sides:?}");
@@ -134,7 +156,9 @@ fn read_idx_file<const RANK: usize>((file, path): &mut (Bytes, PathBuf), body: &
     memory::require(&name, 2.0 * (body.len() + claimed) as f64)?;
     let found = file.take(claimed as u64 + 1).read_to_end(body).reading(path)?;
     if found < claimed {
-        bad_input!("{name} is truncated: its header claims {claimed} bytes of data, and it holds {found}");
+        bad_input!(
+            "{name} is truncated: its header claims {claimed} bytes of data, and it holds {found}"
+        );
     } else if found > claimed {
         bad_input!("{name} holds more than the {claimed} bytes of data that its header claims");
     }
@@ -143,7 +167,9 @@ fn read_idx_file<const RANK: usize>((file, path): &mut (Bytes, PathBuf), body: &
 
 /// `files` are in the order of [`IDX_FILES`].
 fn read_idx(mut files: Vec<(Bytes, PathBuf)>) -> Result<Rows> {
-    let (mut pixels, mut labels, mut parts) = (Vec::new(), Vec::new(), Vec::new());
+    let mut pixels = Vec::new();
+    let mut labels = Vec::new();
+    let mut parts = Vec::new();
     for [images, label_file] in files.as_chunks_mut().0 {
         let [count, height, width] = read_idx_file(images, &mut pixels)?;
         let [labelled] = read_idx_file(label_file, &mut labels)?;
@@ -156,9 +182,13 @@ fn read_idx(mut files: Vec<(Bytes, PathBuf)>) -> Result<Rows> {
         }
         parts.push((count, Shape { channels: 1, height, width }));
     }
-    let ((test_from, shape), (_, test_shape)) = (parts[0], parts[1]);
+    let (test_from, shape) = parts[0];
+    let (_, test_shape) = parts[1];
     if shape != test_shape {
-        bad_input!("{} has images of {test_shape}, but the training images are {shape}", files[2].1.display());
+        bad_input!(
+            "{} has images of {test_shape}, but the training images are {shape}",
+            files[2].1.display()
+        );
     }
     let labels = labels.into_iter().map(f64::from).collect();
     Ok(Rows { test_from: Some(test_from), ..Rows::new(shape, Values::Pixels(pixels), labels) })
@@ -166,7 +196,10 @@ fn read_idx(mut files: Vec<(Bytes, PathBuf)>) -> Result<Rows> {
 
 /// The files are pickles if there is a `label_key`.
 fn read_cifar(files: Vec<(Bytes, PathBuf)>, classes: u8, label_key: Option<&str>) -> Result<Rows> {
-    let (mut pixels, mut labels, mut test_from, mut bytes) = (Vec::new(), Vec::new(), 0, Vec::new());
+    let mut pixels = Vec::new();
+    let mut labels = Vec::new();
+    let mut test_from = 0;
+    let mut bytes = Vec::new();
     for (mut file, path) in files {
         let name = path.display();
         test_from = labels.len();
@@ -176,7 +209,8 @@ fn read_cifar(files: Vec<(Bytes, PathBuf)>, classes: u8, label_key: Option<&str>
             memory::require(&name, 2.0 * (pixels.len() + bytes.len()) as f64)?;
         }
         if let Some(key) = label_key {
-            let whole = |batch: &pickle::Batch| batch.pixels.len() == batch.labels.len() * CIFAR.len();
+            let whole =
+                |batch: &pickle::Batch| batch.pixels.len() == batch.labels.len() * CIFAR.len();
             let Some(batch) = pickle::scan(&bytes, key).filter(whole) else {
                 bad_input!("{name} is truncated, or is not a pickled batch of CIFAR-{classes}")
             };
@@ -199,7 +233,9 @@ fn read_cifar(files: Vec<(Bytes, PathBuf)>, classes: u8, label_key: Option<&str>
         }
         if labels.len() == test_from {
             bad_input!("{name} is truncated: it holds no image");
-        } else if let Some(label) = labels[test_from..].iter().find(|&&label| label >= classes.into()) {
+        } else if let Some(label) =
+            labels[test_from..].iter().find(|&&label| label >= classes.into())
+        {
             bad_input!("{name} is not a batch of CIFAR-{classes}: it has the label {label}");
         }
     }

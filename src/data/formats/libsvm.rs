@@ -24,7 +24,11 @@ pub struct Sparse {
 }
 
 fn words(line: &str) -> impl Iterator<Item = &str> {
-    line.split('#').next().unwrap_or_default().split_whitespace().filter(|word| !word.starts_with("qid:"))
+    line.split('#')
+        .next()
+        .unwrap_or_default()
+        .split_whitespace()
+        .filter(|word| !word.starts_with("qid:"))
 }
 
 fn number(text: &str) -> Option<f64> {
@@ -39,23 +43,41 @@ fn entry(word: &str) -> Option<(usize, f64)> {
 /// Whether a file that begins with `start` is in this format.
 pub fn recognises(start: &str) -> bool {
     let are_labels = |word: &str| word.split(',').all(|label| number(label).is_some());
-    let labelled = |line: &&str| words(line).next().is_none_or(|word| are_labels(word) || entry(word).is_some());
+    let labelled = |line: &&str| {
+        words(line).next().is_none_or(|word| are_labels(word) || entry(word).is_some())
+    };
     start.lines().take_while(labelled).find_map(|line| words(line).nth(1)).and_then(entry).is_some()
 }
 
 /// Shows `visit` each row's line, its label, which is NaN if it has none, and its entries.
-fn visit_rows(file: &DataFile, mut visit: impl FnMut(u32, f64, &[(usize, f64)]) -> Result<()>) -> Result<()> {
+fn visit_rows(
+    file: &DataFile,
+    mut visit: impl FnMut(u32, f64, &[(usize, f64)]) -> Result<()>,
+) -> Result<()> {
     let mut text = BufReader::with_capacity(1 << 16, file.text()?);
     let mut line = String::new();
     let mut entries = Vec::new();
     for line_number in 1..u32::MAX {
-        let error = |problem: String| Error::Row { path: file.path.clone(), line: line_number.into(), problem };
+        let error = |problem: String| Error::Row {
+            path: file.path.clone(),
+            line: line_number.into(),
+            problem,
+        };
         line.clear();
-        match text.by_ref().take(MAX_ROW_BYTES).read_line(&mut line).map_err(|cause| error(cause.to_string()))? as u64 {
+        match text
+            .by_ref()
+            .take(MAX_ROW_BYTES)
+            .read_line(&mut line)
+            .map_err(|cause| error(cause.to_string()))? as u64
+        {
             0 => break,
-            MAX_ROW_BYTES => return Err(error(format!("the row is past the limit of {MAX_ROW_BYTES} bytes"))),
+            MAX_ROW_BYTES => {
+                return Err(error(format!("the row is past the limit of {MAX_ROW_BYTES} bytes")));
+            }
             _ if line.trim_end().contains('\r') => {
-                return Err(error("its lines end in a bare carriage return; save it with line feeds".into()));
+                return Err(error(
+                    "its lines end in a bare carriage return; save it with line feeds".into(),
+                ));
             }
             _ => {}
         }
@@ -66,9 +88,13 @@ fn visit_rows(file: &DataFile, mut visit: impl FnMut(u32, f64, &[(usize, f64)]) 
         let label = match words.next_if(|word| !word.contains(':')) {
             None => f64::NAN,
             Some(word) if word.contains(',') => {
-                return Err(error(format!("the row has several labels, `{word}`, and gengap predicts one")));
+                return Err(error(format!(
+                    "the row has several labels, `{word}`, and gengap predicts one"
+                )));
             }
-            Some(word) => number(word).ok_or_else(|| error(format!("the label `{word}` is not a number")))?,
+            Some(word) => {
+                number(word).ok_or_else(|| error(format!("the label `{word}` is not a number")))?
+            }
         };
         entries.clear();
         for word in words {
@@ -89,14 +115,16 @@ impl Sparse {
     fn check_base(self, training: Self, file: &DataFile, rows: usize) -> Result<()> {
         let chance_of_no_zero = (1.0 - training.zero_share).powf(rows as f64);
         if self.zero_share > 0.0 && training.zero_share == 0.0 {
-            bad_input!("{file} counts its indices from 0, and the training data from 1; add 1 to each");
+            bad_input!(
+                "{file} counts its indices from 0, and the training data from 1; add 1 to each"
+            );
         } else if self.zero_share == 0.0
             && training.zero_share > 0.0
             && (self.width == training.width + 1 || (rows >= 20 && chance_of_no_zero < 1e-9))
         {
             bad_input!(
-                "{file} seems to count its indices from 1, and the training data counts from 0; take 1 from each, or \
-                 if they are right write 0:0 in one row"
+                "{file} seems to count its indices from 1, and the training data counts from 0; \
+                 take 1 from each, or if they are right write 0:0 in one row"
             );
         }
         Ok(())
@@ -128,7 +156,11 @@ pub fn read(file: &DataFile, test: Option<&DataFile>, trained: Option<Sparse>) -
             given += entries.len();
             with_zero += usize::from(entries.first().is_some_and(|&(index, _)| index == 0));
             found.width = found.width.max(entries.last().map_or(0, |&(index, _)| index + 1));
-            if labels.len().is_multiple_of(1 << 20) { check_size(file, labels.len(), found.width) } else { Ok(()) }
+            if labels.len().is_multiple_of(1 << 20) {
+                check_size(file, labels.len(), found.width)
+            } else {
+                Ok(())
+            }
         })?;
         let rows = labels.len() - first;
         found.zero_share = with_zero as f64 / rows.max(1) as f64;
@@ -138,8 +170,8 @@ pub fn read(file: &DataFile, test: Option<&DataFile>, trained: Option<Sparse>) -
     check_size(file, labels.len(), width)?;
     if trained.is_none() && labels.len() * width > ALWAYS_HELD.max(MAX_EXPANSION * given) {
         bad_input!(
-            "{file} is too sparse: its {given} values would fill {} rows of {width}, past the limit of {MAX_EXPANSION} \
-             for each; number its indices without gaps",
+            "{file} is too sparse: its {given} values would fill {} rows of {width}, past the \
+             limit of {MAX_EXPANSION} for each; number its indices without gaps",
             labels.len()
         );
     }
@@ -156,7 +188,10 @@ pub fn read(file: &DataFile, test: Option<&DataFile>, trained: Option<Sparse>) -
             }
             let start = batch.len();
             batch.resize(start + width, 0.0);
-            entries.iter().filter(|entry| entry.0 < width).for_each(|&(index, value)| batch[start + index] = value);
+            entries
+                .iter()
+                .filter(|entry| entry.0 < width)
+                .for_each(|&(index, value)| batch[start + index] = value);
             Ok(())
         })?;
     }

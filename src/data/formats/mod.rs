@@ -22,6 +22,7 @@ use super::values::Values;
 use crate::base::error::{AtPath, Result, bad_input};
 use crate::base::memory;
 use crate::base::random::Stream;
+use crate::data::encoding::Encoder;
 pub use libsvm::Sparse;
 pub use table::Header;
 
@@ -107,14 +108,44 @@ impl Rows {
     /// Shows `visit` the cells of every row, unless they are pixels.
     pub fn visit_all(&self, mut visit: impl FnMut(&[f64])) -> Result<()> {
         let Values::Numbers(numbers) = &self.values else { return Ok(()) };
-        numbers.visit(&Vec::from_iter(0..self.labels.len() as u32), self.shape.len(), |_, cells| visit(cells))
+        numbers.visit(&Vec::from_iter(0..self.labels.len() as u32), self.shape.len(), |_, cells| {
+            visit(cells)
+        })
     }
 
-    /// Rows at random, rising, that have about so many `cells` in all. A smaller table gives every row.
+    /// Rows at random, rising, that have about so many `cells` in all. A smaller table gives every
+    /// row.
     pub fn sample(&self, cells: usize) -> Vec<u32> {
         let share = (cells / self.columns.len().max(1)) as f64 / self.labels.len() as f64;
         let mut rng = Stream::new(0, "sample of rows").rng();
         (0..self.labels.len() as u32).filter(|_| rng.random::<f64>() < share).collect()
+    }
+
+    /// Writes the inputs of `rows`, which are rising, one after another and before any feature map.
+    pub fn read(&self, rows: &[u32], encoder: Option<&Encoder>, inputs: &mut [f32]) -> Result<()> {
+        let from = self.shape.len();
+        let to = inputs.len() / rows.len().max(1);
+        match &self.values {
+            Values::Pixels(pixels) => {
+                for (&row, inputs) in rows.iter().zip(inputs.chunks_exact_mut(from)) {
+                    let pixels = &pixels[row as usize * from..][..from];
+                    inputs
+                        .iter_mut()
+                        .zip(pixels)
+                        .for_each(|(input, &pixel)| *input = f32::from(pixel) / 255.0);
+                }
+                Ok(())
+            }
+            Values::Numbers(numbers) => numbers.visit(rows, from, |place, cells| {
+                let inputs = &mut inputs[place * to..][..to];
+                match encoder {
+                    Some(encoder) => encoder.encode(cells, inputs),
+                    None => {
+                        inputs.iter_mut().zip(cells).for_each(|(input, &cell)| *input = cell as f32)
+                    }
+                }
+            }),
+        }
     }
 
     /// Every row's cell in column `at`.
@@ -127,8 +158,12 @@ impl Rows {
     /// For each column, its cells in `rows`, which are rising.
     pub fn cells(&self, rows: &[u32]) -> Result<Vec<Vec<f64>>> {
         let bytes = (8.0 * rows.len() as f64 + 200.0) * self.columns.len() as f64;
-        memory::require(format_args!("judging {} columns on {} rows", self.columns.len(), rows.len()), bytes)?;
-        let mut columns: Vec<Vec<f64>> = self.columns.iter().map(|_| Vec::with_capacity(rows.len())).collect();
+        memory::require(
+            format_args!("judging {} columns on {} rows", self.columns.len(), rows.len()),
+            bytes,
+        )?;
+        let mut columns: Vec<Vec<f64>> =
+            self.columns.iter().map(|_| Vec::with_capacity(rows.len())).collect();
         if let Values::Numbers(numbers) = &self.values {
             numbers.visit(rows, self.shape.len(), |_, cells| {
                 columns.iter_mut().zip(cells).for_each(|(column, &cell)| column.push(cell));
@@ -140,7 +175,9 @@ impl Rows {
 
 /// Columns of numbers, named by counting from `first`.
 pub fn numbered_columns(first: usize, count: usize) -> Vec<Column> {
-    (first..first + count).map(|number| Column { name: number.to_string(), ..Column::default() }).collect()
+    (first..first + count)
+        .map(|number| Column { name: number.to_string(), ..Column::default() })
+        .collect()
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -163,7 +200,9 @@ impl Format {
         Ok(match &*start(file.bytes()?, 4)? {
             [b'P', b'K', 3 | 5, _] | [0x93, b'N', b'U', b'M'] => Self::Npz,
             [0, 0, 8, 1 | 3] => bad_input!("{file} is one file of an IDX set; name its folder"),
-            _ if libsvm::recognises(&String::from_utf8_lossy(&start(file.text()?, 1 << 16)?)) => Self::Libsvm,
+            _ if libsvm::recognises(&String::from_utf8_lossy(&start(file.text()?, 1 << 16)?)) => {
+                Self::Libsvm
+            }
             _ => Self::Table,
         })
     }
@@ -172,9 +211,16 @@ impl Format {
 /// Reads a source to train on.
 pub fn read(file: &DataFile, test: Option<&DataFile>, reading: &Reading) -> Result<Rows> {
     let format = Format::of(file)?;
-    let of_columns = !reading.ignore.is_empty() || reading.group.is_some() || reading.layout != Layout::default();
-    if format != Format::Table && (of_columns || reading.declared.iter().any(|&(_, categories)| categories)) {
-        bad_input!("data.ignore, data.group, data.header, data.decimal and categories are for text tables, not {file}");
+    let of_columns = !reading.ignore.is_empty()
+        || reading.group.is_some()
+        || reading.layout != Layout::default();
+    if format != Format::Table
+        && (of_columns || reading.declared.iter().any(|&(_, categories)| categories))
+    {
+        bad_input!(
+            "data.ignore, data.group, data.header, data.decimal and categories are for text \
+             tables, not {file}"
+        );
     } else if matches!(format, Format::Images | Format::Libsvm) && reading.label.is_some() {
         bad_input!("data.label has nothing to choose in {file}");
     }
@@ -191,13 +237,21 @@ pub fn read(file: &DataFile, test: Option<&DataFile>, reading: &Reading) -> Resu
     }
 }
 
-/// Reads new examples, which need no labels, for a run that used `columns` of a source with `header`.
-pub fn read_new(file: &DataFile, header: &Header, columns: Vec<Column>, sparse: Option<Sparse>) -> Result<Rows> {
+/// Reads new examples, which need no labels, for a run that used `columns` of a source with
+/// `header`.
+pub fn read_new(
+    file: &DataFile,
+    header: &Header,
+    columns: Vec<Column>,
+    sparse: Option<Sparse>,
+) -> Result<Rows> {
     let format = Format::of(file)?;
     if format != Format::Table && header.label.is_some() {
         bad_input!("the run learnt from a text table, so {file} must be one too");
     } else if format == Format::Table && columns.is_empty() {
-        bad_input!("the run learnt from images, so {file} must be an .npz or .npy file or a folder");
+        bad_input!(
+            "the run learnt from images, so {file} must be an .npz or .npy file or a folder"
+        );
     } else if sparse.is_some() != (format == Format::Libsvm) {
         bad_input!("only one of the run's source and {file} is in LIBSVM format");
     }

@@ -33,33 +33,53 @@ impl Array {
             let mut bytes = Vec::new();
             match file.by_ref().take(count as u64).read_to_end(&mut bytes) {
                 Ok(found) if found == count => Ok(bytes),
-                Ok(found) => bad_input!("{name} is truncated: it claims {count} bytes, and holds {found}"),
+                Ok(found) => {
+                    bad_input!("{name} is truncated: it claims {count} bytes, and holds {found}")
+                }
                 Err(error) => bad_input!("cannot read {name}: {error}"),
             }
         };
         let damaged = || Error::Input(format!("{name} is not a NumPy array"));
-        let version = *take(8)?.strip_prefix(b"\x93NUMPY").and_then(<[u8]>::first).ok_or_else(damaged)?;
-        let len = take(if version == 1 { 2 } else { 4 })?.iter().rfold(0, |len, &byte| len << 8 | usize::from(byte));
+        let version =
+            *take(8)?.strip_prefix(b"\x93NUMPY").and_then(<[u8]>::first).ok_or_else(damaged)?;
+        let len = take(if version == 1 { 2 } else { 4 })?
+            .iter()
+            .rfold(0, |len, &byte| len << 8 | usize::from(byte));
         let header = String::from_utf8_lossy(&take(len)?).into_owned();
-        let sides = after(&header, "shape").and_then(|rest| rest.strip_prefix('(')?.split(')').next());
+        let sides =
+            after(&header, "shape").and_then(|rest| rest.strip_prefix('(')?.split(')').next());
         let sides = sides.ok_or_else(damaged)?.split(',').map(|side| side.trim_matches([' ', 'L']));
-        let shape = sides.filter(|side| !side.is_empty()).map(|side| side.parse().map_err(|_| damaged()));
+        let shape =
+            sides.filter(|side| !side.is_empty()).map(|side| side.parse().map_err(|_| damaged()));
         let shape = shape.collect::<Result<Vec<usize>>>()?;
-        let described = after(&header, "descr").and_then(|rest| rest.strip_prefix('\'')?.split('\'').next());
+        let described =
+            after(&header, "descr").and_then(|rest| rest.strip_prefix('\'')?.split('\'').next());
         let described = described.unwrap_or("records");
-        let (kind, size) = match (described.as_bytes().get(1), described.get(2..).and_then(|size| size.parse().ok())) {
+        let (kind, size) = match (
+            described.as_bytes().get(1),
+            described.get(2..).and_then(|size| size.parse().ok()),
+        ) {
             (Some(&kind @ (b'b' | b'i' | b'u')), Some(size @ (1 | 2 | 4 | 8))) => (kind, size),
             (Some(b'f'), Some(size @ (2 | 4 | 8))) => (b'f', size),
             (Some(b'S'), Some(size @ 1..10_000)) => (b'S', size),
             (Some(b'U'), Some(size @ 1..10_000)) => (b'U', 4 * size),
-            _ => bad_input!("{name} has the type `{described}`; save it with astype(float), or astype(str) for labels"),
+            _ => bad_input!(
+                "{name} has the type `{described}`; save it with astype(float), or astype(str) \
+                 for labels"
+            ),
         };
         if shape.is_empty() || shape.contains(&0) {
             bad_input!("{name} has no rows of values: its shape is {shape:?}");
         }
-        check_size(&name, shape[0], shape[1..].iter().fold(1, |width, &side| side.saturating_mul(width)))?;
+        check_size(
+            &name,
+            shape[0],
+            shape[1..].iter().fold(1, |width, &side| side.saturating_mul(width)),
+        )?;
         let by_column = after(&header, "fortran_order").ok_or_else(damaged)?.starts_with("True");
-        let stride = |axis: usize| if by_column { &shape[..axis] } else { &shape[axis + 1..] }.iter().product();
+        let stride = |axis: usize| {
+            if by_column { &shape[..axis] } else { &shape[axis + 1..] }.iter().product()
+        };
         let bytes = take(shape.iter().product::<usize>() * size)?;
         let strides = (0..shape.len()).map(stride).collect();
         Ok(Self { name, shape, strides, kind, size, big_endian: described.starts_with('>'), bytes })
@@ -96,7 +116,10 @@ impl Array {
     pub fn text(&self, element: usize) -> String {
         let bytes = &self.bytes[element * self.size..][..self.size];
         let text: String = match self.kind {
-            b'U' => bytes.chunks(4).filter_map(|letter| char::from_u32(self.word(letter) as u32)).collect(),
+            b'U' => bytes
+                .chunks(4)
+                .filter_map(|letter| char::from_u32(self.word(letter) as u32))
+                .collect(),
             _ => String::from_utf8_lossy(bytes).into_owned(),
         };
         text.trim_end_matches('\0').to_owned()

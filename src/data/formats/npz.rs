@@ -31,22 +31,36 @@ impl Archive {
         let path = &file.path;
         // A zip is read from its end, which a gzipped file cannot be.
         let mut copy = SpooledTempFile::new(1 << 24);
-        io::copy(&mut file.bytes()?.take(MAX_BYTES), &mut copy).and_then(|_| copy.rewind()).reading(path)?;
+        io::copy(&mut file.bytes()?.take(MAX_BYTES), &mut copy)
+            .and_then(|_| copy.rewind())
+            .reading(path)?;
         let Ok(zip) = ZipArchive::new(BufReader::new(copy)) else {
-            bad_input!("{} is not a whole .npz archive; write one with numpy.savez(file, x=x, y=y)", path.display())
+            bad_input!(
+                "{} is not a whole .npz archive; write one with numpy.savez(file, x=x, y=y)",
+                path.display()
+            )
         };
-        let names: Vec<String> = zip.file_names_raw().map(|name| String::from_utf8_lossy(name).into_owned()).collect();
+        let names: Vec<String> =
+            zip.file_names_raw().map(|name| String::from_utf8_lossy(name).into_owned()).collect();
         if !names.iter().any(|name| name.ends_with(".npy")) {
-            bad_input!("{} holds no NumPy arrays; unzip it, or save a spreadsheet as CSV", path.display());
+            bad_input!(
+                "{} holds no NumPy arrays; unzip it, or save a spreadsheet as CSV",
+                path.display()
+            );
         }
         let names = names.iter().map(|name| name.trim_end_matches(".npy").to_owned()).collect();
         Ok(Self { zip, path: path.to_owned(), names })
     }
 
-    /// The array that has one of `roles` in the training or the test part, like `X`, `x_train` or `test_labels`.
+    /// The array that has one of `roles` in the training or the test part, like `X`, `x_train` or
+    /// `test_labels`.
     fn find(&self, roles: &[&str], test: bool) -> Option<usize> {
-        let bare = |name: &str| name.to_lowercase().replace(['_', '-'], "").replace("train", "").replace("test", "");
-        let fits = |name: &str, role| name.to_lowercase().contains("test") == test && bare(name) == bare(role);
+        let bare = |name: &str| {
+            name.to_lowercase().replace(['_', '-'], "").replace("train", "").replace("test", "")
+        };
+        let fits = |name: &str, role| {
+            name.to_lowercase().contains("test") == test && bare(name) == bare(role)
+        };
         roles.iter().find_map(|role| self.names.iter().position(|name| fits(name, role)))
     }
 
@@ -69,12 +83,24 @@ impl Archive {
         self.array(self.find(&INPUTS, test), "inputs, called x or x_train")
     }
 
-    fn append_to(&mut self, rows: &mut Option<Rows>, test: bool, label: Option<&str>) -> Result<usize> {
+    fn append_to(
+        &mut self,
+        rows: &mut Option<Rows>,
+        test: bool,
+        label: Option<&str>,
+    ) -> Result<usize> {
         let roles = label.as_ref().map_or(&LABELS[..], std::slice::from_ref);
-        let labels = self.array(self.find(roles, test), "labels, called y or y_train or named by data.label")?;
+        let labels = self
+            .array(self.find(roles, test), "labels, called y or y_train or named by data.label")?;
         let inputs = self.inputs(test)?;
         if inputs.shape[0] != labels.shape[0] {
-            bad_input!("{} has {} rows, but {} has {}", inputs.name, inputs.shape[0], labels.name, labels.shape[0]);
+            bad_input!(
+                "{} has {} rows, but {} has {}",
+                inputs.name,
+                inputs.shape[0],
+                labels.name,
+                labels.shape[0]
+            );
         }
         let rows = append_inputs(rows, &inputs)?;
         append_labels(rows, &labels)?;
@@ -82,9 +108,11 @@ impl Archive {
     }
 }
 
-/// An example's shape, and where each of its values lies in the array, from the row's first element.
+/// An example's shape, and where each of its values lies in the array, from the row's first
+/// element.
 fn example_layout(array: &Array) -> Result<(Shape, Vec<usize>)> {
-    let axes: Vec<(usize, usize)> = array.shape.iter().copied().zip(array.strides.iter().copied()).skip(1).collect();
+    let axes: Vec<(usize, usize)> =
+        array.shape.iter().copied().zip(array.strides.iter().copied()).skip(1).collect();
     let one = (1, 0);
     let [channels, rows, columns] = match *axes {
         [] => [one; 3],
@@ -92,11 +120,18 @@ fn example_layout(array: &Array) -> Result<(Shape, Vec<usize>)> {
         [rows, columns] => [one, rows, columns],
         [rows, columns, channels] if channels.0 <= 4 && rows.0 > 4 => [channels, rows, columns],
         [channels, rows, columns] => [channels, rows, columns],
-        _ => bad_input!("{} has the shape {:?}, which is neither rows nor images", array.name, array.shape),
+        _ => bad_input!(
+            "{} has the shape {:?}, which is neither rows nor images",
+            array.name,
+            array.shape
+        ),
     };
     let shape = Shape { channels: channels.0, height: rows.0, width: columns.0 };
-    let offset =
-        |at: usize| at / shape.pixels() * channels.1 + at / columns.0 % rows.0 * rows.1 + at % columns.0 * columns.1;
+    let offset = |at: usize| {
+        at / shape.pixels() * channels.1
+            + at / columns.0 % rows.0 * rows.1
+            + at % columns.0 * columns.1
+    };
     Ok((shape, (0..shape.len()).map(offset).collect()))
 }
 
@@ -114,7 +149,11 @@ fn append_inputs<'a>(rows: &'a mut Option<Rows>, array: &Array) -> Result<&'a mu
         },
     });
     if rows.shape != shape {
-        bad_input!("{} has examples of {shape}, but the training ones are {}", array.name, rows.shape);
+        bad_input!(
+            "{} has examples of {shape}, but the training ones are {}",
+            array.name,
+            rows.shape
+        );
     } else if shape.is_image() && array.is_float() == matches!(rows.values, Values::Pixels(_)) {
         bad_input!("only one of {} and the training images holds floats", array.name);
     }
@@ -131,15 +170,28 @@ fn append_inputs<'a>(rows: &'a mut Option<Rows>, array: &Array) -> Result<&'a mu
     for first in (0..array.shape[0]).step_by(piece) {
         values.clear();
         for row in first..array.shape[0].min(first + piece) {
-            values.extend(offsets.iter().map(|offset| factor * array.number(row * array.strides[0] + offset)));
+            values.extend(
+                offsets.iter().map(|offset| factor * array.number(row * array.strides[0] + offset)),
+            );
         }
         let usable = |value: &f64| match rows.values {
             Values::Pixels(_) => (0.0..=255.0).contains(value),
-            Values::Numbers(_) => value.abs() <= f32::MAX.into() || (value.is_nan() && !shape.is_image()),
+            Values::Numbers(_) => {
+                value.abs() <= f32::MAX.into() || (value.is_nan() && !shape.is_image())
+            }
         };
         if let Some(at) = values.iter().position(|value| !usable(value)) {
-            let rule = if array.is_float() { "values must be finite" } else { "whole pixels go from 0 to 255" };
-            bad_input!("{} has {} in row {}; {rule}", array.name, values[at], first + at / shape.len());
+            let rule = if array.is_float() {
+                "values must be finite"
+            } else {
+                "whole pixels go from 0 to 255"
+            };
+            bad_input!(
+                "{} has {} in row {}; {rule}",
+                array.name,
+                values[at],
+                first + at / shape.len()
+            );
         }
         match &mut rows.values {
             Values::Pixels(pixels) => pixels.extend(values.iter().map(|&value| value as u8)),
@@ -159,25 +211,31 @@ fn append_labels(rows: &mut Rows, array: &Array) -> Result<()> {
     for row in 0..array.shape[0] {
         let first = row * array.strides[0];
         let label = if array.is_text() {
-            let (text, texts) = (array.text(first), rows.label.texts.get_or_insert_default());
+            let text = array.text(first);
+            let texts = rows.label.texts.get_or_insert_default();
             // An array has no way to leave a label out, so `NA` is a class like any other.
             let name = category(&text, Some(DecimalMark::Point)).unwrap_or(text.trim().into());
             (!name.is_empty()).then(|| texts.number(&name) as f64)
         } else if width == 1 {
             Some(array.number(first)).filter(|label| label.abs() <= f32::MAX.into())
         } else {
-            let values = || (0..width).map(|column| array.number(first + column * array.strides[1]));
+            let values =
+                || (0..width).map(|column| array.number(first + column * array.strides[1]));
             let one_hot = values().filter(|&value| value != 0.0).eq([1.0]);
-            values().position(|value| value == 1.0).filter(|_| one_hot).map(|class| class as f64)
+            let class = if one_hot { values().position(|value| value == 1.0) } else { None };
+            class.map(|class| class as f64)
         };
-        let Some(label) = label else { bad_input!("{} has no single, finite label in row {row}", array.name) };
+        let Some(label) = label else {
+            bad_input!("{} has no single, finite label in row {row}", array.name)
+        };
         rows.labels.push(label);
     }
     Ok(())
 }
 
 pub fn read(file: &DataFile, test: Option<&DataFile>, label: Option<&str>) -> Result<Rows> {
-    let (mut archive, mut rows) = (Archive::open(file)?, None);
+    let mut archive = Archive::open(file)?;
+    let mut rows = None;
     let train_rows = archive.append_to(&mut rows, false, label)?;
     if let Some(test) = test {
         archive = Archive::open(test)?;

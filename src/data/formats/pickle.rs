@@ -1,4 +1,5 @@
-//! Takes the pixels and labels out of one of CIFAR's Python pickles. It only scans the opcodes, and runs nothing.
+//! Takes the pixels and labels out of one of CIFAR's Python pickles. It only scans the opcodes, and
+//! runs nothing.
 
 #[derive(Default)]
 pub struct Batch {
@@ -10,9 +11,13 @@ fn number(bytes: &[u8]) -> u64 {
     bytes.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte))
 }
 
-/// The pixels are the longest string, and the labels are the numbers between `label_key` and the next string.
+/// The pixels are the longest string, and the labels are the numbers between `label_key` and the
+/// next string.
 pub fn scan(mut rest: &[u8], label_key: &str) -> Option<Batch> {
-    let (mut batch, mut in_labels, mut flag, mut by_column) = (Batch::default(), false, false, false);
+    let mut batch = Batch::default();
+    let mut in_labels = false;
+    let mut flag = false;
+    let mut by_column = false;
     loop {
         let opcode = *rest.split_off_first()?;
         // The size of the opcode's argument, and whether that is the length of a string.
@@ -25,8 +30,12 @@ pub fn scan(mut rest: &[u8], label_key: &str) -> Option<Batch> {
             b'U' | b'C' | 0x8c => (1, true),
             b'T' | b'B' | b'X' => (4, true),
             0x8d | 0x8e | 0x96 => (8, true),
-            b'c' => (rest.iter().enumerate().filter(|&(_, &byte)| byte == b'\n').nth(1)?.0 + 1, false),
-            b'(' | b')' | b']' | b'}' | b'N' | b'R' | b'a' | b'b' | b'e' | b's' | b't' | b'u' => (0, false),
+            b'c' => {
+                (rest.iter().enumerate().filter(|&(_, &byte)| byte == b'\n').nth(1)?.0 + 1, false)
+            }
+            b'(' | b')' | b']' | b'}' | b'N' | b'R' | b'a' | b'b' | b'e' | b's' | b't' | b'u' => {
+                (0, false)
+            }
             0x85..=0x89 | 0x93 | 0x94 | 0x98 => (0, false),
             _ => return None,
         };
@@ -41,7 +50,9 @@ pub fn scan(mut rest: &[u8], label_key: &str) -> Option<Batch> {
                 // The last boolean before an array's bytes says whether they are in Fortran order.
                 by_column = flag;
                 // Python 3 writes bytes for Python 2 as Latin-1 text.
-                let letters = || Some(str::from_utf8(string).ok()?.chars().map(|letter| letter as u8).collect());
+                let letters = || {
+                    Some(str::from_utf8(string).ok()?.chars().map(|letter| letter as u8).collect())
+                };
                 batch.pixels = if opcode == b'X' { letters()? } else { string.to_vec() };
             }
         } else if in_labels && matches!(opcode, b'K' | b'M' | b'J') {

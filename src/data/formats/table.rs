@@ -15,7 +15,7 @@ use crate::data::ids::{names_an_id, names_an_index};
 use crate::data::number::split_unit;
 use crate::data::texts::Texts;
 use crate::data::values::{Numbers, Values, check_size};
-use crate::data::{Cell, DataFile, DecimalMark, Layout, Shape, Table};
+use crate::data::{Cell, DataFile, DecimalMark, Delimited, Layout, Shape};
 
 const LABEL_NAMES: [&str; 4] = ["label", "target", "class", "y"];
 /// About how many cells are split while the batch before them is converted.
@@ -38,20 +38,31 @@ pub struct Header {
 
 impl Header {
     pub fn unnamed(columns: &[Column]) -> Self {
-        Self { names: columns.iter().map(|column| column.name.clone()).collect(), ..Self::default() }
+        Self {
+            names: columns.iter().map(|column| column.name.clone()).collect(),
+            ..Self::default()
+        }
     }
 }
 
-fn require(table: &Table, file: &DataFile, name: &str, context: &str) -> Result<usize> {
+fn require(table: &Delimited, file: &DataFile, name: &str, context: &str) -> Result<usize> {
     table.column(name).ok_or_else(|| {
         let closest = nearest(name, table.names.iter().map(String::as_str)).unwrap_or_default();
-        Error::Input(format!("{} has no column `{name}` ({context}); the nearest is `{closest}`", file))
+        Error::Input(format!(
+            "{} has no column `{name}` ({context}); the nearest is `{closest}`",
+            file
+        ))
     })
 }
 
-/// Whether text far outnumbers numbers in the first cells of column `at`. A closer mix is an error, at its first text.
-fn holds_text(table: &Table, at: usize) -> bool {
-    let cells = table.preview.iter().filter_map(|row| row.get(at)).map(|cell| Cell::read(cell, table.decimal));
+/// Whether text far outnumbers numbers in the first cells of column `at`. A closer mix is an error,
+/// at its first text.
+fn holds_text(table: &Delimited, at: usize) -> bool {
+    let cells = table
+        .preview
+        .iter()
+        .filter_map(|row| row.get(at))
+        .map(|cell| Cell::read(cell, table.decimal));
     let vote = |cell| match cell {
         Cell::Text => 1,
         Cell::Missing => 0,
@@ -61,19 +72,32 @@ fn holds_text(table: &Table, at: usize) -> bool {
 }
 
 /// The unit that nearly all the first cells of column `at` have, if they are numbers with one.
-fn unit_of(table: &Table, file: &DataFile, at: usize, is_label: bool) -> Result<Option<String>> {
+fn unit_of(
+    table: &Delimited,
+    file: &DataFile,
+    at: usize,
+    is_label: bool,
+) -> Result<Option<String>> {
     let cells = table.preview.iter().filter_map(|row| row.get(at));
-    let texts: Vec<&str> = cells.filter(|cell| Cell::read(cell, table.decimal) == Cell::Text).collect();
+    let texts: Vec<&str> =
+        cells.filter(|cell| Cell::read(cell, table.decimal) == Cell::Text).collect();
     let measures: Vec<(&str, &str)> = texts.iter().filter_map(|text| split_unit(text)).collect();
     let has_many = measures.iter().collect::<HashSet<_>>().len() > MOST_CATEGORIES_WITH_UNITS;
-    let mut units: BTreeMap<String, &str> = measures.iter().map(|&(_, unit)| (unit_key(unit), unit)).collect();
+    let mut units: BTreeMap<String, &str> =
+        measures.iter().map(|&(_, unit)| (unit_key(unit), unit)).collect();
     // A few other texts among many measures are faults, and among few they are categories.
-    let nearly_all = if has_many { 10 * measures.len() >= 9 * texts.len() } else { measures.len() == texts.len() };
+    let nearly_all = if has_many {
+        10 * measures.len() >= 9 * texts.len()
+    } else {
+        measures.len() == texts.len()
+    };
     match (units.pop_first(), units.pop_first()) {
-        (Some((_, unit)), None) if nearly_all && (has_many || !is_label) => Ok(Some(unit.to_owned())),
+        (Some((_, unit)), None) if nearly_all && (has_many || !is_label) => {
+            Ok(Some(unit.to_owned()))
+        }
         (Some((_, one)), Some((_, other))) if nearly_all && has_many => bad_input!(
-            "{file}: the column `{}` has numbers in both `{one}` and `{other}`; write them in one unit, or call it a \
-             \"category\" in data.columns",
+            "{file}: the column `{}` has numbers in both `{one}` and `{other}`; write them in one \
+             unit, or call it a \"category\" in data.columns",
             table.names[at]
         ),
         _ => Ok(None),
@@ -87,60 +111,87 @@ fn unit_key(unit: &str) -> String {
     if singular.len() > 1 { singular.to_lowercase() } else { singular.to_owned() }
 }
 
-fn find_label(table: &Table, file: &DataFile, reading: &Reading, notes: &mut Vec<String>) -> Result<usize> {
+fn find_label(
+    table: &Delimited,
+    file: &DataFile,
+    reading: &Reading,
+    notes: &mut Vec<String>,
+) -> Result<usize> {
     if let Some(name) = &reading.label {
         return require(table, file, name, "data.label");
     }
     let last = table.names.iter().rposition(|name| !name.is_empty()).unwrap_or_default();
     // Beside an `x`, a `y` before the last column is a coordinate.
-    let is_label = |&at: &usize| folded(&table.names[at]) != "y" || at == last || table.column("x").is_none();
-    let at = match *Vec::from_iter(LABEL_NAMES.iter().filter_map(|name| table.column(name)).filter(is_label)) {
+    let is_label =
+        |&at: &usize| folded(&table.names[at]) != "y" || at == last || table.column("x").is_none();
+    let at = match *Vec::from_iter(
+        LABEL_NAMES.iter().filter_map(|name| table.column(name)).filter(is_label),
+    ) {
         [] => last,
         [at] => at,
         [one, other, ..] => {
-            let (one, other) = (&table.names[one], &table.names[other]);
-            bad_input!("{}: both `{one}` and `{other}` could be the label; data.label decides", file)
+            let one = &table.names[one];
+            let other = &table.names[other];
+            bad_input!(
+                "{}: both `{one}` and `{other}` could be the label; data.label decides",
+                file
+            )
         }
     };
-    notes.push(format!("the label is the column `{}`; data.label chooses another", table.names[at]));
+    notes
+        .push(format!("the label is the column `{}`; data.label chooses another", table.names[at]));
     Ok(at)
 }
 
 pub fn read(file: &DataFile, test: Option<&DataFile>, reading: &Reading) -> Result<Rows> {
     let by_name = reading.label.as_ref().is_some_and(|label| label.parse::<usize>().is_err());
-    let table =
-        Table::open(file, Layout { header: reading.layout.header.or(by_name.then_some(true)), ..reading.layout })?;
+    let table = Delimited::open(
+        file,
+        Layout { header: reading.layout.header.or(by_name.then_some(true)), ..reading.layout },
+    )?;
     if table.names.len() < 2 {
         bad_input!("{} has one column; separate them with commas, semicolons or tabs", file);
     }
     let mut notes = Vec::new();
     if !table.has_header && reading.layout.header.is_none() {
-        notes.push("the first row is read as data, with the columns named 1, 2, …; data.header decides".into());
+        notes.push(
+            "the first row is read as data, with the columns named 1, 2, …; data.header decides"
+                .into(),
+        );
     }
     let label_at = find_label(&table, file, reading, &mut notes)?;
     let ignored = reading.ignore.iter().map(|name| require(&table, file, name, "data.ignore"));
     let ignored = ignored.collect::<Result<Vec<_>>>()?;
-    let declared =
-        reading.declared.iter().map(|(name, text)| Ok((require(&table, file, name, "data.columns")?, *text)));
+    let declared = reading
+        .declared
+        .iter()
+        .map(|(name, text)| Ok((require(&table, file, name, "data.columns")?, *text)));
     let declared = declared.collect::<Result<Vec<_>>>()?;
-    let group_at = reading.group.as_ref().map(|name| require(&table, file, name, "data.group")).transpose()?;
+    let group_at =
+        reading.group.as_ref().map(|name| require(&table, file, name, "data.group")).transpose()?;
     if group_at == Some(label_at) {
         bad_input!("data.group names `{}`, which is the label", table.names[label_at]);
     }
-    memory::require(format_args!("{file}, with {} columns,", table.names.len()), 600.0 * table.names.len() as f64)?;
-    let declared_as = |at: usize| declared.iter().find(|&&(other, _)| other == at).map(|&(_, text)| text);
+    memory::require(
+        format_args!("{file}, with {} columns,", table.names.len()),
+        600.0 * table.names.len() as f64,
+    )?;
+    let declared_as =
+        |at: usize| declared.iter().find(|&&(other, _)| other == at).map(|&(_, text)| text);
     let column = |at: usize| -> Result<Column> {
         let name = table.names[at].clone();
         let is_label = at == label_at;
         let declared = declared_as(at);
-        let said = declared.or((is_label && reading.task == Some(TaskName::Classify)).then_some(true));
+        let said =
+            declared.or((is_label && reading.task == Some(TaskName::Classify)).then_some(true));
         let has_text = said != Some(true) && holds_text(&table, at);
         let unit = if has_text { unit_of(&table, file, at, is_label)? } else { None };
         let mut listed = reading.categories.get(&folded(&name)).cloned().unwrap_or_default();
         if is_label {
             listed.extend(reading.classes.iter().flatten().cloned());
         }
-        let names_missing = is_label && reading.classes.as_ref().is_some_and(|names| !names.is_empty());
+        let names_missing =
+            is_label && reading.classes.as_ref().is_some_and(|names| !names.is_empty());
         let of_text = said.unwrap_or(names_missing || (has_text && unit.is_none()));
         let texts = of_text.then(|| Texts::new(declared.is_some(), &listed));
         Ok(Column { name, texts, unit, declared: declared.is_some(), ..Column::default() })
@@ -154,7 +205,8 @@ pub fn read(file: &DataFile, test: Option<&DataFile>, reading: &Reading) -> Resu
         } else if at == label_at {
             continue;
         }
-        let is_named_id = names_an_id(name) && declared_as(at).is_none() && (at == 0 || !name.is_empty());
+        let is_named_id =
+            names_an_id(name) && declared_as(at).is_none() && (at == 0 || !name.is_empty());
         let is_id = is_named_id || group_at == Some(at);
         if ignored.contains(&at) {
             notes.push(format!("ignored `{name}`, as data.ignore says"));
@@ -162,14 +214,21 @@ pub fn read(file: &DataFile, test: Option<&DataFile>, reading: &Reading) -> Resu
             notes.push(format!("ignored column {}, which has no name, as an index", at + 1));
         } else if is_named_id {
             let kind = if names_an_index(name) { "an index" } else { "an ID" };
-            notes.push(format!("ignored `{name}`: it is named like {kind}; data.columns can keep it"));
+            notes.push(format!(
+                "ignored `{name}`: it is named like {kind}; data.columns can keep it"
+            ));
         } else if !is_id {
             columns.push(column(at)?);
             places.push(Some(at));
         }
         // An ID is no input, but its values show which rows belong together.
         if is_id {
-            columns.push(Column { name: name.clone(), texts: Some(Box::default()), is_id, ..Column::default() });
+            columns.push(Column {
+                name: name.clone(),
+                texts: Some(Box::default()),
+                is_id,
+                ..Column::default()
+            });
             places.push(Some(at));
         }
     }
@@ -219,30 +278,41 @@ struct Filler {
 
 impl Filler {
     fn into_rows(self) -> Rows {
-        let rows = Rows::new(Shape::flat(self.columns.len()), Values::Numbers(self.numbers), self.labels);
-        Rows { columns: self.columns, label: self.label, lines: self.lines, unlabelled: self.unlabelled, ..rows }
+        let rows =
+            Rows::new(Shape::flat(self.columns.len()), Values::Numbers(self.numbers), self.labels);
+        Rows {
+            columns: self.columns,
+            label: self.label,
+            lines: self.lines,
+            unlabelled: self.unlabelled,
+            ..rows
+        }
     }
 
     /// Among labels that are text, `NA` may as well be North America as missing.
     fn ask_about_missing_label(&self) -> Result<()> {
-        let (Some((word, place)), Some(texts)) = (&self.doubtful_label, &self.label.texts) else { return Ok(()) };
+        let (Some((word, place)), Some(texts)) = (&self.doubtful_label, &self.label.texts) else {
+            return Ok(());
+        };
         if texts.names.iter().all(|name| Cell::read(name, Some(DecimalMark::Point)) != Cell::Text) {
             return Ok(());
         }
         let mut names: Vec<&String> = texts.names.iter().take(50).collect();
         names.sort();
         bad_input!(
-            "{place}: the label `{}` is `{word}`, which may be a class or may mean missing; to keep those rows set \
-             data.classes = {}, or to leave them out data.classes = {}",
+            "{place}: the label `{}` is `{word}`, which may be a class or may mean missing; to \
+             keep those rows set data.classes = {}, or to leave them out data.classes = {}",
             self.label.name,
             as_toml(names.iter().copied().chain([word])),
             as_toml(names.iter().copied())
         )
     }
 
-    /// Appends another table: by name when both have names, and otherwise by position, with or without the label.
+    /// Appends another table: by name when both have names, and otherwise by position, with or
+    /// without the label.
     fn append_alike(&mut self, file: &DataFile, header: &Header, labelled: bool) -> Result<()> {
-        let open = |forced| Table::open(file, Layout { header: forced, decimal: header.decimal });
+        let open =
+            |forced| Delimited::open(file, Layout { header: forced, decimal: header.decimal });
         let mut table = open(Some(true))?;
         let is_absent = |column: &Column| column.is_id || table.column(&column.name).is_none();
         if !header.named || self.columns.iter().all(is_absent) {
@@ -250,16 +320,23 @@ impl Filler {
         }
         if !(header.named && table.has_header) {
             let index = usize::from(table.names[0].is_empty());
-            let (width, mut names) = (table.names.len() - index, header.names.clone());
+            let width = table.names.len() - index;
+            let mut names = header.names.clone();
             names.retain(|name| width == header.names.len() || Some(name) != header.label.as_ref());
             if names.len() != width {
-                bad_input!("{} has {width} columns, and the training data had {}", file, header.names.len());
+                bad_input!(
+                    "{} has {width} columns, and the training data had {}",
+                    file,
+                    header.names.len()
+                );
             }
             table.names.splice(index.., names);
         }
-        let place = |column: &Column| require(&table, file, &column.name, "the training data has one");
-        let optional =
-            |column: &Column| if column.is_id { Ok(table.column(&column.name)) } else { place(column).map(Some) };
+        let place =
+            |column: &Column| require(&table, file, &column.name, "the training data has one");
+        let optional = |column: &Column| {
+            if column.is_id { Ok(table.column(&column.name)) } else { place(column).map(Some) }
+        };
         let places = self.columns.iter().map(optional).collect::<Result<Vec<_>>>()?;
         let label_at = labelled.then(|| place(&self.label)).transpose()?;
         self.append(table, file, &places, label_at)
@@ -268,7 +345,7 @@ impl Filler {
     /// `places` has each column's place in `table`. An ID may have none.
     fn append(
         &mut self,
-        mut table: Table,
+        mut table: Delimited,
         file: &DataFile,
         places: &[Option<usize>],
         label_at: Option<usize>,
@@ -283,7 +360,8 @@ impl Filler {
                 || split_rows(&mut table, &mut next, size),
                 || {
                     ready.iter().try_for_each(|(line, row)| {
-                        self.convert(&reading, *line, row, &mut values).map_err(|problem| (row, problem))
+                        self.convert(&reading, *line, row, &mut values)
+                            .map_err(|problem| (row, problem))
                     })
                 },
             );
@@ -291,7 +369,10 @@ impl Filler {
             split?;
             check_size(file, self.labels.len(), places.len())?;
             let texts = self.columns.iter().filter_map(|column| column.texts.as_ref());
-            memory::require(format_args!("the text in {file}"), texts.map(|texts| texts.memory()).sum())?;
+            memory::require(
+                format_args!("the text in {file}"),
+                texts.map(|texts| texts.memory()).sum(),
+            )?;
             self.numbers.append(&values)?;
             values.clear();
             if next.is_empty() {
@@ -314,12 +395,14 @@ impl Filler {
             if self.label.name == written && self.repeats_header(row, reading.places) {
                 return Ok(());
             }
-            label = stored(&mut self.label, written, reading.decimal)
-                .map_err(|problem| format!("{problem}; for classes, set data.task = \"classify\""))?;
+            label = stored(&mut self.label, written, reading.decimal).map_err(|problem| {
+                format!("{problem}; for classes, set data.task = \"classify\"")
+            })?;
             if label.is_nan() {
                 self.unlabelled += 1;
                 if !written.is_empty() && self.doubtful_label.is_none() {
-                    self.doubtful_label = Some((written.to_owned(), format!("{}, line {line}", reading.file)));
+                    self.doubtful_label =
+                        Some((written.to_owned(), format!("{}, line {line}", reading.file)));
                 }
                 return Ok(());
             }
@@ -327,16 +410,23 @@ impl Filler {
         self.labels.push(label);
         self.lines.push(line as u32);
         for (column, at) in self.columns.iter_mut().zip(reading.places) {
-            let fix =
-                |problem| format!("{problem}; or call it a \"category\" in data.columns, or list it in data.ignore");
-            values.push(stored(column, at.map_or("", |at| &row[at]), reading.decimal).map_err(fix)?);
+            let fix = |problem| {
+                format!(
+                    "{problem}; or call it a \"category\" in data.columns, or list it in \
+                     data.ignore"
+                )
+            };
+            values
+                .push(stored(column, at.map_or("", |at| &row[at]), reading.decimal).map_err(fix)?);
         }
         Ok(())
     }
 
     /// Files joined end to end have their header again.
     fn repeats_header(&self, row: &StringRecord, places: &[Option<usize>]) -> bool {
-        let is_name = |(column, at): (&Column, &Option<usize>)| at.is_some_and(|at| column.name == row[at].trim());
+        let is_name = |(column, at): (&Column, &Option<usize>)| {
+            at.is_some_and(|at| column.name == row[at].trim())
+        };
         self.columns.iter().zip(places).filter(|(column, _)| !column.is_id).all(is_name)
     }
 }
@@ -350,7 +440,11 @@ struct RowReading<'a> {
 }
 
 /// Fills `rows` with up to `size` of the table's next rows and their lines.
-fn split_rows(table: &mut Table, rows: &mut Vec<(u64, StringRecord)>, size: usize) -> Result<()> {
+fn split_rows(
+    table: &mut Delimited,
+    rows: &mut Vec<(u64, StringRecord)>,
+    size: usize,
+) -> Result<()> {
     let bytes_of = |row: &StringRecord| row.as_slice().len() + 8 * row.len();
     // A record keeps the room that it once needed, so a long one is not used again.
     rows.retain(|(_, row)| bytes_of(row) * size <= 4 * BATCH_BYTES);
@@ -366,7 +460,8 @@ fn split_rows(table: &mut Table, rows: &mut Vec<(u64, StringRecord)>, size: usiz
     Ok(())
 }
 
-/// The name of the category that `text` spells, so that `1`, `+1` and `1.0` are one. `None` if it is missing.
+/// The name of the category that `text` spells, so that `1`, `+1` and `1.0` are one. `None` if it
+/// is missing.
 pub fn category(text: &str, decimal: Option<DecimalMark>) -> Option<Cow<'_, str>> {
     let text = text.trim();
     match Cell::read(text, decimal) {
@@ -381,8 +476,11 @@ pub fn category(text: &str, decimal: Option<DecimalMark>) -> Option<Cow<'_, str>
 #[inline]
 fn stored(column: &mut Column, text: &str, decimal: Option<DecimalMark>) -> Result<f64, String> {
     if let Some(texts) = &mut column.texts {
-        let declared = || texts.not_missing.iter().any(|name| name == text.trim()).then(|| text.trim().into());
-        return Ok(category(text, decimal).or_else(declared).map_or(f64::NAN, |name| texts.number(&name) as f64));
+        let declared =
+            || texts.not_missing.iter().any(|name| name == text.trim()).then(|| text.trim().into());
+        return Ok(category(text, decimal)
+            .or_else(declared)
+            .map_or(f64::NAN, |name| texts.number(&name) as f64));
     }
     let mut number = text;
     if let Some(unit) = &column.unit

@@ -30,11 +30,20 @@ fn damaged(content: impl AsRef<[u8]>, edits: &[(u8, Index, u8)]) -> Vec<u8> {
 fn survives(source: &Path, trained: Option<&Loaded>) {
     match try_load_with(&Loader::default(), source, "") {
         Ok(loaded) => {
-            assert!(loaded.train().inputs.iter().chain(&loaded.train().targets).all(|value| value.is_finite()))
+            assert!(
+                loaded
+                    .train()
+                    .inputs
+                    .iter()
+                    .chain(&loaded.train().targets)
+                    .all(|value| value.is_finite())
+            )
         }
         Err(error) => assert!(error.is_bad_input(), "{error}"),
     }
-    if let Some(Err(error)) = trained.map(|trained| trained.preprocessing().examples(source.to_str().unwrap())) {
+    if let Some(Err(error)) =
+        trained.map(|trained| trained.preprocessing().examples(source.to_str().unwrap()))
+    {
         assert!(error.is_bad_input(), "{error}");
     }
 }
@@ -46,7 +55,11 @@ fn file_survives(content: impl AsRef<[u8]>, edits: &[(u8, Index, u8)]) {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..Default::default(),
+    })]
 
     #[test]
     fn tables(edits in edits(), rows in 5..14_usize) {
@@ -56,7 +69,9 @@ proptest! {
     }
 
     #[test]
-    fn numbers_are_read_as_the_standard_library_reads_them(text in r"-?[0-9]{1,9}(\.[0-9]{1,9})?(e-?[0-9])?") {
+    fn numbers_are_read_as_the_standard_library_reads_them(
+        text in r"-?[0-9]{1,9}(\.[0-9]{1,9})?(e-?[0-9])?"
+    ) {
         let expected = Cell::Number(text.parse().unwrap());
         prop_assert_eq!(Cell::read(&text, Some(DecimalMark::Point)), expected);
         prop_assert_eq!(Cell::read(&text.replace('.', ","), Some(DecimalMark::Comma)), expected);
@@ -68,7 +83,10 @@ proptest! {
     }
 
     #[test]
-    fn npz(edits in edits(), name in prop::sample::select(&["plain.npz", "compressed.npz", "images.npz"][..])) {
+    fn npz(
+        edits in edits(),
+        name in prop::sample::select(&["plain.npz", "compressed.npz", "images.npz"][..]),
+    ) {
         file_survives(std::fs::read(fixture(name)).unwrap(), &edits);
     }
 
@@ -76,9 +94,13 @@ proptest! {
     #[test]
     fn npy(edits in edits()) {
         let archive = std::fs::read(fixture("plain.npz")).unwrap();
-        let array = &archive[archive.iter().position(|&byte| byte == 0x93).unwrap()..][..128 + 8 * 3 * 8];
+        let array =
+            &archive[archive.iter().position(|&byte| byte == 0x93).unwrap()..][..128 + 8 * 3 * 8];
         prop_assert!(Array::read(array, String::new()).is_ok());
-        survives(&Folder::new().file("x.npy", damaged(array, &edits)), Some(&load(fixture("plain.npz"), "")));
+        survives(
+            &Folder::new().file("x.npy", damaged(array, &edits)),
+            Some(&load(fixture("plain.npz"), "")),
+        );
     }
 
     #[test]
@@ -92,11 +114,13 @@ proptest! {
 
     #[test]
     fn cifar_folders(edits in edits()) {
-        let (binary, pickled) = (Folder::new(), Folder::new());
+        let binary = Folder::new();
+        let pickled = Folder::new();
         binary.file("train.bin", damaged([7; 3074], &edits));
         binary.file("test.bin", [8; 3074]);
         survives(binary.path(), None);
-        let (head, tail) = (b"\x80\x02}(U\x0bfine_labels](K\x07eU\x04datacnumpy\nndarray\nT\x00\x0c\x00\x00", b"u.");
+        let head = b"\x80\x02}(U\x0bfine_labels](K\x07eU\x04datacnumpy\nndarray\nT\x00\x0c\x00\x00";
+        let tail = b"u.";
         pickled.file("train", [&damaged(head, &edits)[..], &[1; 3072], tail].concat());
         pickled.file("test", [&head[..], &[2; 3072], tail].concat());
         survives(pickled.path(), None);

@@ -32,7 +32,10 @@ impl Server {
     }
 
     /// `greet` has each connection first, as for a handshake.
-    fn behind<S: Read + Write>(body: Vec<u8>, greet: impl Fn(TcpStream) -> io::Result<S> + Send + 'static) -> Self {
+    fn behind<S: Read + Write>(
+        body: Vec<u8>,
+        greet: impl Fn(TcpStream) -> io::Result<S> + Send + 'static,
+    ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let server = Self { address: listener.local_addr().unwrap(), starts: Arc::default() };
         let starts = Arc::clone(&server.starts);
@@ -45,7 +48,8 @@ impl Server {
     }
 
     fn fetch(&self, folder: &Folder, download: Download, faults: &[&str]) -> Result<()> {
-        let mirrors: Vec<String> = faults.iter().map(|fault| format!("http://{}/{fault}/", self.address)).collect();
+        let mirrors: Vec<String> =
+            faults.iter().map(|fault| format!("http://{}/{fault}/", self.address)).collect();
         fetch_into(folder.path(), &[download], &mirrors, PATIENCE)
     }
 
@@ -60,16 +64,25 @@ fn read_request(stream: impl Read) -> Vec<String> {
     lines.take_while(|line| !line.is_empty()).map(|line| line.to_lowercase()).collect()
 }
 
-fn answer(mut stream: impl Read + Write, body: &[u8], starts: &Mutex<Vec<usize>>) -> io::Result<()> {
+fn answer(
+    mut stream: impl Read + Write,
+    body: &[u8],
+    starts: &Mutex<Vec<usize>>,
+) -> io::Result<()> {
     let request = read_request(&mut stream);
     let Some(first_line) = request.first() else { return Ok(()) };
     let fault = first_line.split(' ').nth(1).unwrap().rsplit('/').nth(1).unwrap();
-    let asked = request.iter().find_map(|line| line.strip_prefix("range: bytes=")?.strip_suffix('-')?.parse().ok());
+    let asked = request
+        .iter()
+        .find_map(|line| line.strip_prefix("range: bytes=")?.strip_suffix('-')?.parse().ok());
     starts.lock().unwrap().push(asked.unwrap_or(0));
 
     let len = body.len();
     let part = |start: usize, end: usize| {
-        (format!("206 Partial Content\r\nContent-Range: bytes {start}-{}/{len}", end - 1), &body[start..end])
+        (
+            format!("206 Partial Content\r\nContent-Range: bytes {start}-{}/{len}", end - 1),
+            &body[start..end],
+        )
     };
     let (status, content) = match (fault, asked) {
         ("forbidden", _) | ("breaks-down", Some(_)) => ("403 Forbidden".into(), &[][..]),
@@ -86,7 +99,11 @@ fn answer(mut stream: impl Read + Write, body: &[u8], starts: &Mutex<Vec<usize>>
         "flaky" => content.len().min(300_000),
         _ => content.len(),
     };
-    write!(stream, "HTTP/1.1 {status}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n", content.len())?;
+    write!(
+        stream,
+        "HTTP/1.1 {status}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n",
+        content.len()
+    )?;
     stream.write_all(&content[..sent])?;
     if fault == "stall" {
         stream.read_to_end(&mut Vec::new())?;
@@ -119,7 +136,8 @@ fn abc() -> Download {
 
 fn names(folder: &Folder) -> Vec<String> {
     let entries = std::fs::read_dir(folder.path()).unwrap();
-    let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+    let mut names: Vec<_> =
+        entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
     names.sort();
     names
 }
@@ -160,11 +178,17 @@ fn an_archive_is_unpacked_into_a_source() {
     for (name, label) in [("train.bin", 5), ("test.bin", 6)] {
         let mut header = tar::Header::new_gnu();
         header.set_size(3074);
-        archive.append_data(&mut header, format!("cifar-100-binary/{name}"), &[label; 3074][..]).unwrap();
+        archive
+            .append_data(&mut header, format!("cifar-100-binary/{name}"), &[label; 3074][..])
+            .unwrap();
     }
-    let (folder, body) = (Folder::new(), gzipped(archive.into_inner().unwrap()));
-    let download =
-        Download { file: "set.tar.gz".into(), sum: format!("{:x}", Sha256::digest(&body)).leak(), unpacked: false };
+    let folder = Folder::new();
+    let body = gzipped(archive.into_inner().unwrap());
+    let download = Download {
+        file: "set.tar.gz".into(),
+        sum: format!("{:x}", Sha256::digest(&body)).leak(),
+        unpacked: false,
+    };
     folder.file("train.bin.part", "left by a command that was killed");
     fetch(&folder, download, body, &["good"]).unwrap();
     assert_eq!(names(&folder), ["set.tar.gz", "test.bin", "train.bin"]);
@@ -240,7 +264,11 @@ const MIRROR: &str = "GENGAP_TEST_MIRROR";
 fn fetch_with(variables: &[(&str, &str)], mirror: &str) -> Result<(), String> {
     let test = std::thread::current().name().unwrap().to_owned();
     let mut command = Command::new(std::env::current_exe().unwrap());
-    command.args(["--exact", &test]).env_clear().env(MIRROR, mirror).envs(variables.iter().copied());
+    command
+        .args(["--exact", &test])
+        .env_clear()
+        .env(MIRROR, mirror)
+        .envs(variables.iter().copied());
     // A build for a GPU needs this to start.
     command.envs(std::env::var_os("LD_LIBRARY_PATH").map(|path| ("LD_LIBRARY_PATH", path)));
     let printed = String::from_utf8(command.output().unwrap().stdout).unwrap();
@@ -288,9 +316,14 @@ fn the_proxy_for_the_scheme_comes_before_all_proxy() {
     ];
     for (variables, requests) in cases {
         fetch_with(variables, &mirror).unwrap();
-        assert_eq!([&origin, &http, &socks].map(|server| server.starts().len()), requests, "{variables:?}");
+        assert_eq!(
+            [&origin, &http, &socks].map(|server| server.starts().len()),
+            requests,
+            "{variables:?}"
+        );
     }
-    let message = fetch_with(&[("http_proxy", "ftp://me:secret@127.0.0.1:9")], &mirror).unwrap_err();
+    let message =
+        fetch_with(&[("http_proxy", "ftp://me:secret@127.0.0.1:9")], &mirror).unwrap_err();
     assert!(message.contains("$http_proxy is not") && !message.contains("secret"), "{message}");
 }
 
@@ -304,18 +337,22 @@ fn https_trusts_the_system_certificates_and_no_others() {
         return;
     }
     let folder = Folder::new();
-    let [ours, other] = [(); 2].map(|()| rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap());
+    let [ours, other] =
+        [(); 2].map(|()| rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap());
     let trusting = folder.file("ours.pem", ours.cert.pem());
     let trusting = ("SSL_CERT_FILE", trusting.to_str().unwrap());
     let distrusting = folder.file("other.pem", other.cert.pem());
     let distrusting = ("SSL_CERT_FILE", distrusting.to_str().unwrap());
 
     #[allow(deprecated, reason = "it is the client's provider too")]
-    let config = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+    let config =
+        ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
     let key = PrivateKeyDer::Pkcs8(ours.signing_key.serialize_der().into());
     let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
     let config = Arc::new(config.with_single_cert(vec![ours.cert.der().clone()], key).unwrap());
-    let secure = move |stream| Ok(StreamOwned::new(ServerConnection::new(Arc::clone(&config)).unwrap(), stream));
+    let secure = move |stream| {
+        Ok(StreamOwned::new(ServerConnection::new(Arc::clone(&config)).unwrap(), stream))
+    };
     let origin = Server::behind(gzipped("abc"), secure.clone());
     let mirror = format!("https://{}/good", origin.address);
 

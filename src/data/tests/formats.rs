@@ -6,7 +6,8 @@ const RAW: &str = "scale = false\ntest_fraction = 0";
 
 #[test]
 fn an_idx_set_is_the_same_under_any_name_folder_or_packing() {
-    let (plain, other) = (Folder::new(), Folder::new());
+    let plain = Folder::new();
+    let other = Folder::new();
     for (name, content) in idx_files() {
         plain.file(&name.replace("-idx", ".idx"), &content);
         other.file(&format!("MNIST/raw/{name}.gz"), gzipped(content));
@@ -21,7 +22,8 @@ fn an_idx_set_is_the_same_under_any_name_folder_or_packing() {
 
 #[test]
 fn missing_truncated_and_boastful_idx_files_are_refused() {
-    let (folder, files) = (Folder::new(), idx_files());
+    let folder = Folder::new();
+    let files = idx_files();
     files[..3].iter().for_each(|(name, content)| _ = folder.file(name, content));
     assert_refused(folder.path(), "", &["has no t10k-labels-idx1-ubyte"]);
     folder.file(files[3].0, &files[3].1);
@@ -41,22 +43,34 @@ fn missing_truncated_and_boastful_idx_files_are_refused() {
 #[test]
 fn cifar_is_the_same_in_records_and_in_pickles() {
     let pixels: Vec<u8> = (0..3072).map(|at| (at % 251) as u8).collect();
-    let names = ["data_batch_1", "data_batch_2", "data_batch_3", "data_batch_4", "data_batch_5", "test_batch"];
+    let names = [
+        "data_batch_1",
+        "data_batch_2",
+        "data_batch_3",
+        "data_batch_4",
+        "data_batch_5",
+        "test_batch",
+    ];
     let load_all = |inner: &str, ending: &str, content: &[u8]| {
         let folder = Folder::new();
         names.iter().for_each(|name| _ = folder.file(&format!("{inner}/{name}{ending}"), content));
         load(folder.path(), "")
     };
     let binary = load_all("cifar-10-batches-bin", ".bin", &[&[7], &pixels[..]].concat());
-    assert_eq!((binary.facts.task, &binary.train().targets), (Task::Classify { classes: 10 }, &vec![7.0; 5]));
+    assert_eq!(
+        (binary.facts.task, &binary.train().targets),
+        (Task::Classify { classes: 10 }, &vec![7.0; 5])
+    );
     assert_eq!(binary.test().input(0)[1024], (1024 % 251) as f32 / 255.0);
     // The opcodes of Python 2, which wrote the published batches.
     let head =
         b"\x80\x02}q\x01(U\x04datacnumpy.core.multiarray\n_reconstruct\n(K\x01K\x01M\x00\x0c\x86\x89T\x00\x0c\x00\x00";
     let old = [head, &pixels[..], b"tbU\x06labels]q\x02(K\x07eU\x09filenames]U\x01aau."].concat();
-    for pickle in
-        [old, std::fs::read(fixture("batch-2.pickle")).unwrap(), std::fs::read(fixture("batch-4.pickle")).unwrap()]
-    {
+    for pickle in [
+        old,
+        std::fs::read(fixture("batch-2.pickle")).unwrap(),
+        std::fs::read(fixture("batch-4.pickle")).unwrap(),
+    ] {
         assert_eq!(load_all("cifar-10-batches-py", "", &pickle).facts, binary.facts);
     }
     let folder = Folder::new();
@@ -69,15 +83,23 @@ fn cifar_is_the_same_in_records_and_in_pickles() {
 
 #[test]
 fn numpy_arrays_of_any_type_and_order_give_the_same_rows() {
-    let inputs: Vec<f32> =
-        (0..8).flat_map(|row| [row as f32 - 3.5, (row * row % 7) as f32, -((row % 3) as f32)]).collect();
+    let inputs: Vec<f32> = (0..8)
+        .flat_map(|row| [row as f32 - 3.5, (row * row % 7) as f32, -((row % 3) as f32)])
+        .collect();
     let folder = Folder::new();
     let names = ["plain", "compressed", "fortran", "big-endian", "one-hot", "text"];
     let gzip = folder.file("plain.npz.gz", gzipped(std::fs::read(fixture("plain.npz")).unwrap()));
     for path in names.map(|name| fixture(&format!("{name}.npz"))).into_iter().chain([gzip]) {
         let loaded = load(&path, RAW);
-        assert_eq!((&*loaded.train().inputs, &loaded.train().targets), (&inputs, &[0.0, 1.0].repeat(4)), "{path:?}");
-        assert_eq!(*loaded.preprocessing().examples(path.to_str().unwrap()).unwrap().inputs, inputs);
+        assert_eq!(
+            (&*loaded.train().inputs, &loaded.train().targets),
+            (&inputs, &[0.0, 1.0].repeat(4)),
+            "{path:?}"
+        );
+        assert_eq!(
+            *loaded.preprocessing().examples(path.to_str().unwrap()).unwrap().inputs,
+            inputs
+        );
     }
     assert_eq!(load(fixture("text.npz"), RAW).preprocessing().classes, ["chat", "été"]);
     assert_refused(fixture("objects.npz"), "", &["`y`", "astype"]);
@@ -86,14 +108,18 @@ fn numpy_arrays_of_any_type_and_order_give_the_same_rows() {
 #[test]
 fn numpy_images_have_their_channels_moved_first() {
     let loaded = load(fixture("images.npz"), "");
-    assert_eq!((loaded.facts.shape, loaded.facts.test_size), (Shape { channels: 3, height: 5, width: 5 }, 2));
+    assert_eq!(
+        (loaded.facts.shape, loaded.facts.test_size),
+        (Shape { channels: 3, height: 5, width: 5 }, 2)
+    );
     // Channel 2, row 1, column 3 of the third image.
     assert_eq!(loaded.test().input(0)[2 * 25 + 5 + 3], (2 * 75 + (5 + 3) * 3 + 2) as f32 / 255.0);
 }
 
 fn libsvm(rows: std::ops::Range<usize>, labels: [&str; 2], base: usize) -> String {
     let line = |row: usize| {
-        let entries = (0..3).map(|index| format!(" {}:{}", index + base, 1.5 + (row * row + index) as f64));
+        let entries =
+            (0..3).map(|index| format!(" {}:{}", index + base, 1.5 + (row * row + index) as f64));
         format!("{}{}\n", labels[row % 2], entries.collect::<String>())
     };
     rows.map(line).collect()
@@ -105,10 +131,17 @@ fn libsvm_labels_and_index_bases_give_one_model() {
     let first = load(folder.file("a", libsvm(0..40, ["-1", "+1"], 1)), "");
     assert_eq!(first.facts.shape.len(), 3);
     for (labels, base) in [(["0", "1"], 1), (["1", "2"], 1), (["-1.0", "1.0"], 0)] {
-        let content = format!("# made by a test\n\n{}", libsvm(0..40, labels, base).replace('\n', " # note\r\n"));
+        let content = format!(
+            "# made by a test\n\n{}",
+            libsvm(0..40, labels, base).replace('\n', " # note\r\n")
+        );
         load(folder.file("b.gz", gzipped(content)), "").assert_same_examples(&first, labels[0]);
     }
-    assert_refused(folder.file("c", libsvm(0..3, ["0", "1"], 1) + "1 2:x\n"), "", &["line 4", "2:x"]);
+    assert_refused(
+        folder.file("c", libsvm(0..3, ["0", "1"], 1) + "1 2:x\n"),
+        "",
+        &["line 4", "2:x"],
+    );
     assert_refused(folder.file("c", "1 1:1\n0 4000000000:1\n"), "", &["limit"]);
 }
 
@@ -116,11 +149,13 @@ fn libsvm_labels_and_index_bases_give_one_model() {
 fn libsvm_files_share_their_width_and_labels() {
     let folder = Folder::new();
     folder.file("test", "2 2:5\n2 1:4 9:1\n");
-    let loaded = load(folder.file("train", libsvm(0..40, ["1", "2"], 1)), "test = 'test'\nscale = false");
+    let loaded =
+        load(folder.file("train", libsvm(0..40, ["1", "2"], 1)), "test = 'test'\nscale = false");
     assert_eq!(*loaded.test().inputs, [0.0, 5.0, 0.0, 4.0, 0.0, 0.0]);
     assert_eq!(loaded.test().targets, [1.0, 1.0]);
     loaded.assert_note("indices 1 to 3");
-    let new = loaded.preprocessing().examples(folder.file("new", "1:7 2:8\n").to_str().unwrap()).unwrap();
+    let new =
+        loaded.preprocessing().examples(folder.file("new", "1:7 2:8\n").to_str().unwrap()).unwrap();
     assert_eq!(*new.inputs, [7.0, 8.0, 0.0]);
 }
 

@@ -15,7 +15,9 @@ fn rng(seed: u64) -> Rng {
 }
 
 fn normals(rng: &mut Rng, count: usize) -> String {
-    (0..count).map(|_| format!("{:.4},", Distribution::<f64>::sample(&StandardNormal, rng))).collect()
+    (0..count)
+        .map(|_| format!("{:.4},", Distribution::<f64>::sample(&StandardNormal, rng)))
+        .collect()
 }
 
 /// Rows of `fixed` columns that stay the same for each of `owners`, and `varying` ones that do not.
@@ -50,8 +52,10 @@ fn repeated(loaded: &Loaded) -> Vec<u32> {
 #[test]
 fn every_row_that_matches_another_is_marked_and_its_line_is_given() {
     let folder = Folder::new();
-    // Only the label tells the fourth row from the first, and f32 cannot tell the last from the second.
-    let path = folder.file("t.csv", "a,b,label\n1,2,x\n0.1,3,y\n1,2,x\n1,2,y\n\n5,6,x\n0.10000000001,3,y\n");
+    // Only the label tells the fourth row from the first, and f32 cannot tell the last from the
+    // second.
+    let path = folder
+        .file("t.csv", "a,b,label\n1,2,x\n0.1,3,y\n1,2,x\n1,2,y\n\n5,6,x\n0.10000000001,3,y\n");
     let loaded = load(&path, WHOLE);
     assert_eq!((repeated(&loaded), &loaded.facts.independence.doubt), (vec![0, 1, 2, 5], &None));
     loaded.assert_note("4 rows repeat (line 2 = line 4, line 3 = line 8)");
@@ -59,8 +63,8 @@ fn every_row_that_matches_another_is_marked_and_its_line_is_given() {
     // A row that is not drawn still makes its copy a repeat.
     for seed in 0..10 {
         let one = load(&path, &format!("{WHOLE}train_size = 1\nseed = {seed}"));
-        let is_unique =
-            one.train().input(0)[0] == 5.0 || (one.train().input(0)[0], one.train().targets[0]) == (1.0, 1.0);
+        let is_unique = one.train().input(0)[0] == 5.0
+            || (one.train().input(0)[0], one.train().targets[0]) == (1.0, 1.0);
         assert_eq!(repeated(&one).is_empty(), is_unique);
     }
 }
@@ -69,9 +73,14 @@ fn every_row_that_matches_another_is_marked_and_its_line_is_given() {
 fn rows_that_agree_in_fine_columns_match_whatever_else_differs() {
     let folder = Folder::new();
     // The last is too large to be searched whole.
-    for (owners, each, fixed, varying) in
-        [(100, 24, 20, 1), (100, 24, 3, 3), (15, 100, 12, 1), (300, 10, 2, 30), (30, 80, 4, 10), (20_000, 3, 6, 30)]
-    {
+    for (owners, each, fixed, varying) in [
+        (100, 24, 20, 1),
+        (100, 24, 3, 3),
+        (15, 100, 12, 1),
+        (300, 10, 2, 30),
+        (30, 80, 4, 10),
+        (20_000, 3, 6, 30),
+    ] {
         let loaded = load(folder.file("t.csv", snapshots(owners, each, fixed, varying)), WHOLE);
         let share = repeated(&loaded).len() as f64 / (owners * each) as f64;
         assert!(share > 0.9, "{owners} x {each}, {fixed} of {} columns: {share}", fixed + varying);
@@ -82,8 +91,10 @@ fn rows_that_agree_in_fine_columns_match_whatever_else_differs() {
 fn independent_measurements_seldom_match() {
     let folder = Folder::new();
     let mut rng = rng(2);
-    let mut row =
-        |_| (0..9).map(|_| format!("{},", rng.random_range(0..60))).collect::<String>() + &normals(&mut rng, 3);
+    let mut row = |_| {
+        (0..9).map(|_| format!("{},", rng.random_range(0..60))).collect::<String>()
+            + &normals(&mut rng, 3)
+    };
     let table: String = (0..5000).map(|index| format!("{}{}\n", row(index), index % 2)).collect();
     assert!(repeated(&load(folder.file("t.csv", table), WHOLE)).len() <= 4);
 }
@@ -94,12 +105,16 @@ fn a_test_file_s_copies_are_marked_on_both_sides_at_any_precision() {
     let mut rng = rng(3);
     let rows: Vec<[f64; 8]> = (0..120).map(|_| std::array::from_fn(|_| rng.random())).collect();
     let table = |rows: &[[f64; 8]], cell: fn(f64) -> String| -> String {
-        rows.iter().map(|row| row.map(cell).join(",") + if row[0] < 0.5 { ",0\n" } else { ",1\n" }).collect()
+        rows.iter()
+            .map(|row| row.map(cell).join(",") + if row[0] < 0.5 { ",0\n" } else { ",1\n" })
+            .collect()
     };
     let path = folder.file("t.csv", table(&rows[..100], |cell| cell.to_string()));
-    for cell in
-        [|cell: f64| format!("{cell:.14e}"), |cell: f64| format!("{cell:.6e}"), |cell: f64| format!("{cell:.3}")]
-    {
+    for cell in [
+        |cell: f64| format!("{cell:.14e}"),
+        |cell: f64| format!("{cell:.6e}"),
+        |cell: f64| format!("{cell:.3}"),
+    ] {
         folder.file("test.csv", table(&rows[95..], cell));
         let loaded = load(&path, "test = 'test.csv'\nscale = false");
         assert_eq!(repeated(&loaded), [95, 96, 97, 98, 99]);
@@ -112,7 +127,11 @@ fn different_ids_tell_rows_apart_unless_they_only_count_them() {
     let folder = Folder::new();
     let count = |name: &str, id: fn(usize) -> String| {
         let rows = (0..40).map(|row| format!("{},{},{}\n", id(row), row % 2, row / 2 % 2));
-        repeated(&load(folder.file("t.csv", format!("{name},x,label\n") + &rows.collect::<String>()), WHOLE)).len()
+        repeated(&load(
+            folder.file("t.csv", format!("{name},x,label\n") + &rows.collect::<String>()),
+            WHOLE,
+        ))
+        .len()
     };
     assert_eq!(count("account_id", |row| (row * 7919 % 10_007).to_string()), 0);
     assert_eq!(count("account_id", |row| format!("A{:04}", 1000 + row * 7 % 40)), 40);
@@ -122,8 +141,10 @@ fn different_ids_tell_rows_apart_unless_they_only_count_them() {
 #[test]
 fn dropping_is_certified_only_for_rows_that_repeat_equally_often() {
     let folder = Folder::new();
-    let dropped = load(folder.file("t.csv", sample_table((0..200).chain(0..30))), "duplicates = 'drop'");
-    dropped.assert_same_examples(&load(folder.file("clean.csv", sample_table(0..200)), ""), "dropped");
+    let dropped =
+        load(folder.file("t.csv", sample_table((0..200).chain(0..30))), "duplicates = 'drop'");
+    dropped
+        .assert_same_examples(&load(folder.file("clean.csv", sample_table(0..200)), ""), "dropped");
     assert_eq!(dropped.facts.independence, Independence::default());
     assert_eq!(dropped.facts.left_out, ["30 rows dropped as copies"]);
     let path = folder.file("t.csv", sample_table((0..200).chain([7; 100])));
@@ -135,7 +156,9 @@ fn dropping_is_certified_only_for_rows_that_repeat_equally_often() {
 fn a_group_lies_on_one_side_and_one_of_its_rows_is_counted() {
     let folder = Folder::new();
     let path = folder.file("t.csv", visits("patient_id", |owner| format!("P{owner}"), 0..100));
-    let owners = |examples: &Examples| Vec::from_iter((0..examples.len()).map(|row| examples.input(row)[0] as usize));
+    let owners = |examples: &Examples| {
+        Vec::from_iter((0..examples.len()).map(|row| examples.input(row)[0] as usize))
+    };
     let mut counted = HashSet::new();
     for seed in 0..5 {
         let loaded = load(&path, &format!("scale = false\nseed = {seed}\ntrain_size = 70"));
@@ -145,7 +168,10 @@ fn a_group_lies_on_one_side_and_one_of_its_rows_is_counted() {
         let groups = loaded.data.groups.as_ref().unwrap();
         let rows = owners(&groups.rows.examples);
         for (&owner, members) in train.iter().zip(groups.members.iter()) {
-            assert_eq!(Vec::from_iter(members.iter().map(|&row| rows[row as usize])), vec![owner; 4 + owner % 9]);
+            assert_eq!(
+                Vec::from_iter(members.iter().map(|&row| rows[row as usize])),
+                vec![owner; 4 + owner % 9]
+            );
         }
         counted.extend((0..70).map(|row| loaded.train().input(row)[1].to_bits()));
     }
@@ -161,7 +187,11 @@ fn an_id_is_known_by_its_name_or_by_its_values() {
         ("patient_id_x", number, ""),
         ("idCliente", number, ""),
         ("Customer #", number, ""),
-        ("contact", |owner| format!("{}@example.org", "abcdefghij".repeat(10).split_at(owner).0), ""),
+        (
+            "contact",
+            |owner| format!("{}@example.org", "abcdefghij".repeat(10).split_at(owner).0),
+            "",
+        ),
         ("Full name", |owner| "ab".repeat(owner + 1), ""),
         ("PatientID", number, ""),
         ("patient no", number, ""),
@@ -173,18 +203,26 @@ fn an_id_is_known_by_its_name_or_by_its_values() {
     ];
     for (name, id, section) in kinds {
         let facts = load(folder.file("t.csv", visits(name, id, 0..100)), section).facts;
-        assert_eq!((facts.independence.group, facts.test_size, facts.shape.len()), (Some(format!("`{name}`")), 20, 2));
+        assert_eq!(
+            (facts.independence.group, facts.test_size, facts.shape.len()),
+            (Some(format!("`{name}`")), 20, 2)
+        );
     }
     let path = folder.file("t.csv", visits("patient_id", number, 0..100));
     for section in ["group = false", "columns = { patient_id = 'number' }"] {
         assert_eq!(load(&path, section).facts.independence.group, None);
     }
     assert_refused(&path, "group = 'patient'", &["data.group", "`patient_id`"]);
-    assert_refused(folder.file("t.csv", visits("shop_id", |owner| (owner % 3).to_string(), 0..50)), "", &["3 values"]);
+    assert_refused(
+        folder.file("t.csv", visits("shop_id", |owner| (owner % 3).to_string(), 0..50)),
+        "",
+        &["3 values"],
+    );
 
     let mut rng = rng(4);
-    let blocks: String =
-        (0..600).map(|row| format!("{},{}{}\n", 500 + row / 10, normals(&mut rng, 2), row % 2)).collect();
+    let blocks: String = (0..600)
+        .map(|row| format!("{},{}{}\n", 500 + row / 10, normals(&mut rng, 2), row % 2))
+        .collect();
     assert_eq!(load(folder.file("t.csv", blocks), "").facts.test_size, 12);
 }
 
@@ -193,10 +231,23 @@ fn groups_that_are_in_doubt_leave_nothing_certified() {
     let folder = Folder::new();
     let two = visits("patient_id,doctor_id", |owner| format!("{owner},{}", owner % 10), 0..100);
     let path = folder.file("t.csv", two);
-    assert!(load(&path, "").facts.independence.doubt.unwrap().contains("`patient_id`, `doctor_id`"));
+    assert!(
+        load(&path, "").facts.independence.doubt.unwrap().contains("`patient_id`, `doctor_id`")
+    );
     assert_eq!(load(&path, "group = 'doctor_id'").facts.independence.doubt, None);
-    let gaps = visits("patient_id", |owner| if owner == 7 { String::new() } else { owner.to_string() }, 0..100);
-    assert!(load(folder.file("t.csv", gaps), "").facts.independence.doubt.unwrap().contains("missing in 11 rows"));
+    let gaps = visits(
+        "patient_id",
+        |owner| if owner == 7 { String::new() } else { owner.to_string() },
+        0..100,
+    );
+    assert!(
+        load(folder.file("t.csv", gaps), "")
+            .facts
+            .independence
+            .doubt
+            .unwrap()
+            .contains("missing in 11 rows")
+    );
 }
 
 #[test]
@@ -210,12 +261,18 @@ fn a_test_file_s_groups_are_mistakes_if_they_were_trained_on() {
     };
     folder.file("later.csv", once(90..120, 2));
     assert_eq!(
-        load(folder.file("t.csv", once(0..100, 1)), "test = 'later.csv'").facts.independence.test_repeated.len(),
+        load(folder.file("t.csv", once(0..100, 1)), "test = 'later.csv'")
+            .facts
+            .independence
+            .test_repeated
+            .len(),
         10
     );
     folder.file("test.csv", visits("patient_id", |owner| owner.to_string(), 90..120));
-    let loaded =
-        load(folder.file("t.csv", visits("patient_id", |owner| owner.to_string(), 0..100)), "test = 'test.csv'");
+    let loaded = load(
+        folder.file("t.csv", visits("patient_id", |owner| owner.to_string(), 0..100)),
+        "test = 'test.csv'",
+    );
     assert_eq!((loaded.facts.test_size, loaded.facts.independence.test_repeated.len()), (30, 10));
 }
 
@@ -226,7 +283,9 @@ fn a_profile_of_coarse_columns_matches_if_it_is_isolated() {
     // Related answers repeat often, but by degrees.
     let mut answers = |shared: f64| -> String {
         let mood = shared * rng.random::<f64>();
-        (0..14).map(|_| format!("{},", (5.0 * (mood + (1.0 - shared) * rng.random::<f64>())) as u8)).collect()
+        (0..14)
+            .map(|_| format!("{},", (5.0 * (mood + (1.0 - shared) * rng.random::<f64>())) as u8))
+            .collect()
     };
     let owners: Vec<String> = (0..60).map(|_| answers(0.0)).collect();
     let related: Vec<String> = (0..1800).map(|_| answers(0.8)).collect();
@@ -244,23 +303,43 @@ fn a_profile_of_coarse_columns_matches_if_it_is_isolated() {
 #[test]
 fn owners_are_noticed_behind_gaps_counters_and_any_name() {
     let folder = Folder::new();
-    let found = |table: String, section: &str| load(folder.file("t.csv", table), section).facts.independence;
+    let found = |table: String, section: &str| {
+        load(folder.file("t.csv", table), section).facts.independence
+    };
     let mut rng = rng(6);
     let mut table = |name: &str, id: &dyn Fn(usize, usize) -> String| {
-        let rows = (0..1200)
-            .map(|row| format!("{},{}{}\n", id(row / 20, row % 20), normals(&mut rng, 2), row / 20 * 7 % 11 % 2));
+        let rows = (0..1200).map(|row| {
+            format!(
+                "{},{}{}\n",
+                id(row / 20, row % 20),
+                normals(&mut rng, 2),
+                row / 20 * 7 % 11 % 2
+            )
+        });
         format!("{name},a,b,label\n") + &rows.collect::<String>()
     };
-    let merged = table("Subject", &|owner, visit| if visit == 0 { owner.to_string() } else { String::new() });
+    let merged = table("Subject", &|owner, visit| {
+        if visit == 0 { owner.to_string() } else { String::new() }
+    });
     assert!(found(merged, "").doubt.unwrap().contains("missing in 1140 rows"));
-    assert!(found(table("sample_id", &|owner, visit| format!("P{owner}_visit{visit}")), "").group.is_some());
-    let guests = table("customer_id", &|owner, visit| (visit % 2 * (20 * owner + visit)).to_string());
+    assert!(
+        found(table("sample_id", &|owner, visit| format!("P{owner}_visit{visit}")), "")
+            .group
+            .is_some()
+    );
+    let guests =
+        table("customer_id", &|owner, visit| (visit % 2 * (20 * owner + visit)).to_string());
     assert!(found(guests, "").doubt.unwrap().contains("a tenth of the rows"));
 
-    let opaque = visits("q7", |owner| (owner * 37 % 101).to_string(), 0..100).replace("owner,", "index,");
-    let opaque: String = opaque.lines().map(|line| line.split_once(',').unwrap().1.to_owned() + "\n").collect();
+    let opaque =
+        visits("q7", |owner| (owner * 37 % 101).to_string(), 0..100).replace("owner,", "index,");
+    let opaque: String =
+        opaque.lines().map(|line| line.split_once(',').unwrap().1.to_owned() + "\n").collect();
     assert!(found(opaque.clone(), "").doubt.unwrap().contains("`q7`"));
-    assert_eq!([found(opaque.clone(), "group = false").doubt, found(opaque, "group = 'q7'").doubt], [None, None]);
+    assert_eq!(
+        [found(opaque.clone(), "group = false").doubt, found(opaque, "group = 'q7'").doubt],
+        [None, None]
+    );
 }
 
 #[test]
@@ -270,7 +349,8 @@ fn a_few_columns_from_a_list_match_only_if_they_settle_the_label() {
     let mut rates = || (0..8).map(|_| format!("{},", rng.random_range(0..12))).collect::<String>();
     let months: Vec<String> = (0..40).map(|_| rates()).collect();
     let mut count = |label: fn(usize) -> usize| {
-        let row = |row: usize| format!("{}{}{}\n", months[row % 40], normals(&mut rng, 10), label(row));
+        let row =
+            |row: usize| format!("{}{}{}\n", months[row % 40], normals(&mut rng, 10), label(row));
         repeated(&load(folder.file("t.csv", (0..1600).map(row).collect::<String>()), WHOLE)).len()
     };
     assert!(count(|row| row / 40 % 2) < 16);
@@ -282,7 +362,11 @@ fn a_measurement_that_piles_up_at_zero_is_no_owner() {
     let folder = Folder::new();
     let mut rng = rng(8);
     let row = |row: usize| {
-        let (amount, label) = if row.is_multiple_of(4) { (row as f64 / 7.0, rng.random_range(0..2)) } else { (0.0, 0) };
+        let (amount, label) = if row.is_multiple_of(4) {
+            (row as f64 / 7.0, rng.random_range(0..2))
+        } else {
+            (0.0, 0)
+        };
         format!("{amount},{}{label}\n", normals(&mut rng, 2))
     };
     let table = "amount,a,b,label\n".to_owned() + &(0..1200).map(row).collect::<String>();

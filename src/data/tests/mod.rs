@@ -38,7 +38,11 @@ impl Loaded {
 
     #[track_caller]
     fn assert_note(&self, part: &str) {
-        assert!(self.facts.notes.iter().any(|note| note.contains(part)), "no `{part}` in {:#?}", self.facts.notes);
+        assert!(
+            self.facts.notes.iter().any(|note| note.contains(part)),
+            "no `{part}` in {:#?}",
+            self.facts.notes
+        );
     }
 
     #[track_caller]
@@ -53,14 +57,18 @@ impl Loaded {
 fn try_load_with(loader: &Loader, source: impl AsRef<Path>, section: &str) -> Result<Loaded> {
     let mut table: toml::Table = section.parse().unwrap();
     table.insert("source".into(), source.as_ref().to_str().unwrap().into());
-    let origin = Origin { place: "test".into(), folder: source.as_ref().parent().unwrap().to_owned() };
+    let origin =
+        Origin { place: "test".into(), folder: source.as_ref().parent().unwrap().to_owned() };
     let mut settings = Settings::default();
     for (key, value) in table {
         settings.set(&format!("data.{key}"), Setting { value, origin: origin.clone() });
     }
     let (config, facts) = loader.resolve(&mut Reader::new(&settings), 0)?;
     let data = loader.prepare(&config).expect("what resolves can be prepared");
-    assert_eq!((data.train.examples.len(), data.train.examples.shape), (facts.train_size, facts.shape));
+    assert_eq!(
+        (data.train.examples.len(), data.train.examples.shape),
+        (facts.train_size, facts.shape)
+    );
     Ok(Loaded { config, facts: DataFacts::clone(&facts), data })
 }
 
@@ -110,14 +118,20 @@ fn fixture(name: &str) -> PathBuf {
 }
 
 fn idx(sides: &[u32], body: impl IntoIterator<Item = u8>) -> Vec<u8> {
-    let header = [0, 0, 8, sides.len() as u8].into_iter().chain(sides.iter().flat_map(|side| side.to_be_bytes()));
+    let header = [0, 0, 8, sides.len() as u8]
+        .into_iter()
+        .chain(sides.iter().flat_map(|side| side.to_be_bytes()));
     header.chain(body).collect()
 }
 
 /// Six training and three test images of 2x2, whose pixels count up, in three classes.
 fn idx_files() -> Vec<(&'static str, Vec<u8>)> {
-    let content =
-        [idx(&[6, 2, 2], 0..24), idx(&[6], [0, 1, 2, 0, 1, 2]), idx(&[3, 2, 2], 24..36), idx(&[3], [2, 1, 0])];
+    let content = [
+        idx(&[6, 2, 2], 0..24),
+        idx(&[6], [0, 1, 2, 0, 1, 2]),
+        idx(&[3, 2, 2], 24..36),
+        idx(&[3], [2, 1, 0]),
+    ];
     super::formats::images::IDX_FILES.into_iter().zip(content).collect()
 }
 

@@ -17,7 +17,8 @@ fn sorted(values: &[f32]) -> Vec<f32> {
 
 fn moments(values: &[f32]) -> (f32, f32) {
     let mean = values.iter().map(|&value| f64::from(value)).sum::<f64>() / values.len() as f64;
-    let variance = values.iter().map(|&value| (f64::from(value) - mean).powi(2)).sum::<f64>() / values.len() as f64;
+    let variance = values.iter().map(|&value| (f64::from(value) - mean).powi(2)).sum::<f64>()
+        / values.len() as f64;
     (mean as f32, variance.sqrt() as f32)
 }
 
@@ -32,7 +33,9 @@ fn the_built_in_set_is_whole_and_independent() {
 fn smaller_subsets_lie_within_larger_ones_with_their_corruption() {
     for source in ["fashion-mini", "gaussian-classes"] {
         let subset = |size, seed| {
-            let section = format!("train_size = {size}\nseed = {seed}\nlabel_noise = 0.5\ninputs = 'random-pixels'");
+            let section = format!(
+                "train_size = {size}\nseed = {seed}\nlabel_noise = 0.5\ninputs = 'random-pixels'"
+            );
             rows(load(source, &(section + "\ntest_size = 1")).train())
         };
         assert!(subset(50, 1).is_subset(&subset(200, 1)));
@@ -44,20 +47,28 @@ fn smaller_subsets_lie_within_larger_ones_with_their_corruption() {
 
 #[test]
 fn a_class_filter_renumbers_what_it_keeps() {
-    let (all, two) = (load("fashion-mini", ""), load("fashion-mini", "classes = [9, 4]"));
+    let all = load("fashion-mini", "");
+    let two = load("fashion-mini", "classes = [9, 4]");
     let kept = rows(all.test()).into_iter().filter(|(_, label)| [4, 9].contains(label));
-    assert_eq!(rows(two.test()), kept.map(|(input, label)| (input, u32::from(label == 9))).collect());
+    assert_eq!(
+        rows(two.test()),
+        kept.map(|(input, label)| (input, u32::from(label == 9))).collect()
+    );
     assert_eq!(two.preprocessing().classes, ["4", "9"]);
     assert_refused("fashion-mini", "classes = [4, 11]", &["`11`"]);
 }
 
 #[test]
 fn label_noise_is_uniform_reported_and_equal_on_the_test_set() {
-    let (clean, noisy) = (load("fashion-mini", ""), load("fashion-mini", "label_noise = 0.5"));
-    let changed = |one: &[f32], other: &[f32]| one.iter().zip(other).filter(|(one, other)| one != other).count();
+    let clean = load("fashion-mini", "");
+    let noisy = load("fashion-mini", "label_noise = 0.5");
+    let changed = |one: &[f32], other: &[f32]| {
+        one.iter().zip(other).filter(|(one, other)| one != other).count()
+    };
     let in_train = changed(&noisy.train().targets, &clean.train().targets);
     assert!(
-        in_train.abs_diff(5_400) < 200 && changed(&noisy.test().targets, &clean.test().targets).abs_diff(1_800) < 120
+        in_train.abs_diff(5_400) < 200
+            && changed(&noisy.test().targets, &clean.test().targets).abs_diff(1_800) < 120
     );
     noisy.assert_note(&format!("({in_train} of 12000)"));
     assert_eq!(noisy.data.clean_test_targets.as_ref(), Some(&clean.test().targets));
@@ -77,8 +88,11 @@ fn the_three_randomizations_do_what_they_say() {
     let with = |inputs| load("fashion-mini", &format!("train_size = 100\ninputs = '{inputs}'"));
     let plain = with("true");
     let columns = |loaded: &Loaded| -> HashSet<Vec<u32>> {
-        let examples =
-            || [loaded.train(), loaded.test()].into_iter().flat_map(|part| (0..50).map(|row| part.input(row)));
+        let examples = || {
+            [loaded.train(), loaded.test()]
+                .into_iter()
+                .flat_map(|part| (0..50).map(|row| part.input(row)))
+        };
         (0..196).map(|pixel| examples().map(|input| input[pixel].to_bits()).collect()).collect()
     };
     for (inputs, one_permutation) in [("shuffled-pixels", true), ("random-pixels", false)] {
@@ -87,13 +101,18 @@ fn the_three_randomizations_do_what_they_say() {
         assert_eq!(sorted(loaded.train().input(0)), sorted(plain.train().input(0)));
         assert_eq!(columns(&loaded) == columns(&plain), one_permutation);
     }
-    let (drawn, real) = (moments(&with("gaussian").test().inputs), moments(&plain.test().inputs));
-    assert!((drawn.0 - real.0).abs() < 0.03 && (drawn.1 - real.1).abs() < 0.03, "{drawn:?} {real:?}");
+    let drawn = moments(&with("gaussian").test().inputs);
+    let real = moments(&plain.test().inputs);
+    assert!(
+        (drawn.0 - real.0).abs() < 0.03 && (drawn.1 - real.1).abs() < 0.03,
+        "{drawn:?} {real:?}"
+    );
 }
 
 #[test]
 fn gaussian_inputs_ignore_the_training_pixels() {
-    let (folder, files) = (Folder::new(), idx_files());
+    let folder = Folder::new();
+    let files = idx_files();
     files.iter().for_each(|(name, content)| _ = folder.file(name, content));
     let before = load(folder.path(), "inputs = 'gaussian'");
     folder.file(files[0].0, idx(&[6, 2, 2], 200..224));
@@ -104,15 +123,26 @@ fn gaussian_inputs_ignore_the_training_pixels() {
 #[test]
 fn feature_maps_match_their_formulas_and_enforce_their_norms() {
     let with = |features| {
-        load("pure-noise", &format!("dimension = [2, 32, 30]\ntrain_size = 1\ntest_size = 0\nfeatures = {features}"))
+        load(
+            "pure-noise",
+            &format!(
+                "dimension = [2, 32, 30]\ntrain_size = 1\ntest_size = 0\nfeatures = {features}"
+            ),
+        )
     };
-    let (plain, cropped, white) = (with("[]"), with("['crop28']"), with("['crop28', 'whiten']"));
+    let plain = with("[]");
+    let cropped = with("['crop28']");
+    let white = with("['crop28', 'whiten']");
     assert_eq!(cropped.train().inputs[784 + 28 * 3 + 5], plain.train().inputs[960 + 30 * 5 + 6]);
     let (mean, deviation) = moments(&cropped.train().inputs);
-    assert!((white.train().inputs[9] - (cropped.train().inputs[9] - mean) / deviation).abs() < 1e-5);
+    assert!(
+        (white.train().inputs[9] - (cropped.train().inputs[9] - mean) / deviation).abs() < 1e-5
+    );
     assert_eq!((cropped.facts.input_norm, white.facts.input_norm), (None, Some(1568_f64.sqrt())));
     let unit = with("['unit-norm']");
-    assert!((unit.train().inputs.iter().map(|value| value * value).sum::<f32>() - 1.0).abs() < 1e-5);
+    assert!(
+        (unit.train().inputs.iter().map(|value| value * value).sum::<f32>() - 1.0).abs() < 1e-5
+    );
     assert_eq!(unit.facts.input_norm, Some(1.0));
     // A nearly flat image is divided by 1/√4, not by its own deviation.
     let mut flat = [0.0; 4];
@@ -125,10 +155,9 @@ fn feature_maps_match_their_formulas_and_enforce_their_norms() {
 #[test]
 fn random_crops_cover_every_window() {
     let section = "dimension = [1, 32, 32]\ntrain_size = 2\ntest_size = 0";
-    let (plain, loaded) = (
-        load("pure-noise", section),
-        load("pure-noise", &format!("{section}\nfeatures = ['crop28']\nrandom_crop = true")),
-    );
+    let plain = load("pure-noise", section);
+    let loaded =
+        load("pure-noise", &format!("{section}\nfeatures = ['crop28']\nrandom_crop = true"));
     let corner = |choice: u64| {
         let mut window = [0.0; 784];
         loaded.data.train.write(1, || choice.wrapping_mul(0x9e37_79b9_7f4a_7c15), &mut window);
@@ -136,25 +165,43 @@ fn random_crops_cover_every_window() {
         assert_eq!(window[783], plain.train().input(1)[corner + 27 * 32 + 27]);
         corner
     };
-    assert_eq!((0..500).map(corner).collect::<HashSet<_>>(), (0..25).map(|at| at / 5 * 32 + at % 5).collect());
+    assert_eq!(
+        (0..500).map(corner).collect::<HashSet<_>>(),
+        (0..25).map(|at| at / 5 * 32 + at % 5).collect()
+    );
 }
 
 #[test]
 fn the_true_error_of_a_linear_classifier_is_what_a_large_sample_shows() {
     for (source, seed) in [("gaussian-classes", 1), ("linear-teacher", 2), ("pure-noise", 3)] {
-        let loaded = load(source, &format!("dimension = 3\ntest_size = 100000\nlabel_noise = 0.1\nseed = {seed}"));
-        for (weights, bias) in
-            [([1.0, -0.5, 2.0], 0.0), ([-1.0, 0.3, 0.1], 0.8), ([0.0, 1.0, 0.0], -0.4), ([0.0; 3], 1.0)]
-        {
+        let loaded = load(
+            source,
+            &format!("dimension = 3\ntest_size = 100000\nlabel_noise = 0.1\nseed = {seed}"),
+        );
+        for (weights, bias) in [
+            ([1.0, -0.5, 2.0], 0.0),
+            ([-1.0, 0.3, 0.1], 0.8),
+            ([0.0, 1.0, 0.0], -0.4),
+            ([0.0; 3], 1.0),
+        ] {
             let test = loaded.test();
-            let score = |row| test.input(row).iter().zip(weights).map(|(&x, w)| f64::from(x) * w).sum::<f64>() + bias;
-            let errors = (0..test.len()).filter(|&row| f32::from(score(row) > 0.0) != test.targets[row]).count();
+            let score = |row| {
+                test.input(row).iter().zip(weights).map(|(&x, w)| f64::from(x) * w).sum::<f64>()
+                    + bias
+            };
+            let errors = (0..test.len())
+                .filter(|&row| f32::from(score(row) > 0.0) != test.targets[row])
+                .count();
             let exact = loaded.config.true_error(&weights, bias).unwrap();
-            assert!((errors as f64 / 1e5 - exact).abs() < 0.006, "{source} {weights:?}: {errors} against {exact}");
+            assert!(
+                (errors as f64 / 1e5 - exact).abs() < 0.006,
+                "{source} {weights:?}: {errors} against {exact}"
+            );
         }
     }
     let config = load("gaussian-classes", "dimension = 1\nseparation = 2").config;
-    let best = config.true_error(&[config.synthetic.unwrap().directions()[0][0].into()], 0.0).unwrap();
+    let best =
+        config.true_error(&[config.synthetic.unwrap().directions()[0][0].into()], 0.0).unwrap();
     assert!((best - 0.158_655_253_931).abs() < 1e-9);
 }
 
@@ -162,7 +209,9 @@ fn the_true_error_of_a_linear_classifier_is_what_a_large_sample_shows() {
 fn runs_share_their_inputs_and_the_loader_lets_go_of_them() {
     let loader = Loader::default();
     let with = |section| try_load_with(&loader, "fashion-mini", section).unwrap();
-    let (one, other, subset) = (with("seed = 1"), with("seed = 2\nlabel_noise = 1"), with("train_size = 9"));
+    let one = with("seed = 1");
+    let other = with("seed = 2\nlabel_noise = 1");
+    let subset = with("train_size = 9");
     assert!(
         Arc::ptr_eq(&one.train().inputs, &other.train().inputs)
             && Arc::ptr_eq(&one.test().inputs, &subset.test().inputs)

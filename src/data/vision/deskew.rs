@@ -1,10 +1,12 @@
-//! Centres a bright shape on a dark ground, stands it upright and brings it to one size, all by its moments.
+//! Centres a bright shape on a dark ground, stands it upright and brings it to one size, all by its
+//! moments.
 
 use crate::data::examples::Shape;
 
 /// The standard deviations that the shape is brought to, as shares of the image's height and width.
 const SPREAD: [f32; 2] = [0.23, 0.18];
-/// How far the width is set for itself rather than in step with the height. At 1 a thin stroke would become a block.
+/// How far the width is set for itself rather than in step with the height. At 1 a thin stroke
+/// would become a block.
 const OWN_WIDTH: f32 = 0.6;
 
 pub fn deskew(input: &[f32], shape: Shape, output: &mut [f32]) {
@@ -21,7 +23,8 @@ pub fn deskew(input: &[f32], shape: Shape, output: &mut [f32]) {
         }
     }
     let [_, centre_y, centre_x, yy, xy, xx] = sums.map(|sum| sum / sums[0].max(f32::MIN_POSITIVE));
-    // A pixel has an extent of its own, which also keeps a single row or column from being stretched without limit.
+    // A pixel has an extent of its own, which also keeps a single row or column from being
+    // stretched without limit.
     let variance_y = (yy - centre_y * centre_y).max(0.0) + 1.0 / 12.0;
     let slant = (xy - centre_x * centre_y) / variance_y;
     let variance_x = (xx - centre_x * centre_x - slant * slant * variance_y).max(0.0) + 1.0 / 12.0;
@@ -32,7 +35,10 @@ pub fn deskew(input: &[f32], shape: Shape, output: &mut [f32]) {
         let plane = &input[line / height * shape.pixels()..][..shape.pixels()];
         for (column, value) in values.iter_mut().enumerate() {
             let [y, x] = place(line % height, column);
-            let from = [middle[0] + centre_y + step_y * y, middle[1] + centre_x + step_x * x + slant * step_y * y];
+            let from = [
+                middle[0] + centre_y + step_y * y,
+                middle[1] + centre_x + step_x * x + slant * step_y * y,
+            ];
             *value = interpolated(plane, shape, from);
         }
     }
@@ -40,15 +46,25 @@ pub fn deskew(input: &[f32], shape: Shape, output: &mut [f32]) {
 
 /// Bilinear, and zero outside the image.
 fn interpolated(plane: &[f32], shape: Shape, place: [f32; 2]) -> f32 {
-    if !(place[0] > -1.0 && place[1] > -1.0 && place[0] < shape.height as f32 && place[1] < shape.width as f32) {
+    if !(place[0] > -1.0
+        && place[1] > -1.0
+        && place[0] < shape.height as f32
+        && place[1] < shape.width as f32)
+    {
         return 0.0;
     }
     // Counted from 1, so that a cast rounds down.
     let split = |at: f32| (at as i32, at - at as i32 as f32);
-    let ((row, down), (column, right)) = (split(place[0] + 1.0), split(place[1] + 1.0));
+    let (row, down) = split(place[0] + 1.0);
+    let (column, right) = split(place[1] + 1.0);
     let pixel = |row: i32, column: i32| {
-        let (row, column) = ((row - 1) as usize, (column - 1) as usize);
-        if row < shape.height && column < shape.width { plane[row * shape.width + column] } else { 0.0 }
+        let row = (row - 1) as usize;
+        let column = (column - 1) as usize;
+        if row < shape.height && column < shape.width {
+            plane[row * shape.width + column]
+        } else {
+            0.0
+        }
     };
     let across = |row| (1.0 - right) * pixel(row, column) + right * pixel(row, column + 1);
     (1.0 - down) * across(row) + down * across(row + 1)

@@ -1,4 +1,5 @@
-//! Fixed features of one image. Every constant is written here, and none is worked out from a data set.
+//! Fixed features of one image. Every constant is written here, and none is worked out from a data
+//! set.
 
 mod deskew;
 mod filters;

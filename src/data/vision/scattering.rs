@@ -1,7 +1,8 @@
 //! Pooled filter responses, after the scattering transform of Bruna and Mallat (2013).
 //!
-//! The features come in groups, each rooted, centred and scaled within the one image. A certificate pays for the length
-//! of the weights, so what matters is that the differences between classes make up much of the features' norm.
+//! The features come in groups, each rooted, centred and scaled within the one image. A certificate
+//! pays for the length of the weights, so what matters is that the differences between classes make
+//! up much of the features' norm.
 
 use fearless_simd::f32x8;
 
@@ -21,7 +22,8 @@ const LEAST_SIDE: usize = 8;
 const MOST_SIDE: usize = 40;
 /// The standard deviation of a pooling window, in cells.
 const SPREAD: f32 = 0.45;
-/// How much is taken away of each cell's mean over the orientations, and of each orientation's mean over the cells.
+/// How much is taken away of each cell's mean over the orientations, and of each orientation's mean
+/// over the cells.
 const CENTRING: f32 = 0.35;
 
 /// Each group's norm, relative to the others.
@@ -50,7 +52,8 @@ impl Design {
     pub fn build(self, image: Shape) -> Apply {
         let given = [image.height, image.width];
         let fine = given.map(|side| side.min(MOST_SIDE));
-        let (coarse, grid) = (fine.map(|side| side.div_ceil(2)), [self.cells; 2]);
+        let coarse = fine.map(|side| side.div_ceil(2));
+        let grid = [self.cells; 2];
         let transform = Transform {
             design: self,
             image,
@@ -89,7 +92,9 @@ impl Transform {
             let second = |image| self.pool_coarse.apply(&self.filters.apply(&first, image).modulus);
             add(SECOND_ORDER, &std::array::from_fn::<_, DEPTH, _>(second));
         }
-        let moduli = |coarse: &Stack| self.pool_coarse.apply(&self.filters.apply(coarse, 0).evened_out().modulus);
+        let moduli = |coarse: &Stack| {
+            self.pool_coarse.apply(&self.filters.apply(coarse, 0).evened_out().modulus)
+        };
         add(COARSE, &[moduli(&self.halve.apply(&brightness))]);
         for colour in colours.iter().map(|colour| self.halve.apply(colour)) {
             add(COLOUR_EDGES, &[moduli(&colour)]);
@@ -99,18 +104,24 @@ impl Transform {
         output.iter_mut().zip(features).for_each(|(to, from)| *to = from * factor);
     }
 
-    /// The mean of the channels, and the contrast of each later channel with those before it: for an ordinary image,
-    /// red against green and yellow against blue. Contrasts are stretched to spread over [0, 1].
+    /// The mean of the channels, and the contrast of each later channel with those before it: for
+    /// an ordinary image, red against green and yellow against blue. Contrasts are stretched to
+    /// spread over [0, 1].
     fn planes(&self, input: &[f32]) -> (Stack, Vec<Stack>) {
         let stack = |plane: &mut dyn Iterator<Item = f32>| {
             let stack = Stack::repeating(plane, self.image.width);
             self.shrink.as_ref().map(|shrink| shrink.apply(&stack)).unwrap_or(stack)
         };
         let (first, later) = input.split_at(self.image.pixels());
-        let (mut mean, mut colours) = (first.to_vec(), Vec::new());
+        let mut mean = first.to_vec();
+        let mut colours = Vec::new();
         for (index, channel) in later.chunks_exact(first.len()).enumerate() {
-            colours.push(stack(&mut mean.iter().zip(channel).map(|(mean, value)| 0.5 + 2.0 * (mean - value))));
-            mean.iter_mut().zip(channel).for_each(|(mean, value)| *mean += (value - *mean) / (index + 2) as f32);
+            colours.push(stack(
+                &mut mean.iter().zip(channel).map(|(mean, value)| 0.5 + 2.0 * (mean - value)),
+            ));
+            mean.iter_mut()
+                .zip(channel)
+                .for_each(|(mean, value)| *mean += (value - *mean) / (index + 2) as f32);
         }
         (stack(&mut mean.into_iter()), colours)
     }
@@ -131,11 +142,12 @@ fn levels(mut plane: Stack) -> Stack {
 fn normalised(group: &[Stack], norm: f32) -> impl Iterator<Item = f32> + use<> {
     let mut pixels = Vec::new();
     group.iter().for_each(|stack| pixels.extend_from_slice(&stack.pixels));
-    vectorized!(simd => {
+    vectorized!(|simd| {
         let mut total = f32x8::splat(simd, 0.0);
         for pixel in &mut pixels {
             let root = f32x8::load_array_ref(simd, pixel).sqrt();
-            (*pixel, total) = (root.to_array(), total + root);
+            *pixel = root.to_array();
+            total += root;
         }
         let mean = total.reduce_sum() / (pixels.len() * DEPTH) as f32;
         for cells in pixels.chunks_exact_mut(group[0].pixels.len()) {
@@ -143,7 +155,8 @@ fn normalised(group: &[Stack], norm: f32) -> impl Iterator<Item = f32> + use<> {
             for cell in cells.iter_mut() {
                 let values = f32x8::load_array_ref(simd, cell) - mean;
                 let values = values - CENTRING * values.reduce_sum() / DEPTH as f32;
-                (*cell, total) = (values.to_array(), total + values);
+                *cell = values.to_array();
+                total += values;
             }
             let shift = total * (CENTRING / cells.len() as f32);
             for cell in cells {
@@ -156,7 +169,8 @@ fn normalised(group: &[Stack], norm: f32) -> impl Iterator<Item = f32> + use<> {
     values.into_iter().map(move |value| value * factor)
 }
 
-/// What brings `values` to `norm`, or short of it if they are so small as to be rounding errors, as in a blank image.
+/// What brings `values` to `norm`, or short of it if they are so small as to be rounding errors, as
+/// in a blank image.
 fn rescaling(values: &[f32], norm: f32) -> f32 {
-    norm / (vectorized!(simd => dot(simd, values, values)) + 1e-3).sqrt()
+    norm / (vectorized!(|simd| dot(simd, values, values)) + 1e-3).sqrt()
 }

@@ -28,7 +28,10 @@ impl Stack {
     /// The part of each value that has this `sign`, as a size.
     pub fn rectified(&self, sign: f32) -> Self {
         let mut part = self.clone();
-        part.pixels.as_flattened_mut().iter_mut().for_each(|value| *value = (sign * *value).max(0.0));
+        part.pixels
+            .as_flattened_mut()
+            .iter_mut()
+            .for_each(|value| *value = (sign * *value).max(0.0));
         part
     }
 }
@@ -49,14 +52,19 @@ impl Pooling {
     /// From `[height, width]` to `cells`, by windows whose standard deviation is `spread` cells.
     pub fn new(from: [usize; 2], cells: [usize; 2], spread: f32) -> Self {
         let windows = |pixels: usize, cells: usize| {
-            let (cell, deviation) = (pixels as f32 / cells as f32, (spread * pixels as f32 / cells as f32).max(0.5));
+            let cell = pixels as f32 / cells as f32;
+            let deviation = (spread * pixels as f32 / cells as f32).max(0.5);
             let window = |index: usize| {
                 let centre = (index as f32 + 0.5) * cell - 0.5;
                 let first = (centre - 2.5 * deviation).ceil().max(0.0) as usize;
                 let last = ((centre + 2.5 * deviation) as usize).min(pixels - 1);
-                let weight = |pixel: usize| (-((pixel as f32 - centre) / deviation).powi(2) / 2.0).exp();
+                let weight =
+                    |pixel: usize| (-((pixel as f32 - centre) / deviation).powi(2) / 2.0).exp();
                 let total: f32 = (first..=last).map(weight).sum();
-                Window { first, weights: (first..=last).map(|pixel| weight(pixel) / total).collect() }
+                Window {
+                    first,
+                    weights: (first..=last).map(|pixel| weight(pixel) / total).collect(),
+                }
             };
             (0..cells).map(window).collect()
         };
@@ -66,11 +74,17 @@ impl Pooling {
     pub fn apply(&self, stack: &Stack) -> Stack {
         let mut pixels = Vec::with_capacity(self.rows.len() * self.columns.len());
         let mut line = vec![[0.0; DEPTH]; stack.width];
-        vectorized!(simd => for row in &self.rows {
+        vectorized!(|simd| for row in &self.rows {
             line.fill([0.0; DEPTH]);
-            for (&weight, source) in row.weights.iter().zip(stack.pixels[row.first * stack.width..].chunks_exact(stack.width)) {
+            for (&weight, source) in row
+                .weights
+                .iter()
+                .zip(stack.pixels[row.first * stack.width..].chunks_exact(stack.width))
+            {
                 for (sum, pixel) in line.iter_mut().zip(source) {
-                    *sum = f32x8::load_array_ref(simd, pixel).mul_add(weight, f32x8::load_array_ref(simd, sum)).to_array();
+                    *sum = f32x8::load_array_ref(simd, pixel)
+                        .mul_add(weight, f32x8::load_array_ref(simd, sum))
+                        .to_array();
                 }
             }
             for column in &self.columns {

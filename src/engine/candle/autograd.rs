@@ -10,7 +10,8 @@ use crate::base::error::{Result, bad_input};
 use crate::engine::Rule;
 use crate::model::Model;
 
-/// Autograd keeps every layer's output, so larger batches are taken in pieces of this many examples.
+/// Autograd keeps every layer's output, so larger batches are taken in pieces of this many
+/// examples.
 const PIECE: usize = 512;
 
 pub struct Autograd {
@@ -47,7 +48,10 @@ impl Autograd {
             (false, true) => Norms::OneByOne,
             (false, false) => Norms::Unwanted,
         };
-        let variables = model.parameters.iter().map(|each| Var::zeros(each.shape.as_slice(), DType::F32, device));
+        let variables = model
+            .parameters
+            .iter()
+            .map(|each| Var::zeros(each.shape.as_slice(), DType::F32, device));
         let variables = variables.collect::<Result<_, _>>()?;
         let statistics = Tensor::new(model.initial_statistics(), device)?;
         Ok(Self { model, variables, statistics, norms, clip: rule.clip })
@@ -71,9 +75,14 @@ impl Autograd {
     /// A row of outputs for each row of `inputs`.
     pub fn outputs(&mut self, inputs: &Tensor) -> Result<Tensor> {
         let count = inputs.dim(0)?;
-        let mut outputs = vec![Tensor::zeros((0, self.model.outputs()), DType::F32, inputs.device())?];
+        let mut outputs =
+            vec![Tensor::zeros((0, self.model.outputs()), DType::F32, inputs.device())?];
         for start in (0..count).step_by(PIECE) {
-            outputs.push(self.forward(&inputs.narrow(0, start, PIECE.min(count - start))?, false)?.0.detach());
+            outputs.push(
+                self.forward(&inputs.narrow(0, start, PIECE.min(count - start))?, false)?
+                    .0
+                    .detach(),
+            );
         }
         Ok(Tensor::cat(&outputs, 0)?)
     }
@@ -85,9 +94,11 @@ impl Autograd {
             _ => targets.len(),
         };
         let mut total = Tensor::zeros(self.model.parameter_count(), DType::F32, inputs.device())?;
-        let (mut all_losses, mut all_norms) = (Vec::new(), Vec::new());
+        let mut all_losses = Vec::new();
+        let mut all_norms = Vec::new();
         for (index, targets) in targets.chunks(piece).enumerate() {
-            let (outputs, taps) = self.forward(&inputs.narrow(0, index * piece, targets.len())?, true)?;
+            let (outputs, taps) =
+                self.forward(&inputs.narrow(0, index * piece, targets.len())?, true)?;
             let losses = losses(&self.model, &outputs, targets)?;
             let (sum, squared_norms) = self.clipped_sum(&losses, &taps)?;
             total = (total + sum)?;
@@ -97,7 +108,9 @@ impl Autograd {
         Ok(Differentiated {
             gradient: (total / targets.len() as f64)?,
             losses: Tensor::cat(&all_losses, 0)?,
-            squared_norms: (self.norms != Norms::Unwanted).then(|| Tensor::cat(&all_norms, 0)).transpose()?,
+            squared_norms: (self.norms != Norms::Unwanted)
+                .then(|| Tensor::cat(&all_norms, 0))
+                .transpose()?,
         })
     }
 
@@ -105,7 +118,8 @@ impl Autograd {
         let Self { model, variables, statistics, .. } = self;
         if let Some(custom) = &model.custom {
             let names = model.parameters.iter().map(|parameter| parameter.name.clone());
-            let tensors = names.zip(variables.iter().map(|variable| variable.as_tensor().clone())).collect();
+            let tensors =
+                names.zip(variables.iter().map(|variable| variable.as_tensor().clone())).collect();
             let variables = VarBuilder::from_tensors(tensors, DType::F32, inputs.device());
             return Ok((custom.module.outputs(model, variables, inputs)?, Vec::new()));
         }
@@ -119,10 +133,12 @@ impl Autograd {
         let sum = self.flat_gradient(&slopes)?;
         let squared_norms = match self.norms {
             Norms::Unwanted => return Ok((sum, None)),
-            Norms::OneByOne => sum.sqr()?.to_dtype(DType::F64)?.sum_keepdim(0)?.to_dtype(DType::F32)?,
-            Norms::OuterProducts => {
-                taps.iter().try_fold(losses.zeros_like()?, |total, tap| total + tap.squared_norms(&slopes)?)?
+            Norms::OneByOne => {
+                sum.sqr()?.to_dtype(DType::F64)?.sum_keepdim(0)?.to_dtype(DType::F32)?
             }
+            Norms::OuterProducts => taps.iter().try_fold(losses.zeros_like()?, |total, tap| {
+                total + tap.squared_norms(&slopes)?
+            })?,
         };
         let Some(clip) = self.clip else { return Ok((sum, Some(squared_norms))) };
         let factors = (squared_norms.sqrt()? / f64::from(clip))?.maximum(1f32)?.recip()?;
@@ -138,8 +154,9 @@ impl Autograd {
         for (variable, parameter) in self.variables.iter().zip(&self.model.parameters) {
             let Some(slope) = slopes.get(variable) else {
                 bad_input!(
-                    "the parameter {} gets no gradient: the outputs do not use it, or an operation after it cuts the \
-                     gradient, as candle's softmax_last_dim and layer norm do",
+                    "the parameter {} gets no gradient: the outputs do not use it, or an \
+                     operation after it cuts the gradient, as candle's softmax_last_dim and layer \
+                     norm do",
                     parameter.name
                 );
             };

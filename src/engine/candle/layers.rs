@@ -8,8 +8,8 @@ use candle_nn::{BatchNorm, Conv2d, Conv2dConfig, Linear};
 
 use crate::data::Shape;
 use crate::model::{
-    Activation, Affine, BATCH_NORM_EPSILON, BATCH_NORM_MOMENTUM, Layer, Model, Operation, RESPONSE_ALPHA,
-    RESPONSE_RADIUS, Window,
+    Activation, Affine, BATCH_NORM_EPSILON, BATCH_NORM_MOMENTUM, Layer, Model, Operation,
+    RESPONSE_ALPHA, RESPONSE_RADIUS, Window,
 };
 
 /// One forward pass through a model.
@@ -31,7 +31,8 @@ pub struct Tap {
 }
 
 impl Tap {
-    /// An example's gradient is the outer product of its input and its slope, so the norms multiply.
+    /// An example's gradient is the outer product of its input and its slope, so the norms
+    /// multiply.
     pub fn squared_norms(&self, slopes: &GradStore) -> Result<Tensor> {
         let slope = slopes.get(&self.offset).expect("the loss depends on every layer").detach();
         (self.input.sqr()?.sum(1)? + f64::from(self.bias))? * slope.sqr()?.sum(1)?
@@ -54,7 +55,9 @@ impl Pass<'_> {
     fn apply(&mut self, layer: &Layer, input: &Tensor) -> Result<Tensor> {
         match &layer.operation {
             Operation::Dense(affine) => self.dense(affine, input),
-            Operation::Convolution(affine, window) => self.convolution(layer, affine, *window, input),
+            Operation::Convolution(affine, window) => {
+                self.convolution(layer, affine, *window, input)
+            }
             Operation::Activation(Activation::Relu) => relu(input),
             Operation::Activation(Activation::Tanh) => input.tanh(),
             Operation::Activation(Activation::Softplus) => softplus(input),
@@ -79,8 +82,13 @@ impl Pass<'_> {
     }
 
     fn dense(&mut self, affine: &Affine, input: &Tensor) -> Result<Tensor> {
-        let input = if input.rank() == 4 { input.permute((0, 2, 3, 1))?.flatten_from(1)? } else { input.clone() };
-        let output = Linear::new(self.variable(&affine.weight), self.bias(affine)).forward(&input)?;
+        let input = if input.rank() == 4 {
+            input.permute((0, 2, 3, 1))?.flatten_from(1)?
+        } else {
+            input.clone()
+        };
+        let output =
+            Linear::new(self.variable(&affine.weight), self.bias(affine)).forward(&input)?;
         if !self.training {
             return Ok(output);
         }
@@ -90,27 +98,51 @@ impl Pass<'_> {
         output
     }
 
-    fn convolution(&self, layer: &Layer, affine: &Affine, window: Window, input: &Tensor) -> Result<Tensor> {
+    fn convolution(
+        &self,
+        layer: &Layer,
+        affine: &Affine,
+        window: Window,
+        input: &Tensor,
+    ) -> Result<Tensor> {
         let Window { size, stride, pad_top, pad_left } = window;
-        // Candle pads both sides alike, and its gradient assumes that the stride leaves over as many rows as columns.
-        // So it is given exactly the pixels that the windows cover.
+        // Candle pads both sides alike, and its gradient assumes that the stride leaves over as
+        // many rows as columns. So it is given exactly the pixels that the windows cover.
         let mut covered = input.clone();
-        for (axis, before, outputs) in [(2, pad_top, layer.output.height), (3, pad_left, layer.output.width)] {
-            covered = covered.pad_with_zeros(axis, before, size)?.narrow(axis, 0, (outputs - 1) * stride + size)?;
+        for (axis, before, outputs) in
+            [(2, pad_top, layer.output.height), (3, pad_left, layer.output.width)]
+        {
+            covered = covered.pad_with_zeros(axis, before, size)?.narrow(
+                axis,
+                0,
+                (outputs - 1) * stride + size,
+            )?;
         }
-        let filters = self.variable(&affine.weight).reshape(((), size, size, layer.input.channels))?;
+        let filters =
+            self.variable(&affine.weight).reshape(((), size, size, layer.input.channels))?;
         let config = Conv2dConfig { stride, ..Default::default() };
         Conv2d::new(filters.permute((0, 3, 1, 2))?.contiguous()?, self.bias(affine), config)
             .forward(&covered.contiguous()?)
     }
 
-    fn batch_norm(&mut self, shift: &Range<usize>, place: &Range<usize>, input: &Tensor) -> Result<Tensor> {
+    fn batch_norm(
+        &mut self,
+        shift: &Range<usize>,
+        place: &Range<usize>,
+        input: &Tensor,
+    ) -> Result<Tensor> {
         let channels = shift.len();
-        let [mean, variance] = [0, channels].map(|start| self.statistics.narrow(0, place.start + start, channels));
-        let (epsilon, momentum) = (BATCH_NORM_EPSILON.into(), BATCH_NORM_MOMENTUM.into());
+        let [mean, variance] =
+            [0, channels].map(|start| self.statistics.narrow(0, place.start + start, channels));
+        let epsilon = BATCH_NORM_EPSILON.into();
+        let momentum = BATCH_NORM_MOMENTUM.into();
         let shift = self.variable(shift);
-        let (mean, variance, scale) = (mean?, variance?, shift.ones_like()?);
-        let norm = BatchNorm::new_with_momentum(channels, mean, variance, scale, shift, epsilon, momentum)?;
+        let mean = mean?;
+        let variance = variance?;
+        let scale = shift.ones_like()?;
+        let norm = BatchNorm::new_with_momentum(
+            channels, mean, variance, scale, shift, epsilon, momentum,
+        )?;
         let output = norm.forward_t(input, self.training)?;
         let running = Tensor::cat(&[norm.running_mean(), norm.running_var()], 0)?;
         *self.statistics = self.statistics.slice_scatter0(&running, place.start)?.detach();
@@ -140,7 +172,9 @@ fn max_pool(layer: &Layer, window: Window, input: &Tensor) -> Result<Tensor> {
     let Layer { input: from, output: to, .. } = layer;
     // A place in the padding stands for the nearest pixel, which lies in the same window.
     let covered = |output: usize, before: usize, side: usize| {
-        (0..window.size).map(move |offset| (output * window.stride + offset).saturating_sub(before).min(side - 1))
+        (0..window.size).map(move |offset| {
+            (output * window.stride + offset).saturating_sub(before).min(side - 1)
+        })
     };
     let mut pixels = Vec::new();
     for output in 0..to.pixels() {
@@ -152,7 +186,8 @@ fn max_pool(layer: &Layer, window: Window, input: &Tensor) -> Result<Tensor> {
     let windows = input.flatten_from(2)?.index_select(&Tensor::new(pixels, input.device())?, 2)?;
     let windows = windows.reshape(((), window.size * window.size))?;
     // On a GPU, `argmax` may name any of several equal values, so earlier places are ranked higher.
-    let ranks = Tensor::from_iter((1..=windows.dim(1)?).rev().map(|rank| rank as f32), input.device())?;
+    let ranks =
+        Tensor::from_iter((1..=windows.dim(1)?).rev().map(|rank| rank as f32), input.device())?;
     let largest = windows.broadcast_eq(&windows.max_keepdim(1)?)?.to_dtype(DType::F32)?;
     let winners = largest.broadcast_mul(&ranks)?.argmax_keepdim(1)?;
     windows.gather(&winners, 1)?.reshape(((), to.channels, to.height, to.width))

@@ -1,4 +1,5 @@
-//! The losses as candle operations, written so that large outputs overflow neither them nor their gradients.
+//! The losses as candle operations, written so that large outputs overflow neither them nor their
+//! gradients.
 
 use candle_core::{Result, Tensor};
 use candle_nn::ops::{log_softmax, sigmoid};
@@ -9,13 +10,21 @@ use crate::model::{Loss, Model};
 /// The loss of each row of `outputs`.
 pub fn losses(model: &Model, outputs: &Tensor, targets: &[f32]) -> Result<Tensor> {
     let width = model.outputs();
-    let code = |&target| (0..width).map(move |index| model.loss.coded_target(model.task, width, index, target));
-    let coded = Tensor::from_vec(targets.iter().flat_map(code).collect(), outputs.shape(), outputs.device())?;
+    let code = |&target| {
+        (0..width).map(move |index| model.loss.coded_target(model.task, width, index, target))
+    };
+    let coded = Tensor::from_vec(
+        targets.iter().flat_map(code).collect(),
+        outputs.shape(),
+        outputs.device(),
+    )?;
     let minus_margins = || (outputs * &coded)?.neg();
     let log_likelihoods = || (log_softmax(outputs, 1)? * &coded)?.sum_keepdim(1);
     let terms = match model.loss {
         Loss::CrossEntropy => log_likelihoods()?.neg(),
-        Loss::BoundedCrossEntropy { power } => (1.0 - (log_likelihoods()? * power)?.exp()?)? / power,
+        Loss::BoundedCrossEntropy { power } => {
+            (1.0 - (log_likelihoods()? * power)?.exp()?)? / power
+        }
         Loss::Logistic => softplus(&minus_margins()?),
         Loss::Sigmoid => sigmoid(&minus_margins()?),
         Loss::Hinge => relu(&(minus_margins()? + 1.0)?),

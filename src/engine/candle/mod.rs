@@ -1,4 +1,5 @@
-//! The candle engine: gradients by autograd. It shares no gradient code with the native engine, and so checks it.
+//! The candle engine: gradients by autograd. It shares no gradient code with the native engine, and
+//! so checks it.
 
 mod autograd;
 mod layers;
@@ -27,12 +28,18 @@ pub struct CandleEngine {
 impl CandleEngine {
     pub fn new(Setup { model, rule, data, state }: Setup) -> Result<Self> {
         let updater = Updater::new(&model, &rule);
-        Ok(Self { autograd: Autograd::new(model, &rule, &Device::Cpu)?, updater, rule, data, state })
+        Ok(Self {
+            autograd: Autograd::new(model, &rule, &Device::Cpu)?,
+            updater,
+            rule,
+            data,
+            state,
+        })
     }
 
     fn load(&mut self) -> Result<()> {
-        let [weights, statistics] =
-            [&self.state.weights, &self.state.statistics].map(|values| Tensor::new(values.as_slice(), &Device::Cpu));
+        let [weights, statistics] = [&self.state.weights, &self.state.statistics]
+            .map(|values| Tensor::new(values.as_slice(), &Device::Cpu));
         self.autograd.load(&weights?, statistics?)
     }
 }
@@ -56,17 +63,21 @@ impl Engine for CandleEngine {
 
             let sums = measured.steps.last_mut().expect("the update records its step");
             sums.loss = mean(&batch.losses.to_vec1()?);
-            sums.examples = batch.squared_norms.map(|norms| norms.to_vec1()).transpose()?.map(|norms| ExampleNorms {
-                mean_squared: mean(&norms),
-                max_squared: norms.into_iter().fold(0.0, f32::max).into(),
-            });
+            sums.examples =
+                batch.squared_norms.map(|norms| norms.to_vec1()).transpose()?.map(|norms| {
+                    ExampleNorms {
+                        mean_squared: mean(&norms),
+                        max_squared: norms.into_iter().fold(0.0, f32::max).into(),
+                    }
+                });
         }
         Ok(())
     }
 
     fn outputs(&mut self, inputs: &[f32]) -> Result<Vec<f32>> {
         self.load()?;
-        let inputs = Tensor::from_slice(inputs, ((), self.data.examples.shape.len()), &Device::Cpu)?;
+        let inputs =
+            Tensor::from_slice(inputs, ((), self.data.examples.shape.len()), &Device::Cpu)?;
         Ok(self.autograd.outputs(&inputs)?.flatten_all()?.to_vec1()?)
     }
 

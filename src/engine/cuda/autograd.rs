@@ -10,7 +10,13 @@ use crate::data::Shape;
 use crate::engine::candle::Autograd;
 
 impl Differentiator for Autograd {
-    fn differentiate(&mut self, gpu: &Gpu, state: &DeviceState, batch: &Batch, results: &Results) -> Result<f32> {
+    fn differentiate(
+        &mut self,
+        gpu: &Gpu,
+        state: &DeviceState,
+        batch: &Batch,
+        results: &Results,
+    ) -> Result<f32> {
         load(self, gpu, state)?;
         let found = self.differentiate(&gather(gpu, batch.inputs)?, &batch.host_targets())?;
         store(gpu, &found.gradient, results.gradient)?;
@@ -20,7 +26,13 @@ impl Differentiator for Autograd {
         Ok(1.0)
     }
 
-    fn outputs(&mut self, gpu: &Gpu, state: &DeviceState, inputs: Inputs, outputs: Pointer) -> Result<()> {
+    fn outputs(
+        &mut self,
+        gpu: &Gpu,
+        state: &DeviceState,
+        inputs: Inputs,
+        outputs: Pointer,
+    ) -> Result<()> {
         load(self, gpu, state)?;
         store(gpu, &self.outputs(&gather(gpu, inputs)?)?, outputs)
     }

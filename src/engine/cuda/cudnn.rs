@@ -11,7 +11,8 @@ use cudarc::cudnn::sys::cudnnConvolutionMode_t::CUDNN_CROSS_CORRELATION;
 use cudarc::cudnn::sys::cudnnMathType_t::CUDNN_TENSOR_OP_MATH;
 use cudarc::cudnn::sys::cudnnTensorFormat_t::CUDNN_TENSOR_NHWC;
 use cudarc::cudnn::{
-    ConvBackwardData, ConvBackwardFilter, ConvDescriptor, ConvForward, Cudnn, FilterDescriptor, TensorDescriptor,
+    ConvBackwardData, ConvBackwardFilter, ConvDescriptor, ConvForward, Cudnn, FilterDescriptor,
+    TensorDescriptor,
 };
 use cudarc::driver::{CudaStream, DevicePtr, DevicePtrMut, DeviceSlice, SyncOnDrop};
 
@@ -37,7 +38,9 @@ impl Problem {
         let Window { size, stride, pad_top, .. } = window;
         let even = stride == 1 && input.height + 2 * pad_top == output.height + size - 1;
         let aligned = input.channels.is_multiple_of(8) && output.channels.is_multiple_of(8);
-        let sides = |count, shape: Shape| [count, shape.channels, shape.height, shape.width].map(|side| side as i32);
+        let sides = |count, shape: Shape| {
+            [count, shape.channels, shape.height, shape.width].map(|side| side as i32)
+        };
         (even && aligned && size > 1).then(|| Self {
             input: sides(examples, input),
             filters: sides(output.channels, Shape { height: size, width: size, ..input }),
@@ -58,7 +61,12 @@ struct Plan {
 impl Plan {
     fn new(cudnn: &Arc<Cudnn>, problem: Problem) -> Result<Self> {
         let mut plan = Self {
-            convolution: cudnn.create_conv2d([problem.padding; 2], [1; 2], [1; 2], CUDNN_CROSS_CORRELATION)?,
+            convolution: cudnn.create_conv2d(
+                [problem.padding; 2],
+                [1; 2],
+                [1; 2],
+                CUDNN_CROSS_CORRELATION,
+            )?,
             input: cudnn.create_4d_tensor(CUDNN_TENSOR_NHWC, problem.input)?,
             filters: cudnn.create_4d_filter(CUDNN_TENSOR_NHWC, problem.filters)?,
             output: cudnn.create_4d_tensor(CUDNN_TENSOR_NHWC, problem.output)?,
@@ -76,11 +84,21 @@ impl Plan {
     }
 
     fn input_slopes(&self) -> ConvBackwardData<'_, f32, f32, f32> {
-        ConvBackwardData { conv: &self.convolution, dx: &self.input, w: &self.filters, dy: &self.output }
+        ConvBackwardData {
+            conv: &self.convolution,
+            dx: &self.input,
+            w: &self.filters,
+            dy: &self.output,
+        }
     }
 
     fn filter_gradient(&self) -> ConvBackwardFilter<'_, f32, f32, f32> {
-        ConvBackwardFilter { conv: &self.convolution, x: &self.input, dw: &self.filters, dy: &self.output }
+        ConvBackwardFilter {
+            conv: &self.convolution,
+            x: &self.input,
+            dw: &self.filters,
+            dy: &self.output,
+        }
     }
 }
 
@@ -92,34 +110,69 @@ pub struct Convolver {
     workspace: Buffer<u8>,
 }
 
-// SAFETY: a cuDNN handle may move between threads, and everything that shares this one moves with it.
+// SAFETY: a cuDNN handle may move between threads, and everything that shares this one moves with
+// it.
 unsafe impl Send for Convolver {}
 
 impl Convolver {
-    pub fn forward(&mut self, gpu: &Gpu, problem: Problem, [input, filters]: [Pointer; 2], to: Target) -> Result<()> {
+    pub fn forward(
+        &mut self,
+        gpu: &Gpu,
+        problem: Problem,
+        [input, filters]: [Pointer; 2],
+        to: Target,
+    ) -> Result<()> {
         let (plan, mut room) = self.prepare(gpu, problem)?;
-        let [input, filters, mut output] = [input, filters, to.start].map(|start| Lent { gpu, start, len: 0 });
+        let [input, filters, mut output] =
+            [input, filters, to.start].map(|start| Lent { gpu, start, len: 0 });
         // SAFETY: the caller reserved the three tensors at the sizes in `problem`, which are those
         // that the plan describes to cuDNN. `room` is as large as the plan asked for.
-        Ok(unsafe { plan.forward().launch(ALGORITHM, Some(&mut room), blend(to), &input, &filters, &mut output) }?)
+        Ok(unsafe {
+            plan.forward().launch(
+                ALGORITHM,
+                Some(&mut room),
+                blend(to),
+                &input,
+                &filters,
+                &mut output,
+            )
+        }?)
     }
 
-    pub fn input_slopes(&mut self, gpu: &Gpu, problem: Problem, from: [Pointer; 2], to: Target) -> Result<()> {
+    pub fn input_slopes(
+        &mut self,
+        gpu: &Gpu,
+        problem: Problem,
+        from: [Pointer; 2],
+        to: Target,
+    ) -> Result<()> {
         let (plan, mut room) = self.prepare(gpu, problem)?;
-        let [slopes, filters, mut result] = [from[0], from[1], to.start].map(|start| Lent { gpu, start, len: 0 });
+        let [slopes, filters, mut result] =
+            [from[0], from[1], to.start].map(|start| Lent { gpu, start, len: 0 });
         let call = plan.input_slopes();
         // SAFETY: the caller reserved the three tensors at the sizes in `problem`, which are those
         // that the plan describes to cuDNN. `room` is as large as the plan asked for.
-        Ok(unsafe { call.launch(INPUT_ALGORITHM, Some(&mut room), blend(to), &mut result, &filters, &slopes) }?)
+        Ok(unsafe {
+            call.launch(INPUT_ALGORITHM, Some(&mut room), blend(to), &mut result, &filters, &slopes)
+        }?)
     }
 
-    pub fn filter_gradient(&mut self, gpu: &Gpu, problem: Problem, from: [Pointer; 2], to: Target) -> Result<()> {
+    pub fn filter_gradient(
+        &mut self,
+        gpu: &Gpu,
+        problem: Problem,
+        from: [Pointer; 2],
+        to: Target,
+    ) -> Result<()> {
         let (plan, mut room) = self.prepare(gpu, problem)?;
-        let [slopes, input, mut result] = [from[0], from[1], to.start].map(|start| Lent { gpu, start, len: 0 });
+        let [slopes, input, mut result] =
+            [from[0], from[1], to.start].map(|start| Lent { gpu, start, len: 0 });
         let call = plan.filter_gradient();
         // SAFETY: the caller reserved the three tensors at the sizes in `problem`, which are those
         // that the plan describes to cuDNN. `room` is as large as the plan asked for.
-        Ok(unsafe { call.launch(FILTER_ALGORITHM, Some(&mut room), blend(to), &input, &mut result, &slopes) }?)
+        Ok(unsafe {
+            call.launch(FILTER_ALGORITHM, Some(&mut room), blend(to), &input, &mut result, &slopes)
+        }?)
     }
 
     fn prepare<'a>(&mut self, gpu: &'a Gpu, problem: Problem) -> Result<(&Plan, Lent<'a, u8>)> {
@@ -131,7 +184,8 @@ impl Convolver {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => entry.insert(Plan::new(cudnn, problem)?),
         };
-        // cuDNN picks its kernel by the room on offer, so a plan always gets its own size however the buffer has grown.
+        // cuDNN picks its kernel by the room on offer, so a plan always gets its own size however
+        // the buffer has grown.
         let len = plan.workspace_bytes;
         Ok((plan, Lent { gpu, start: self.workspace.reserve(gpu, len)?, len }))
     }

@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use cudarc::cublas::CudaBlas;
 use cudarc::driver::{
-    CudaFunction, CudaModule, CudaSlice, CudaStream, DevicePtr, DeviceRepr, LaunchConfig, ValidAsZeroBits, result,
+    CudaFunction, CudaModule, CudaSlice, CudaStream, DevicePtr, DeviceRepr, LaunchConfig,
+    ValidAsZeroBits, result,
 };
 
 use crate::base::error::{Error, Result};
@@ -37,11 +38,15 @@ failures!(
 macro_rules! launch {
     ($gpu:expr, $name:literal, $grid:expr, $($argument:expr),+ $(,)?) => {{
         use cudarc::driver::PushKernelArg;
-        let (function, grid) = ($gpu.function($name)?, $grid);
+        let function = $gpu.function($name)?;
+        let grid = $grid;
         // Matching keeps the arguments alive until the launch has copied them.
         match $gpu.stream.launch_builder(&function)$(.arg(&$argument))+ {
-            // SAFETY: every pointer comes from a buffer that was reserved at the size which the kernel reaches.
-            call => unsafe { call.launch(grid.0) }.map(drop).map_err($crate::base::error::Error::from),
+            // SAFETY: every pointer comes from a buffer that was reserved at the size which the
+            // kernel reaches.
+            call => unsafe { call.launch(grid.0) }
+                .map(drop)
+                .map_err($crate::base::error::Error::from),
         }
     }};
 }
@@ -57,14 +62,17 @@ pub struct Gpu {
 }
 
 impl Gpu {
-    /// The first visible card. Each engine has a queue of its own, so that runs side by side overlap.
+    /// The first visible card. Each engine has a queue of its own, so that runs side by side
+    /// overlap.
     pub fn open() -> Result<Self> {
-        let device = candle_core::Device::new_cuda_with_stream(0)
-            .map_err(|error| Error::Input(format!(r#"engine.device is "cuda", but no GPU can be used: {error}"#)))?;
+        let device = candle_core::Device::new_cuda_with_stream(0).map_err(|error| {
+            Error::Input(format!(r#"engine.device is "cuda", but no GPU can be used: {error}"#))
+        })?;
         let cuda = device.as_cuda_device()?;
         // SAFETY: all of this device's work goes through one queue, which orders it.
         unsafe { cuda.disable_event_tracking() };
-        let (stream, blas) = (cuda.cuda_stream(), cuda.cublas_handle());
+        let stream = cuda.cuda_stream();
+        let blas = cuda.cublas_handle();
         let module = stream.context().load_module(KERNELS.into())?;
         Ok(Self { device, stream, blas, module, functions: RefCell::default() })
     }
@@ -86,7 +94,14 @@ impl Gpu {
         if len > 0 {
             // SAFETY: the caller reserved `len` numbers at both addresses on the card. Buffers are
             // freed through this same queue, so only after the copy.
-            unsafe { result::memcpy_dtod_async(to.0, from.0, len * size_of::<T>(), self.stream.cu_stream()) }?;
+            unsafe {
+                result::memcpy_dtod_async(
+                    to.0,
+                    from.0,
+                    len * size_of::<T>(),
+                    self.stream.cu_stream(),
+                )
+            }?;
         }
         Ok(())
     }
@@ -128,7 +143,8 @@ impl<T> Pointer<T> {
     }
 }
 
-/// Memory on the card that grows to the largest size asked of it, so that later steps allocate nothing.
+/// Memory on the card that grows to the largest size asked of it, so that later steps allocate
+/// nothing.
 #[derive(Default)]
 pub struct Buffer<T = f32>(Option<CudaSlice<T>>);
 
@@ -143,7 +159,11 @@ impl<T: DeviceRepr + ValidAsZeroBits> Buffer<T> {
         if len > self.0.as_ref().map_or(0, CudaSlice::len) {
             self.0 = None;
             let megabytes = len * size_of::<T>() / 1_000_000;
-            let failure = |error| Error::Failed(format!("cannot get {megabytes} MB more of the GPU's memory: {error}"));
+            let failure = |error| {
+                Error::Failed(format!(
+                    "cannot get {megabytes} MB more of the GPU's memory: {error}"
+                ))
+            };
             self.0 = Some(gpu.stream.alloc_zeros(len).map_err(failure)?);
         }
         Ok(self.pointer())
@@ -191,7 +211,10 @@ impl Grid {
 
     /// For the kernels of `pointwise.cu`.
     pub fn channels(examples: usize, shape: Shape) -> Self {
-        Self::new([examples, shape.channels.div_ceil(32)], [32, shape.pixels().div_ceil(12).min(32)])
+        Self::new(
+            [examples, shape.channels.div_ceil(32)],
+            [32, shape.pixels().div_ceil(12).min(32)],
+        )
     }
 
     /// For those among them that add up the examples' sums.

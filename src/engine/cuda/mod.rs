@@ -1,4 +1,5 @@
-//! The engines on an NVIDIA card. Data and state stay there, and the host waits for it once a block.
+//! The engines on an NVIDIA card. Data and state stay there, and the host waits for it once a
+//! block.
 //!
 //! The native and the candle engine differ only in their [`Differentiator`].
 
@@ -27,10 +28,23 @@ use crate::data::{Shape, TrainingSet};
 const LARGEST_UPLOAD: usize = 1 << 25;
 
 trait Differentiator: Send {
-    /// Fills `results`, and returns what their gradient must be multiplied by to be the batch's mean.
-    fn differentiate(&mut self, gpu: &Gpu, state: &DeviceState, batch: &Batch, results: &Results) -> Result<f32>;
+    /// Fills `results`, and returns what their gradient must be multiplied by to be the batch's
+    /// mean.
+    fn differentiate(
+        &mut self,
+        gpu: &Gpu,
+        state: &DeviceState,
+        batch: &Batch,
+        results: &Results,
+    ) -> Result<f32>;
 
-    fn outputs(&mut self, gpu: &Gpu, state: &DeviceState, inputs: Inputs, outputs: Pointer) -> Result<()>;
+    fn outputs(
+        &mut self,
+        gpu: &Gpu,
+        state: &DeviceState,
+        inputs: Inputs,
+        outputs: Pointer,
+    ) -> Result<()>;
 }
 
 /// Some rows of a table of examples on the card.
@@ -45,16 +59,27 @@ struct Inputs {
 
 impl Inputs {
     fn part(self, first: usize, count: usize) -> Self {
-        match self.rows.is_null() {
-            true => Self { table: self.table.at(first * self.width), count, ..self },
-            false => Self { rows: self.rows.at(first), count, ..self },
+        if self.rows.is_null() {
+            Self { table: self.table.at(first * self.width), count, ..self }
+        } else {
+            Self { rows: self.rows.at(first), count, ..self }
         }
     }
 
     /// Copies them to `to`, each as an image of `shape` with the channels innermost.
     fn gather(self, gpu: &Gpu, shape: Shape, to: Pointer) -> Result<()> {
-        let (channels, pixels) = (shape.channels as u32, shape.pixels() as u32);
-        launch!(gpu, "gather", Grid::entries(self.count, self.width), to, self.table, self.rows, channels, pixels)
+        let channels = shape.channels as u32;
+        let pixels = shape.pixels() as u32;
+        launch!(
+            gpu,
+            "gather",
+            Grid::entries(self.count, self.width),
+            to,
+            self.table,
+            self.rows,
+            channels,
+            pixels
+        )
     }
 }
 
@@ -113,35 +138,58 @@ pub fn check_gpu() -> Result<()> {
     Gpu::open().map(drop)
 }
 
-pub fn create(kind: EngineKind, Setup { model, rule, data, state }: Setup) -> Result<Box<dyn Engine>> {
+pub fn create(
+    kind: EngineKind,
+    Setup { model, rule, data, state }: Setup,
+) -> Result<Box<dyn Engine>> {
     let gpu = Gpu::open()?;
-    let (updater, outputs) = (Updater::new(&gpu, &model, &rule)?, model.outputs());
+    let updater = Updater::new(&gpu, &model, &rule)?;
+    let outputs = model.outputs();
     let differentiator: Box<dyn Differentiator> = match kind {
         EngineKind::Candle => Box::new(Autograd::new(model, &rule, &gpu.device)?),
         _ => Box::new(Native::new(&model, &rule)),
     };
-    let (mut buffers, mut on_card) = (Buffers::default(), DeviceState::default());
+    let mut buffers = Buffers::default();
+    let mut on_card = DeviceState::default();
     on_card.upload(&gpu, &state)?;
     buffers.targets.upload(&gpu, &data.examples.targets)?;
     if data.augmentation.is_none() {
         buffers.inputs.upload(&gpu, &data.examples.inputs)?;
     }
     let augmented = Vec::new();
-    Ok(Box::new(CudaEngine { differentiator, updater, state: on_card, rule, data, outputs, augmented, buffers, gpu }))
+    Ok(Box::new(CudaEngine {
+        differentiator,
+        updater,
+        state: on_card,
+        rule,
+        data,
+        outputs,
+        augmented,
+        buffers,
+        gpu,
+    }))
 }
 
 impl CudaEngine {
-    /// The inputs of `step`, whose `rows` are on the card. The host augments them while the card is on the step before.
+    /// The inputs of `step`, whose `rows` are on the card. The host augments them while the card is
+    /// on the step before.
     fn inputs(&mut self, step: &Step, rows: Pointer<u32>) -> Result<Inputs> {
-        let (width, count) = (self.data.examples.shape.len(), step.rows.len());
+        let width = self.data.examples.shape.len();
+        let count = step.rows.len();
         let Some(augmentation) = &self.data.augmentation else {
             return Ok(Inputs { table: self.buffers.inputs.pointer(), width, rows, count });
         };
         let rule = &self.rule;
         self.augmented.resize(count * width, 0.0);
-        self.augmented.par_chunks_exact_mut(width).zip(step.rows).with_min_len(16).for_each(|(input, &row)| {
-            augmentation.write(row as usize, rule.augmentation_choice(step.index, row as usize), input);
-        });
+        self.augmented.par_chunks_exact_mut(width).zip(step.rows).with_min_len(16).for_each(
+            |(input, &row)| {
+                augmentation.write(
+                    row as usize,
+                    rule.augmentation_choice(step.index, row as usize),
+                    input,
+                );
+            },
+        );
         let table = self.buffers.visitors.upload(&self.gpu, &self.augmented)?;
         Ok(Inputs { table, width, rows: Pointer::NULL, count })
     }
@@ -173,12 +221,18 @@ impl Engine for CudaEngine {
         let Self { gpu, buffers, .. } = self;
         gpu.enter()?;
         let width = self.data.examples.shape.len();
-        let (len, piece) = (inputs.len() / width * self.outputs, LARGEST_UPLOAD.div_ceil(width));
+        let len = inputs.len() / width * self.outputs;
+        let piece = LARGEST_UPLOAD.div_ceil(width);
         let outputs = buffers.outputs.reserve(gpu, len)?;
         for (index, inputs) in inputs.chunks(piece * width).enumerate() {
             let table = buffers.visitors.upload(gpu, inputs)?;
             let inputs = Inputs { table, width, rows: Pointer::NULL, count: inputs.len() / width };
-            self.differentiator.outputs(gpu, &self.state, inputs, outputs.at(index * piece * self.outputs))?;
+            self.differentiator.outputs(
+                gpu,
+                &self.state,
+                inputs,
+                outputs.at(index * piece * self.outputs),
+            )?;
         }
         gpu.download(outputs, len)
     }

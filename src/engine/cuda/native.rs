@@ -38,7 +38,8 @@ pub struct Native {
 impl Native {
     pub fn new(model: &Model, rule: &Rule) -> Self {
         let dense = model.is_dense();
-        // Stability bounds rest on per-example norms and clipping, so whoever asks for those gets no rounded factors.
+        // Stability bounds rest on per-example norms and clipping, so whoever asks for those gets
+        // no rounded factors.
         let exact = rule.example_norms || rule.clip.is_some();
         Self {
             chain: Chain::new(&model.layers),
@@ -59,7 +60,13 @@ impl Native {
 }
 
 impl Differentiator for Native {
-    fn differentiate(&mut self, gpu: &Gpu, state: &DeviceState, batch: &Batch, results: &Results) -> Result<f32> {
+    fn differentiate(
+        &mut self,
+        gpu: &Gpu,
+        state: &DeviceState,
+        batch: &Batch,
+        results: &Results,
+    ) -> Result<f32> {
         let count = batch.inputs.count;
         let piece = if self.coupled { count } else { self.piece };
         for first in (0..count).step_by(piece) {
@@ -72,12 +79,21 @@ impl Differentiator for Native {
             let inputs = pass.reserve(&mut self.inputs, self.input.len())?;
             batch.inputs.part(first, examples).gather(gpu, self.input, inputs)?;
             let scores = pass.reserve(&mut self.scores, self.outputs)?;
-            self.chain.forward(&mut pass, inputs, Strided { start: scores, stride: self.outputs })?;
+            self.chain.forward(
+                &mut pass,
+                inputs,
+                Strided { start: scores, stride: self.outputs },
+            )?;
 
-            let slopes = Strided { start: pass.reserve(&mut self.slopes, self.outputs)?, stride: self.outputs };
-            let (grid, examples) = (Grid::threads(examples), examples as u32);
-            let (rows, losses, norms) =
-                (batch.rows.at(first), results.losses.at(first), results.squared_norms.at(first));
+            let slopes = Strided {
+                start: pass.reserve(&mut self.slopes, self.outputs)?,
+                stride: self.outputs,
+            };
+            let grid = Grid::threads(examples);
+            let examples = examples as u32;
+            let rows = batch.rows.at(first);
+            let losses = results.losses.at(first);
+            let norms = results.squared_norms.at(first);
             launch!(
                 gpu,
                 "differentiate_loss",
@@ -95,7 +111,16 @@ impl Differentiator for Native {
             pass.squared_norms = self.norms.then_some(norms);
             if let Some(limit) = self.clip {
                 self.chain.backward(&mut pass, inputs, slopes, None)?;
-                launch!(gpu, "clip", grid, examples, slopes.start, self.loss.outputs, norms, limit)?;
+                launch!(
+                    gpu,
+                    "clip",
+                    grid,
+                    examples,
+                    slopes.start,
+                    self.loss.outputs,
+                    norms,
+                    limit
+                )?;
                 pass.squared_norms = None;
             }
             pass.gradient = Some(Target { start: results.gradient, add: first > 0 });
@@ -104,9 +129,16 @@ impl Differentiator for Native {
         Ok(1.0 / count as f32)
     }
 
-    fn outputs(&mut self, gpu: &Gpu, state: &DeviceState, all: Inputs, outputs: Pointer) -> Result<()> {
+    fn outputs(
+        &mut self,
+        gpu: &Gpu,
+        state: &DeviceState,
+        all: Inputs,
+        outputs: Pointer,
+    ) -> Result<()> {
         for first in (0..all.count).step_by(self.piece) {
-            let mut pass = evaluation(gpu, &mut self.scratch, state, self.piece.min(all.count - first));
+            let mut pass =
+                evaluation(gpu, &mut self.scratch, state, self.piece.min(all.count - first));
             let inputs = pass.reserve(&mut self.inputs, self.input.len())?;
             all.part(first, pass.examples).gather(gpu, self.input, inputs)?;
             let outputs = Strided { start: outputs.at(first * self.outputs), stride: self.outputs };
@@ -116,8 +148,14 @@ impl Differentiator for Native {
     }
 }
 
-/// A certificate is about the error of the weights themselves, so evaluation is always in full precision.
-fn evaluation<'a>(gpu: &'a Gpu, scratch: &'a mut Scratch, state: &DeviceState, examples: usize) -> Pass<'a> {
+/// A certificate is about the error of the weights themselves, so evaluation is always in full
+/// precision.
+fn evaluation<'a>(
+    gpu: &'a Gpu,
+    scratch: &'a mut Scratch,
+    state: &DeviceState,
+    examples: usize,
+) -> Pass<'a> {
     Pass {
         gpu,
         scratch,
@@ -135,9 +173,10 @@ fn evaluation<'a>(gpu: &'a Gpu, scratch: &'a mut Scratch, state: &DeviceState, e
 fn widest(layers: &[Layer]) -> usize {
     let each = layers.iter().map(|layer| {
         let working = match &layer.operation {
-            Operation::Convolution(affine, _) => {
-                affine.weight.len().max(affine.weight.len() / layer.output.channels * layer.output.pixels())
-            }
+            Operation::Convolution(affine, _) => affine
+                .weight
+                .len()
+                .max(affine.weight.len() / layer.output.channels * layer.output.pixels()),
             Operation::Join(branches) => branches.iter().map(|branch| widest(branch)).sum(),
             _ => 0,
         };

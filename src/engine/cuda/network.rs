@@ -32,11 +32,26 @@ impl Pass<'_> {
         buffer.reserve(self.gpu, self.examples * len)
     }
 
-    /// Counts a part of each example's gradient: its row of `left`, or the outer product of its two rows.
-    pub fn add_squared_norms(&self, left: (Pointer, usize), right: Option<(Pointer, usize)>) -> Result<()> {
+    /// Counts a part of each example's gradient: its row of `left`, or the outer product of its two
+    /// rows.
+    pub fn add_squared_norms(
+        &self,
+        left: (Pointer, usize),
+        right: Option<(Pointer, usize)>,
+    ) -> Result<()> {
         let Some(norms) = self.squared_norms else { return Ok(()) };
-        let (right, grid) = (right.unwrap_or_default(), Grid::blocks(self.examples));
-        launch!(self.gpu, "add_squared_norms", grid, norms, left.0, (left.1 as u32), right.0, (right.1 as u32))
+        let right = right.unwrap_or_default();
+        let grid = Grid::blocks(self.examples);
+        launch!(
+            self.gpu,
+            "add_squared_norms",
+            grid,
+            norms,
+            left.0,
+            (left.1 as u32),
+            right.0,
+            (right.1 as u32)
+        )
     }
 }
 
@@ -68,7 +83,8 @@ impl Target {
 
 /// Images with `stride` numbers from one pixel to the next.
 ///
-/// That is more than their channels only within a join, whose branches all end in a [`Pointwise`] for that reason.
+/// That is more than their channels only within a join, whose branches all end in a [`Pointwise`]
+/// for that reason.
 #[derive(Clone, Copy)]
 pub struct Strided {
     pub start: Pointer,
@@ -78,8 +94,15 @@ pub struct Strided {
 pub trait Kernels: Send {
     fn forward(&mut self, pass: &mut Pass, input: Pointer, output: Strided) -> Result<()>;
 
-    /// From the slopes of the loss in the output, does what `pass` asks for and sends the slopes in the input to `to`.
-    fn backward(&mut self, pass: &mut Pass, input: Pointer, slopes: Strided, to: Option<Target>) -> Result<()>;
+    /// From the slopes of the loss in the output, does what `pass` asks for and sends the slopes in
+    /// the input to `to`.
+    fn backward(
+        &mut self,
+        pass: &mut Pass,
+        input: Pointer,
+        slopes: Strided,
+        to: Option<Target>,
+    ) -> Result<()>;
 }
 
 struct Node {
@@ -107,7 +130,8 @@ impl Chain {
                 }
                 Operation::Activation(activation) => pointwise.activation = Some(*activation),
                 Operation::BatchNorm { shift, statistics } => {
-                    (pointwise.shift, pointwise.statistics) = (Some(shift.start), Some(statistics.start));
+                    pointwise.shift = Some(shift.start);
+                    pointwise.statistics = Some(statistics.start);
                 }
                 Operation::MaxPool(window) => chain.push(MaxPool::new(layer, *window), *output),
                 Operation::MeanPool => chain.push(MeanPool(layer.input), *output),
@@ -115,7 +139,8 @@ impl Chain {
                 Operation::Join(branches) => chain.push(Join::new(branches), *output),
             }
             if pointwise.shift.is_some()
-                && let Some(Layer { operation: Operation::Activation(activation), .. }) = layers.peek()
+                && let Some(Layer { operation: Operation::Activation(activation), .. }) =
+                    layers.peek()
             {
                 pointwise.activation = Some(*activation);
                 layers.next();
@@ -128,7 +153,12 @@ impl Chain {
     }
 
     fn push(&mut self, kernels: impl Kernels + 'static, output: Shape) {
-        self.0.push(Node { kernels: Box::new(kernels), output, values: Buffer::default(), slopes: Buffer::default() });
+        self.0.push(Node {
+            kernels: Box::new(kernels),
+            output,
+            values: Buffer::default(),
+            slopes: Buffer::default(),
+        });
     }
 }
 
@@ -143,11 +173,22 @@ impl Kernels for Chain {
         last.kernels.forward(pass, input, output)
     }
 
-    fn backward(&mut self, pass: &mut Pass, input: Pointer, mut slopes: Strided, to: Option<Target>) -> Result<()> {
+    fn backward(
+        &mut self,
+        pass: &mut Pass,
+        input: Pointer,
+        mut slopes: Strided,
+        to: Option<Target>,
+    ) -> Result<()> {
         for index in (1..self.0.len()).rev() {
             let [before, node] = &mut self.0[index - 1..=index] else { unreachable!("two nodes") };
             let start = pass.reserve(&mut before.slopes, before.output.len())?;
-            node.kernels.backward(pass, before.values.pointer(), slopes, Some(Target::fresh(start)))?;
+            node.kernels.backward(
+                pass,
+                before.values.pointer(),
+                slopes,
+                Some(Target::fresh(start)),
+            )?;
             slopes = Strided { start, stride: before.output.channels };
         }
         self.0[0].kernels.backward(pass, input, slopes, to)
@@ -161,7 +202,8 @@ impl Join {
     fn new(branches: &[Vec<Layer>]) -> Self {
         let mut channels = 0;
         let each = branches.iter().map(|layers| {
-            let (mut chain, last) = (Chain::new(layers), layers.last().expect("a branch has a layer"));
+            let mut chain = Chain::new(layers);
+            let last = layers.last().expect("a branch has a layer");
             if !matches!(last.operation, Operation::Activation(_)) {
                 chain.push(Pointwise::new(last.output), last.output);
             }
@@ -179,9 +221,20 @@ impl Kernels for Join {
         })
     }
 
-    fn backward(&mut self, pass: &mut Pass, input: Pointer, slopes: Strided, mut to: Option<Target>) -> Result<()> {
+    fn backward(
+        &mut self,
+        pass: &mut Pass,
+        input: Pointer,
+        slopes: Strided,
+        mut to: Option<Target>,
+    ) -> Result<()> {
         for (branch, first) in self.0.iter_mut().rev() {
-            branch.backward(pass, input, Strided { start: slopes.start.at(*first), ..slopes }, to)?;
+            branch.backward(
+                pass,
+                input,
+                Strided { start: slopes.start.at(*first), ..slopes },
+                to,
+            )?;
             to = to.map(|target| Target { add: true, ..target });
         }
         Ok(())

@@ -1,4 +1,5 @@
-//! A bias or batch norm and the activation after it, as one node. Its kernels are in `pointwise.cu`.
+//! A bias or batch norm and the activation after it, as one node. Its kernels are in
+//! `pointwise.cu`.
 
 use cudarc::driver::DeviceRepr;
 
@@ -69,22 +70,53 @@ impl Pointwise {
 
 impl Kernels for Pointwise {
     fn forward(&mut self, pass: &mut Pass, input: Pointer, output: Strided) -> Result<()> {
-        let (gpu, grid) = (pass.gpu, Grid::channels(pass.examples, self.shape));
-        if let Some(start) = self.statistics.filter(|_| pass.training) {
-            let (moments, sums) = (self.moments.reserve(gpu, 2 * self.shape.channels)?, self.reserve_sums(pass)?);
+        let gpu = pass.gpu;
+        let grid = Grid::channels(pass.examples, self.shape);
+        if let Some(start) = self.statistics
+            && pass.training
+        {
+            let moments = self.moments.reserve(gpu, 2 * self.shape.channels)?;
+            let sums = self.reserve_sums(pass)?;
             let layer = Arguments { moments: Pointer::NULL, ..self.arguments(pass, input) };
-            let (totals, examples) = (Grid::channel_totals(self.shape), pass.examples as u32);
+            let totals = Grid::channel_totals(self.shape);
+            let examples = pass.examples as u32;
             let running = pass.statistics.at(start);
             launch!(gpu, "example_moments", grid, layer, sums)?;
-            launch!(gpu, "batch_moments", totals, layer, sums, examples, moments, running, BATCH_NORM_MOMENTUM)?;
+            launch!(
+                gpu,
+                "batch_moments",
+                totals,
+                layer,
+                sums,
+                examples,
+                moments,
+                running,
+                BATCH_NORM_MOMENTUM
+            )?;
         }
-        launch!(gpu, "pointwise_forward", grid, self.arguments(pass, input), output.start, (output.stride as u32))
+        launch!(
+            gpu,
+            "pointwise_forward",
+            grid,
+            self.arguments(pass, input),
+            output.start,
+            (output.stride as u32)
+        )
     }
 
-    fn backward(&mut self, pass: &mut Pass, input: Pointer, slopes: Strided, to: Option<Target>) -> Result<()> {
-        let (gpu, grid, layer) = (pass.gpu, Grid::channels(pass.examples, self.shape), self.arguments(pass, input));
+    fn backward(
+        &mut self,
+        pass: &mut Pass,
+        input: Pointer,
+        slopes: Strided,
+        to: Option<Target>,
+    ) -> Result<()> {
+        let gpu = pass.gpu;
+        let grid = Grid::channels(pass.examples, self.shape);
+        let layer = self.arguments(pass, input);
         let sweep = |means: Pointer, to: Option<Target>, sums: Pointer| {
-            let (to, stride) = (to.unwrap_or(Target::fresh(Pointer::NULL)), slopes.stride as u32);
+            let to = to.unwrap_or(Target::fresh(Pointer::NULL));
+            let stride = slopes.stride as u32;
             launch!(
                 gpu,
                 "pointwise_backward",
@@ -99,14 +131,26 @@ impl Kernels for Pointwise {
             )
         };
         let Some(shift) = self.shift else { return sweep(Pointer::NULL, to, Pointer::NULL) };
-        let (means, sums) = (self.mean_slopes.reserve(gpu, 2 * self.shape.channels)?, self.reserve_sums(pass)?);
+        let means = self.mean_slopes.reserve(gpu, 2 * self.shape.channels)?;
+        let sums = self.reserve_sums(pass)?;
         // Batch norm's slopes depend on sums over the whole batch, so they take a second sweep.
         let coupled = self.statistics.is_some();
-        sweep(Pointer::NULL, to.filter(|_| !coupled), sums)?;
+        sweep(Pointer::NULL, if coupled { None } else { to }, sums)?;
         pass.add_squared_norms((sums, self.shape.channels), None)?;
         if let Some(Target { start, add }) = pass.gradient {
-            let (totals, examples) = (Grid::channel_totals(self.shape), pass.examples as u32);
-            launch!(gpu, "shift_gradient", totals, layer, sums, examples, start.at(shift), i32::from(add), means)?;
+            let totals = Grid::channel_totals(self.shape);
+            let examples = pass.examples as u32;
+            launch!(
+                gpu,
+                "shift_gradient",
+                totals,
+                layer,
+                sums,
+                examples,
+                start.at(shift),
+                i32::from(add),
+                means
+            )?;
         }
         if coupled { sweep(means, to, Pointer::NULL) } else { Ok(()) }
     }

@@ -21,7 +21,11 @@ pub struct Product {
 
 impl Product {
     pub fn new(layer: &Layer, affine: &Affine) -> Self {
-        let window = if let Operation::Convolution(_, window) = layer.operation { Some(window) } else { None };
+        let window = if let Operation::Convolution(_, window) = layer.operation {
+            Some(window)
+        } else {
+            None
+        };
         Self { weight: affine.weight.clone(), input: layer.input, output: layer.output, window }
     }
 
@@ -42,11 +46,13 @@ impl Product {
     fn cudnn_problem(&self, pass: &Pass) -> Option<Problem> {
         // Its fast kernels read the weights four at a time.
         let fit = pass.precision == Precision::Tf32 && self.weight.start.is_multiple_of(4);
-        Problem::new(pass.examples, self.input, self.output, self.window.filter(|_| fit)?)
+        if fit { Problem::new(pass.examples, self.input, self.output, self.window?) } else { None }
     }
 
     fn reserve_patches(&self, pass: &mut Pass) -> Result<Pointer> {
-        pass.scratch.patches.reserve(pass.gpu, pass.examples * self.output.pixels() * self.patch_len())
+        pass.scratch
+            .patches
+            .reserve(pass.gpu, pass.examples * self.output.pixels() * self.patch_len())
     }
 
     fn patches(&self, pass: &mut Pass, input: Pointer) -> Result<Pointer> {
@@ -68,10 +74,15 @@ impl Product {
 
     fn add_squared_norms(&self, pass: &mut Pass, patches: Pointer, slopes: Pointer) -> Result<()> {
         if self.output.pixels() == 1 {
-            return pass.add_squared_norms((slopes, self.output.channels), Some((patches, self.patch_len())));
+            return pass.add_squared_norms(
+                (slopes, self.output.channels),
+                Some((patches, self.patch_len())),
+            );
         }
-        let gradients = pass.scratch.per_example.reserve(pass.gpu, pass.examples * self.weight.len())?;
-        let (slopes, patches) = (self.rows(1, slopes, self.output.channels), self.rows(1, patches, self.patch_len()));
+        let gradients =
+            pass.scratch.per_example.reserve(pass.gpu, pass.examples * self.weight.len())?;
+        let slopes = self.rows(1, slopes, self.output.channels);
+        let patches = self.rows(1, patches, self.patch_len());
         pass.gpu.multiply_each(pass.examples, slopes.transposed(), patches, gradients)?;
         pass.add_squared_norms((gradients, self.weight.len()), None)
     }
@@ -88,15 +99,27 @@ impl Kernels for Product {
         pass.gpu.multiply(patches, self.weights(pass).transposed(), output, self.precision(pass))
     }
 
-    fn backward(&mut self, pass: &mut Pass, input: Pointer, slopes: Strided, to: Option<Target>) -> Result<()> {
+    fn backward(
+        &mut self,
+        pass: &mut Pass,
+        input: Pointer,
+        slopes: Strided,
+        to: Option<Target>,
+    ) -> Result<()> {
         let gradient = pass.gradient.map(|all| all.at(self.weight.start));
         if let Some(problem) = self.cudnn_problem(pass) {
-            let (convolver, filters) = (&mut pass.scratch.convolver, pass.weights.at(self.weight.start));
-            gradient.map_or(Ok(()), |to| convolver.filter_gradient(pass.gpu, problem, [slopes.start, input], to))?;
-            return to.map_or(Ok(()), |to| convolver.input_slopes(pass.gpu, problem, [slopes.start, filters], to));
+            let convolver = &mut pass.scratch.convolver;
+            let filters = pass.weights.at(self.weight.start);
+            gradient.map_or(Ok(()), |to| {
+                convolver.filter_gradient(pass.gpu, problem, [slopes.start, input], to)
+            })?;
+            return to.map_or(Ok(()), |to| {
+                convolver.input_slopes(pass.gpu, problem, [slopes.start, filters], to)
+            });
         }
 
-        let (patches, precision) = (self.patches(pass, input)?, self.precision(pass));
+        let patches = self.patches(pass, input)?;
+        let precision = self.precision(pass);
         if pass.squared_norms.is_some() {
             self.add_squared_norms(pass, patches, slopes.start)?;
         }
@@ -106,7 +129,9 @@ impl Kernels for Product {
             pass.gpu.multiply(slopes.transposed(), patches, gradient, precision)?;
         }
         let Some(to) = to else { return Ok(()) };
-        let Some(sliding) = self.sliding() else { return pass.gpu.multiply(slopes, self.weights(pass), to, precision) };
+        let Some(sliding) = self.sliding() else {
+            return pass.gpu.multiply(slopes, self.weights(pass), to, precision);
+        };
         pass.gpu.multiply(slopes, self.weights(pass), Target::fresh(patches), precision)?;
         let grid = Grid::lanes(pass.examples, self.input.len());
         launch!(pass.gpu, "fold", grid, sliding, patches, to.start, i32::from(to.add))

@@ -1,4 +1,5 @@
-//! The state on the card, the fused update of `update.cu`, and the records that it leaves there until a block ends.
+//! The state on the card, the fused update of `update.cu`, and the records that it leaves there
+//! until a block ends.
 
 use cudarc::driver::DeviceRepr;
 use rand::Rng as _;
@@ -22,17 +23,18 @@ pub struct DeviceState {
     pub statistics_len: usize,
     velocity: Buffer,
     velocity_len: usize,
-    debts: Buffer,
-    debts_len: usize,
+    drift_sums: Buffer,
+    drift_sums_len: usize,
 }
 
 impl DeviceState {
     pub fn upload(&mut self, gpu: &Gpu, state: &State) -> Result<()> {
-        let upload = |buffer: &mut Buffer, values: &[f32]| buffer.upload(gpu, values).map(|_| values.len());
+        let upload =
+            |buffer: &mut Buffer, values: &[f32]| buffer.upload(gpu, values).map(|_| values.len());
         self.weights_len = upload(&mut self.weights, &state.weights)?;
         self.statistics_len = upload(&mut self.statistics, &state.statistics)?;
         self.velocity_len = upload(&mut self.velocity, &state.velocity)?;
-        self.debts_len = upload(&mut self.debts, &state.debts)?;
+        self.drift_sums_len = upload(&mut self.drift_sums, &state.drift_sums)?;
         Ok(())
     }
 
@@ -41,7 +43,7 @@ impl DeviceState {
             weights: gpu.download(self.weights.pointer(), self.weights_len)?,
             statistics: gpu.download(self.statistics.pointer(), self.statistics_len)?,
             velocity: gpu.download(self.velocity.pointer(), self.velocity_len)?,
-            debts: gpu.download(self.debts.pointer(), self.debts_len)?,
+            drift_sums: gpu.download(self.drift_sums.pointer(), self.drift_sums_len)?,
         })
     }
 }
@@ -50,10 +52,10 @@ impl DeviceState {
 struct Arguments {
     weights: Pointer,
     velocity: Pointer,
-    debts: Pointer,
+    drift_sums: Pointer,
     gradient: Pointer,
     signed_scales: Pointer,
-    payments: Pointer,
+    shares: Pointer,
     key: u64,
     sequence: u64,
     len: u32,
@@ -62,7 +64,7 @@ struct Arguments {
     step_size: f32,
     noise_std: f32,
     momentum: f32,
-    pull: f32,
+    steering: f32,
     weight_decay: f32,
     l1: f32,
 }
@@ -76,7 +78,7 @@ pub struct Updater {
     signed_scales: Buffer,
     partials: Buffer<f64>,
     /// A row for each step of the block.
-    payments: Buffer,
+    shares: Buffer,
     records: Buffer<f64>,
 }
 
@@ -86,10 +88,10 @@ impl Updater {
             let sign = if parameter.role == Role::Bias { -1.0 } else { 1.0 };
             std::iter::repeat_n(sign * parameter.scale, parameter.range.len())
         });
-        let (mut signed_scales, partials, payments, records) = <(Buffer, _, _, _)>::default();
+        let (mut signed_scales, partials, shares, records) = <(Buffer, _, _, _)>::default();
         signed_scales.upload(gpu, &scales.collect::<Vec<_>>())?;
         let norms = model.has_example_norms(rule.needs_example_norms());
-        Ok(Self { rule: rule.clone(), norms, signed_scales, partials, payments, records })
+        Ok(Self { rule: rule.clone(), norms, signed_scales, partials, shares, records })
     }
 
     fn columns(&self) -> usize {
@@ -97,8 +99,8 @@ impl Updater {
     }
 
     pub fn begin(&mut self, gpu: &Gpu, block: &Block) -> Result<()> {
-        let payments: Vec<f32> = block.steps().flat_map(|step| step.payments).copied().collect();
-        self.payments.upload(gpu, &payments)?;
+        let shares: Vec<f32> = block.steps().flat_map(|step| step.shares).copied().collect();
+        self.shares.upload(gpu, &shares)?;
         self.records.reserve(gpu, block.steps().len() * self.columns()).map(drop)
     }
 
@@ -111,16 +113,18 @@ impl Updater {
         results: &Results,
         gradient_scale: f32,
     ) -> Result<()> {
-        let Rule { momentum, pull, weight_decay, l1, certificates, noise, max_norm, .. } = self.rule;
-        let (weights, len) = (state.weights.pointer(), state.weights_len as u32);
+        let Rule { momentum, steering, weight_decay, l1, certificates, noise, max_norm, .. } =
+            self.rule;
+        let weights = state.weights.pointer();
+        let len = state.weights_len as u32;
         let mut keys = noise.at(step.index as u64, 0);
         let arguments = Arguments {
             weights,
             velocity: state.velocity.pointer(),
-            debts: state.debts.pointer(),
+            drift_sums: state.drift_sums.pointer(),
             gradient: results.gradient,
             signed_scales: self.signed_scales.pointer(),
-            payments: self.payments.pointer().at(place * certificates),
+            shares: self.shares.pointer().at(place * certificates),
             key: keys.next_u64(),
             sequence: keys.next_u64(),
             len,
@@ -129,18 +133,30 @@ impl Updater {
             step_size: step.step_size,
             noise_std: step.noise_std,
             momentum,
-            pull,
+            steering,
             weight_decay,
             l1,
         };
-        let (blocks, columns) = (state.weights_len.div_ceil(WEIGHTS_PER_BLOCK), self.columns());
+        let blocks = state.weights_len.div_ceil(WEIGHTS_PER_BLOCK);
+        let columns = self.columns();
         let partials = self.partials.reserve(gpu, columns * blocks)?;
         launch!(gpu, "update", Grid::blocks(blocks), arguments, partials)?;
 
         let record = self.records.pointer().at(place * columns);
-        let (blocks, examples) = (blocks as u32, step.rows.len() as u32);
+        let blocks = blocks as u32;
+        let examples = step.rows.len() as u32;
         let Results { losses, squared_norms, .. } = *results;
-        launch!(gpu, "record", Grid::blocks(columns), record, partials, blocks, losses, squared_norms, examples)?;
+        launch!(
+            gpu,
+            "record",
+            Grid::blocks(columns),
+            record,
+            partials,
+            blocks,
+            losses,
+            squared_norms,
+            examples
+        )?;
         let Some(radius) = max_norm else { return Ok(()) };
         launch!(gpu, "project", Grid::entries(1, state.weights_len), weights, len, record, radius)
     }
@@ -150,12 +166,22 @@ impl Updater {
         let records = gpu.download(self.records.pointer(), block.steps().len() * self.columns())?;
         for (step, record) in block.steps().zip(records.chunks_exact(self.columns())) {
             let (&[loss, norms, max_squared, gradient_squared, drift_squared, _], certificates) =
-                record.split_first_chunk::<COMMON_COLUMNS>().expect("a record has the common columns");
+                record
+                    .split_first_chunk::<COMMON_COLUMNS>()
+                    .expect("a record has the common columns");
             let count = step.rows.len() as f64;
-            let examples = self.norms.then_some(ExampleNorms { mean_squared: norms / count, max_squared });
-            measured.steps.push(StepSums { loss: loss / count, gradient_squared, drift_squared, examples });
+            let examples =
+                self.norms.then_some(ExampleNorms { mean_squared: norms / count, max_squared });
+            measured.steps.push(StepSums {
+                loss: loss / count,
+                gradient_squared,
+                drift_squared,
+                examples,
+            });
             let pairs = certificates.as_chunks().0.iter();
-            measured.certificates.extend(pairs.map(|&[squared, along_noise]| CertificateSums { squared, along_noise }));
+            measured.certificates.extend(
+                pairs.map(|&[squared, along_noise]| CertificateSums { squared, along_noise }),
+            );
         }
         Ok(())
     }

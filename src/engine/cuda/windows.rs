@@ -17,9 +17,16 @@ pub struct Sliding([u32; 9]);
 unsafe impl DeviceRepr for Sliding {}
 
 impl Sliding {
-    pub fn new(input: Shape, output: Shape, Window { size, stride, pad_top, pad_left }: Window) -> Self {
+    pub fn new(
+        input: Shape,
+        output: Shape,
+        Window { size, stride, pad_top, pad_left }: Window,
+    ) -> Self {
         let Shape { channels, height, width } = input;
-        Self([size, stride, pad_top, pad_left, channels, height, width, output.height, output.width].map(|n| n as u32))
+        Self(
+            [size, stride, pad_top, pad_left, channels, height, width, output.height, output.width]
+                .map(|n| n as u32),
+        )
     }
 }
 
@@ -33,7 +40,12 @@ pub struct MaxPool {
 
 impl MaxPool {
     pub fn new(&Layer { input, output, .. }: &Layer, window: Window) -> Self {
-        Self { sliding: Sliding::new(input, output, window), input, output, winners: Buffer::default() }
+        Self {
+            sliding: Sliding::new(input, output, window),
+            input,
+            output,
+            winners: Buffer::default(),
+        }
     }
 }
 
@@ -44,10 +56,26 @@ impl Kernels for MaxPool {
         launch!(pass.gpu, "max_pool_forward", grid, self.sliding, input, output.start, winners)
     }
 
-    fn backward(&mut self, pass: &mut Pass, _: Pointer, slopes: Strided, to: Option<Target>) -> Result<()> {
+    fn backward(
+        &mut self,
+        pass: &mut Pass,
+        _: Pointer,
+        slopes: Strided,
+        to: Option<Target>,
+    ) -> Result<()> {
         let Some(Target { start, add }) = to else { return Ok(()) };
-        let (grid, winners) = (Grid::lanes(pass.examples, self.input.len()), self.winners.pointer());
-        launch!(pass.gpu, "max_pool_backward", grid, self.sliding, slopes.start, winners, start, i32::from(add))
+        let grid = Grid::lanes(pass.examples, self.input.len());
+        let winners = self.winners.pointer();
+        launch!(
+            pass.gpu,
+            "max_pool_backward",
+            grid,
+            self.sliding,
+            slopes.start,
+            winners,
+            start,
+            i32::from(add)
+        )
     }
 }
 
@@ -56,16 +84,33 @@ pub struct MeanPool(pub Shape);
 
 impl Kernels for MeanPool {
     fn forward(&mut self, pass: &mut Pass, input: Pointer, output: Strided) -> Result<()> {
-        let (channels, pixels) = (self.0.channels as u32, self.0.pixels() as u32);
+        let channels = self.0.channels as u32;
+        let pixels = self.0.pixels() as u32;
         let grid = Grid::entries(pass.examples, self.0.channels);
         launch!(pass.gpu, "mean_pool_forward", grid, channels, pixels, input, output.start)
     }
 
-    fn backward(&mut self, pass: &mut Pass, _: Pointer, slopes: Strided, to: Option<Target>) -> Result<()> {
+    fn backward(
+        &mut self,
+        pass: &mut Pass,
+        _: Pointer,
+        slopes: Strided,
+        to: Option<Target>,
+    ) -> Result<()> {
         let Some(Target { start, add }) = to else { return Ok(()) };
-        let (channels, pixels) = (self.0.channels as u32, self.0.pixels() as u32);
+        let channels = self.0.channels as u32;
+        let pixels = self.0.pixels() as u32;
         let grid = Grid::entries(pass.examples, self.0.len());
-        launch!(pass.gpu, "mean_pool_backward", grid, channels, pixels, slopes.start, start, i32::from(add))
+        launch!(
+            pass.gpu,
+            "mean_pool_backward",
+            grid,
+            channels,
+            pixels,
+            slopes.start,
+            start,
+            i32::from(add)
+        )
     }
 }
 
@@ -88,21 +133,33 @@ pub struct ResponseNorm {
 
 impl ResponseNorm {
     pub fn new(shape: Shape) -> Self {
-        let [channels, len, radius] = [shape.channels, shape.len(), RESPONSE_RADIUS].map(|count| count as u32);
-        Self { layer: Response { channels, len, radius, alpha: RESPONSE_ALPHA }, ratios: Buffer::default() }
+        let [channels, len, radius] =
+            [shape.channels, shape.len(), RESPONSE_RADIUS].map(|count| count as u32);
+        Self {
+            layer: Response { channels, len, radius, alpha: RESPONSE_ALPHA },
+            ratios: Buffer::default(),
+        }
     }
 }
 
 impl Kernels for ResponseNorm {
     fn forward(&mut self, pass: &mut Pass, input: Pointer, output: Strided) -> Result<()> {
         let len = self.layer.len as usize;
-        let (grid, ratios) = (Grid::entries(pass.examples, len), pass.reserve(&mut self.ratios, len)?);
+        let grid = Grid::entries(pass.examples, len);
+        let ratios = pass.reserve(&mut self.ratios, len)?;
         launch!(pass.gpu, "response_norm_forward", grid, self.layer, input, output.start, ratios)
     }
 
-    fn backward(&mut self, pass: &mut Pass, input: Pointer, slopes: Strided, to: Option<Target>) -> Result<()> {
+    fn backward(
+        &mut self,
+        pass: &mut Pass,
+        input: Pointer,
+        slopes: Strided,
+        to: Option<Target>,
+    ) -> Result<()> {
         let Some(Target { start, add }) = to else { return Ok(()) };
-        let (grid, ratios) = (Grid::entries(pass.examples, self.layer.len as usize), self.ratios.pointer());
+        let grid = Grid::entries(pass.examples, self.layer.len as usize);
+        let ratios = self.ratios.pointer();
         launch!(
             pass.gpu,
             "response_norm_backward",

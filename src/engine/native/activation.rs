@@ -4,7 +4,7 @@ use crate::model::Activation;
 use gengap_kernel::simd::*;
 
 pub fn activate(activation: Activation, values: &mut [f32]) {
-    vectorized!(simd => activate_with(simd, activation, values));
+    vectorized!(|simd| activate_with(simd, activation, values));
 }
 
 #[inline(always)]
@@ -29,11 +29,16 @@ pub fn activate_with<S: Simd>(simd: S, activation: Activation, values: &mut [f32
 
 /// Multiplies `deltas` by the activation's slope where it gave `outputs`.
 pub fn pass_back(activation: Activation, outputs: &[f32], deltas: &mut [f32]) {
-    vectorized!(simd => pass_back_with(simd, activation, outputs, deltas));
+    vectorized!(|simd| pass_back_with(simd, activation, outputs, deltas));
 }
 
 #[inline(always)]
-pub fn pass_back_with<S: Simd>(simd: S, activation: Activation, outputs: &[f32], deltas: &mut [f32]) {
+pub fn pass_back_with<S: Simd>(
+    simd: S,
+    activation: Activation,
+    outputs: &[f32],
+    deltas: &mut [f32],
+) {
     zip(
         simd,
         [outputs],

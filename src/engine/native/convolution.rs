@@ -47,7 +47,14 @@ pub struct Convolution {
 
 impl Convolution {
     pub fn new(affine: Affine, patches: Patches) -> Self {
-        Self { affine, patches, pool: None, transposed: Vec::new(), sources: Vec::new(), parts: Vec::new() }
+        Self {
+            affine,
+            patches,
+            pool: None,
+            transposed: Vec::new(),
+            sources: Vec::new(),
+            parts: Vec::new(),
+        }
     }
 
     pub fn forward(&mut self, weights: &[f32], rows: usize, input: &[f32], output: &mut [f32]) {
@@ -59,50 +66,75 @@ impl Convolution {
             matrix.columns,
             64,
             16 * self.affine.weight.len(),
-            |inputs, [transposed]| transpose(matrix.columns(inputs), &mut MatrixMut::new(transposed, filters)),
+            |inputs, [transposed]| {
+                transpose(matrix.columns(inputs), &mut MatrixMut::new(transposed, filters))
+            },
         );
         let mut sources = std::mem::take(&mut self.sources);
         sources.resize(if self.pool.is_some() { output.len() } else { 0 }, 0.0);
-        for_each_rows([output, &mut sources], rows, self.group_size(), self.work(rows), |group, [output, sources]| {
-            SCRATCH.with_borrow_mut(|Scratch { padded, gathered, unpooled, .. }| {
-                let len = self.patches.output.len();
-                let product = if self.pool.is_some() { unpooled.sized(group.len() * len) } else { &mut *output };
-                let gathered = self.gather(input, group, gathered, padded);
-                multiply(
-                    &mut MatrixMut::new(product, filters),
-                    Write::Replace,
-                    1.0,
-                    gathered,
-                    Matrix::new(&self.transposed, filters),
-                );
-                if let Some(pool) = self.pool {
-                    let pooled =
-                        output.chunks_exact_mut(pool.output.len()).zip(sources.chunks_exact_mut(pool.output.len()));
-                    pooled
-                        .zip(unpooled.chunks_exact(len))
-                        .for_each(|((output, sources), image)| pool.forward(image, output, sources));
-                }
-                // A channel's bias does not change which of its values is largest.
-                add_to_rows(output, &weights[self.affine.bias.clone()]);
-            });
-        });
+        for_each_rows(
+            [output, &mut sources],
+            rows,
+            self.group_size(),
+            self.work(rows),
+            |group, [output, sources]| {
+                SCRATCH.with_borrow_mut(|Scratch { padded, gathered, unpooled, .. }| {
+                    let len = self.patches.output.len();
+                    let product = if self.pool.is_some() {
+                        unpooled.sized(group.len() * len)
+                    } else {
+                        &mut *output
+                    };
+                    let gathered = self.gather(input, group, gathered, padded);
+                    multiply(
+                        &mut MatrixMut::new(product, filters),
+                        Write::Replace,
+                        1.0,
+                        gathered,
+                        Matrix::new(&self.transposed, filters),
+                    );
+                    if let Some(pool) = self.pool {
+                        let pooled = output
+                            .chunks_exact_mut(pool.output.len())
+                            .zip(sources.chunks_exact_mut(pool.output.len()));
+                        pooled.zip(unpooled.chunks_exact(len)).for_each(
+                            |((output, sources), image)| pool.forward(image, output, sources),
+                        );
+                    }
+                    // A channel's bias does not change which of its values is largest.
+                    add_to_rows(output, &weights[self.affine.bias.clone()]);
+                });
+            },
+        );
         self.sources = sources;
     }
 
     /// Adds the gradient in the input to `input_delta`.
     pub fn backward(&self, weights: &[f32], rows: usize, delta: &[f32], input_delta: &mut [f32]) {
         let matrix = Matrix::new(&weights[self.affine.weight.clone()], self.patches.width());
-        for_each_rows([input_delta], rows, self.group_size(), self.work(rows), |group, [input_delta]| {
-            SCRATCH.with_borrow_mut(|Scratch { padded, gathered, unpooled, .. }| {
-                let gathered = gathered.sized(group.len() * self.patches.len());
-                let delta = self.unpooled(delta, group, unpooled);
-                multiply_sparse(&mut MatrixMut::new(gathered, matrix.columns), Write::Replace, 1.0, delta, matrix);
-                let images = input_delta.chunks_exact_mut(self.patches.input.len());
-                for (gathered, image) in gathered.chunks_exact(self.patches.len()).zip(images) {
-                    self.patches.scatter(gathered, image, padded);
-                }
-            });
-        });
+        for_each_rows(
+            [input_delta],
+            rows,
+            self.group_size(),
+            self.work(rows),
+            |group, [input_delta]| {
+                SCRATCH.with_borrow_mut(|Scratch { padded, gathered, unpooled, .. }| {
+                    let gathered = gathered.sized(group.len() * self.patches.len());
+                    let delta = self.unpooled(delta, group, unpooled);
+                    multiply_sparse(
+                        &mut MatrixMut::new(gathered, matrix.columns),
+                        Write::Replace,
+                        1.0,
+                        delta,
+                        matrix,
+                    );
+                    let images = input_delta.chunks_exact_mut(self.patches.input.len());
+                    for (gathered, image) in gathered.chunks_exact(self.patches.len()).zip(images) {
+                        self.patches.scatter(gathered, image, padded);
+                    }
+                });
+            },
+        );
     }
 
     pub fn add_example_norms(&self, input: &[f32], delta: &[f32], squared: &mut [f32]) {
@@ -112,7 +144,7 @@ impl Convolution {
                 let mut gradient = std::mem::take(&mut scratch.gradient);
                 let values = gradient.sized(self.gradient_len());
                 self.write_gradient(input, delta, example, Write::Replace, values, scratch);
-                squared[0] += vectorized!(simd => dot(simd, values, values));
+                squared[0] += vectorized!(|simd| dot(simd, values, values));
                 scratch.gradient = gradient;
             });
         });
@@ -152,8 +184,15 @@ impl Convolution {
         scratch: &mut Scratch,
     ) {
         let (weight, bias) = out.split_at_mut(self.affine.weight.len());
-        sum_rows(bias, write, 1.0, Matrix::new(of_rows(delta, &examples, self.output_len()), self.filters()), 0);
-        let gathered = self.gather(input, examples.clone(), &mut scratch.gathered, &mut scratch.padded);
+        sum_rows(
+            bias,
+            write,
+            1.0,
+            Matrix::new(of_rows(delta, &examples, self.output_len()), self.filters()),
+            0,
+        );
+        let gathered =
+            self.gather(input, examples.clone(), &mut scratch.gathered, &mut scratch.padded);
         let delta = self.unpooled(delta, examples, &mut scratch.unpooled).transposed();
         multiply_sparse(&mut MatrixMut::new(weight, gathered.columns), write, 1.0, delta, gathered);
     }
@@ -168,14 +207,21 @@ impl Convolution {
         let image_len = self.patches.input.len();
         let len = examples.len() * self.patches.len();
         let out = out.sized(len + LANES);
-        for (index, image) in of_rows(input, &examples, image_len).chunks_exact(image_len).enumerate() {
+        for (index, image) in
+            of_rows(input, &examples, image_len).chunks_exact(image_len).enumerate()
+        {
             self.patches.gather(image, &mut out[index * self.patches.len()..], padded);
         }
         Matrix::new(&out[..len], self.patches.width())
     }
 
     /// The gradient in the convolution's own output, with a row per patch.
-    fn unpooled<'a>(&self, delta: &'a [f32], examples: Range<usize>, scratch: &'a mut Buffer) -> Matrix<'a> {
+    fn unpooled<'a>(
+        &self,
+        delta: &'a [f32],
+        examples: Range<usize>,
+        scratch: &'a mut Buffer,
+    ) -> Matrix<'a> {
         let pooled_len = self.output_len();
         let len = self.patches.output.len();
         if self.pool.is_none() {
@@ -185,7 +231,11 @@ impl Convolution {
         unpooled.fill(0.0);
         for (example, image) in examples.zip(unpooled.chunks_exact_mut(len)) {
             let example = example..example + 1;
-            unpool(of_rows(delta, &example, pooled_len), of_rows(&self.sources, &example, pooled_len), image);
+            unpool(
+                of_rows(delta, &example, pooled_len),
+                of_rows(&self.sources, &example, pooled_len),
+                image,
+            );
         }
         Matrix::new(unpooled, self.filters())
     }

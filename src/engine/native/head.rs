@@ -42,7 +42,9 @@ impl Head {
         let mut dense: Vec<Dense> = Vec::new();
         for layer in layers {
             match (&layer.operation, dense.last_mut()) {
-                (Operation::Activation(activation), Some(last)) => last.activation = Some(*activation),
+                (Operation::Activation(activation), Some(last)) => {
+                    last.activation = Some(*activation)
+                }
                 (Operation::Dense(affine), _) => dense.push(Dense {
                     affine: affine.clone(),
                     inputs: layer.input.len(),
@@ -71,24 +73,35 @@ impl Head {
     /// [`Self::backward`].
     pub fn forward(&mut self, weights: &[f32]) -> &mut [f32] {
         for index in 0..self.layers.len() {
-            let (layer, later) = self.layers[index..].split_first_mut().expect("the index is in range");
+            let (layer, later) =
+                self.layers[index..].split_first_mut().expect("the index is in range");
             let output = later.first_mut().map_or(&mut layer.delta, |next| &mut next.input);
             let input = Matrix::new(&layer.input, layer.inputs);
             let matrix = Matrix::new(&weights[layer.affine.weight.clone()], layer.inputs);
             let bias = &weights[layer.affine.bias.clone()];
             let work = self.rows.max(8) * layer.inputs * layer.outputs.max(16);
             let (block, product) = plan_product(input, matrix.transposed());
-            MatrixMut::new(output, layer.outputs).for_each_block(block, work, |rows, columns, output| {
-                product(output, Write::Replace, 1.0, input.rows(rows), matrix.rows(columns.clone()).transposed());
-                vectorized!(simd => for row in 0..output.height() {
-                    if let Some(bias) = bias.get(columns.clone()) {
-                        add_scaled(simd, output.row(row), 1.0, bias);
-                    }
-                    if let Some(activation) = layer.activation {
-                        activate_with(simd, activation, output.row(row));
-                    }
-                });
-            });
+            MatrixMut::new(output, layer.outputs).for_each_block(
+                block,
+                work,
+                |rows, columns, output| {
+                    product(
+                        output,
+                        Write::Replace,
+                        1.0,
+                        input.rows(rows),
+                        matrix.rows(columns.clone()).transposed(),
+                    );
+                    vectorized!(|simd| for row in 0..output.height() {
+                        if let Some(bias) = bias.get(columns.clone()) {
+                            add_scaled(simd, output.row(row), 1.0, bias);
+                        }
+                        if let Some(activation) = layer.activation {
+                            activate_with(simd, activation, output.row(row));
+                        }
+                    });
+                },
+            );
         }
         &mut self.layers.last_mut().expect("a model has a layer").delta
     }
@@ -97,7 +110,8 @@ impl Head {
     /// before them.
     pub fn backward(&mut self, weights: &[f32], mut input_delta: Option<&mut [f32]>) {
         for index in (0..self.layers.len()).rev() {
-            let (layer, earlier) = self.layers[..=index].split_last_mut().expect("the index is in range");
+            let (layer, earlier) =
+                self.layers[..=index].split_last_mut().expect("the index is in range");
             let (delta, activation) = match (earlier.last_mut(), input_delta.as_deref_mut()) {
                 (Some(before), _) => (&mut before.delta[..], before.activation),
                 (None, Some(delta)) => (delta, None),
@@ -107,24 +121,36 @@ impl Head {
             let work = self.rows * layer.inputs * layer.outputs.max(16);
             let output_delta = Matrix::new(&layer.delta, layer.outputs);
             let (block, product) = plan_product(output_delta, matrix);
-            MatrixMut::new(delta, layer.inputs).for_each_block(block, work, |rows, columns, delta| {
-                product(delta, Write::Replace, 1.0, output_delta.rows(rows.clone()), matrix.columns(columns.clone()));
-                if let Some(activation) = activation {
-                    let outputs = Matrix::new(&layer.input, layer.inputs).rows(rows).columns(columns);
-                    vectorized!(simd => for row in 0..delta.height() {
-                        pass_back_with(simd, activation, outputs.row(row), delta.row(row));
-                    });
-                }
-            });
+            MatrixMut::new(delta, layer.inputs).for_each_block(
+                block,
+                work,
+                |rows, columns, delta| {
+                    product(
+                        delta,
+                        Write::Replace,
+                        1.0,
+                        output_delta.rows(rows.clone()),
+                        matrix.columns(columns.clone()),
+                    );
+                    if let Some(activation) = activation {
+                        let outputs =
+                            Matrix::new(&layer.input, layer.inputs).rows(rows).columns(columns);
+                        vectorized!(|simd| for row in 0..delta.height() {
+                            pass_back_with(simd, activation, outputs.row(row), delta.row(row));
+                        });
+                    }
+                },
+            );
         }
     }
 
     /// Adds each example's squared gradient norm. A dense layer's gradient is an outer product, so
     /// its norm is the product of its two factors' norms.
     pub fn add_example_norms(&self, squared: &mut [f32]) {
-        let work = self.layers.iter().map(|layer| 8 * (layer.input.len() + layer.delta.len())).sum();
+        let work =
+            self.layers.iter().map(|layer| 8 * (layer.input.len() + layer.delta.len())).sum();
         for_each_rows([squared], self.rows, SHORT, work, |rows, [squared]| {
-            vectorized!(simd => for layer in &self.layers {
+            vectorized!(|simd| for layer in &self.layers {
                 let bias = if layer.affine.bias.is_empty() { 0.0 } else { 1.0 };
                 let inputs = Matrix::new(&layer.input, layer.inputs);
                 let deltas = Matrix::new(&layer.delta, layer.outputs);
@@ -146,14 +172,21 @@ impl Head {
     /// layers.
     pub fn write_gradient(&self, tile: &Tile, write: Write, factor: f32, gradient: &mut [f32]) {
         let start = tile.range.start;
-        let holds = |layer: &&Dense| (layer.affine.weight.start..layer.affine.bias.end).contains(&start);
+        let holds =
+            |layer: &&Dense| (layer.affine.weight.start..layer.affine.bias.end).contains(&start);
         let Some(layer) = self.layers.iter().find(holds) else { return };
         let delta = Matrix::new(&layer.delta, layer.outputs);
         if start < layer.affine.weight.end {
             let first = (start - layer.affine.weight.start) / layer.inputs;
             let mut out = MatrixMut::new(gradient, layer.inputs);
             let delta = delta.transposed().rows(first..first + out.height());
-            multiply_sparse(&mut out, write, factor, delta, Matrix::new(&layer.input, layer.inputs));
+            multiply_sparse(
+                &mut out,
+                write,
+                factor,
+                delta,
+                Matrix::new(&layer.input, layer.inputs),
+            );
         } else {
             sum_rows(gradient, write, factor, delta, start - layer.affine.bias.start);
         }

@@ -75,14 +75,21 @@ impl Native {
                 self.workers[0].network.write_gradient(tile, Write::Replace, factor, gradient);
             });
         } else {
-            let parts = step.rows.chunks(batch.div_ceil(batch.div_ceil(self.most_rows).next_multiple_of(2)));
+            let parts = step
+                .rows
+                .chunks(batch.div_ceil(batch.div_ceil(self.most_rows).next_multiple_of(2)));
             let count = self.workers.len().min(parts.len());
             self.workers[..count].par_iter_mut().enumerate().for_each(|(index, worker)| {
-                worker.accumulate(&shared, updater, factor, parts.clone().skip(index).step_by(count));
+                worker.accumulate(
+                    &shared,
+                    updater,
+                    factor,
+                    parts.clone().skip(index).step_by(count),
+                );
             });
             updater.apply_with(step, state, measured, 8 * count * len, |tile, gradient| {
                 gradient.fill(0.0);
-                vectorized!(simd => for worker in &self.workers[..count] {
+                vectorized!(|simd| for worker in &self.workers[..count] {
                     add_scaled(simd, gradient, 1.0, &worker.gradient[tile.range.clone()]);
                 });
             });
@@ -113,12 +120,21 @@ impl Engine for Native {
         let shares = inputs.par_chunks(share * width).zip(outputs.par_chunks_mut(share * count));
         shares.zip(&mut self.workers).for_each(|((inputs, outputs), worker)| {
             let mut statistics = state.statistics.clone();
-            for (inputs, outputs) in
-                inputs.chunks(self.most_rows * width).zip(outputs.chunks_mut(self.most_rows * count))
+            for (inputs, outputs) in inputs
+                .chunks(self.most_rows * width)
+                .zip(outputs.chunks_mut(self.most_rows * count))
             {
-                let write = |row: usize, input: &mut [f32]| input.copy_from_slice(&inputs[row * width..][..width]);
+                let write = |row: usize, input: &mut [f32]| {
+                    input.copy_from_slice(&inputs[row * width..][..width])
+                };
                 let rows = inputs.len() / width;
-                outputs.copy_from_slice(worker.network.forward(&state.weights, &mut statistics, false, rows, write));
+                outputs.copy_from_slice(worker.network.forward(
+                    &state.weights,
+                    &mut statistics,
+                    false,
+                    rows,
+                    write,
+                ));
             }
         });
         Ok(outputs)

@@ -45,7 +45,9 @@ impl Network {
         self.rows = rows;
         let Some(trunk) = &mut self.trunk else {
             for_each_rows([head_input], rows, 32, work, |examples, [inputs]| {
-                examples.zip(inputs.chunks_exact_mut(shape.len())).for_each(|(row, input)| supply(row, input));
+                examples
+                    .zip(inputs.chunks_exact_mut(shape.len()))
+                    .for_each(|(row, input)| supply(row, input));
             });
             return self.head.forward(weights);
         };
@@ -55,7 +57,11 @@ impl Network {
                 planes.resize(shape.len(), 0.0);
                 supply(row.start, planes);
                 for (channel, plane) in planes.chunks_exact(shape.pixels()).enumerate() {
-                    image[channel..].iter_mut().step_by(shape.channels).zip(plane).for_each(|(to, from)| *to = *from);
+                    image[channel..]
+                        .iter_mut()
+                        .step_by(shape.channels)
+                        .zip(plane)
+                        .for_each(|(to, from)| *to = *from);
                 }
             });
         });

@@ -15,7 +15,12 @@ thread_local!(static SCRATCH: RefCell<[Vec<f32>; 3]> = RefCell::default());
 
 /// Sets `sums` to the sum of `terms` over the channels near each, for every pixel.
 #[inline(always)]
-fn sum_nearby(channels: usize, terms: impl Iterator<Item = f32>, sums: &mut [f32], padded: &mut Vec<f32>) {
+fn sum_nearby(
+    channels: usize,
+    terms: impl Iterator<Item = f32>,
+    sums: &mut [f32],
+    padded: &mut Vec<f32>,
+) {
     sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum = term);
     padded.clear();
     padded.resize(channels + 2 * RESPONSE_RADIUS, 0.0);
@@ -36,7 +41,7 @@ fn damping(sum_of_squares: f32) -> f32 {
 
 pub fn response_norm(channels: usize, input: &[f32], output: &mut [f32]) {
     SCRATCH.with_borrow_mut(|[padded, ..]| {
-        vectorized!(_ => {
+        vectorized!(|_| {
             sum_nearby(channels, input.iter().map(|x| x * x), output, padded);
             output.iter_mut().zip(input).for_each(|(output, x)| *output = x * damping(*output));
         });
@@ -44,13 +49,20 @@ pub fn response_norm(channels: usize, input: &[f32], output: &mut [f32]) {
 }
 
 /// Adds the gradient in the input to `input_delta`.
-pub fn response_norm_backward(channels: usize, input: &[f32], delta: &[f32], input_delta: &mut [f32]) {
+pub fn response_norm_backward(
+    channels: usize,
+    input: &[f32],
+    delta: &[f32],
+    input_delta: &mut [f32],
+) {
     SCRATCH.with_borrow_mut(|[padded, own, shared]| {
         own.resize(input.len(), 0.0);
         shared.resize(input.len(), 0.0);
-        vectorized!(_ => {
+        vectorized!(|_| {
             sum_nearby(channels, input.iter().map(|x| x * x), own, padded);
-            for (((own, x), delta), input_delta) in own.iter_mut().zip(input).zip(delta).zip(&mut *input_delta) {
+            for (((own, x), delta), input_delta) in
+                own.iter_mut().zip(input).zip(delta).zip(&mut *input_delta)
+            {
                 let direct = delta * damping(*own);
                 *input_delta += direct;
                 *own = direct * x / (1.0 + RESPONSE_ALPHA * *own);
@@ -76,7 +88,8 @@ pub struct BatchNorm {
 
 impl BatchNorm {
     pub fn new(shift: Range<usize>, statistics: Range<usize>) -> Self {
-        let [mean, inverse_std, mean_delta, mean_product] = [(); 4].map(|()| vec![0.0; shift.len()]);
+        let [mean, inverse_std, mean_delta, mean_product] =
+            [(); 4].map(|()| vec![0.0; shift.len()]);
         Self { shift, statistics, mean, inverse_std, sums: Vec::new(), mean_delta, mean_product }
     }
 
@@ -86,17 +99,29 @@ impl BatchNorm {
         let weights = pass.weights;
         let rows = pass.rows;
         let channels = self.shift.len();
-        let (running_mean, running_variance) = pass.statistics[self.statistics.clone()].split_at_mut(channels);
+        let (running_mean, running_variance) =
+            pass.statistics[self.statistics.clone()].split_at_mut(channels);
         let len = input.len() / rows;
         let variance = &mut self.inverse_std;
         if pass.training {
-            channel_means(rows, [input; 2], running_mean, &mut self.sums, &mut self.mean, |x, _, _| x);
-            channel_means(rows, [input; 2], &self.mean, &mut self.sums, variance, |x, _, mean| (x - mean) * (x - mean));
+            channel_means(
+                rows,
+                [input; 2],
+                running_mean,
+                &mut self.sums,
+                &mut self.mean,
+                |x, _, _| x,
+            );
+            channel_means(rows, [input; 2], &self.mean, &mut self.sums, variance, |x, _, mean| {
+                (x - mean) * (x - mean)
+            });
             let count = (input.len() / channels) as f32;
             for channel in 0..channels {
                 let unbiased = variance[channel] * count / (count - 1.0).max(1.0);
-                running_mean[channel] += BATCH_NORM_MOMENTUM * (self.mean[channel] - running_mean[channel]);
-                running_variance[channel] += BATCH_NORM_MOMENTUM * (unbiased - running_variance[channel]);
+                running_mean[channel] +=
+                    BATCH_NORM_MOMENTUM * (self.mean[channel] - running_mean[channel]);
+                running_variance[channel] +=
+                    BATCH_NORM_MOMENTUM * (unbiased - running_variance[channel]);
             }
         } else {
             self.mean.copy_from_slice(running_mean);
@@ -107,10 +132,13 @@ impl BatchNorm {
         let inverse_std = &self.inverse_std[..channels];
         let shift = &weights[self.shift.clone()][..channels];
         for_each_rows([output], rows, 1, 8 * input.len(), |example, [output]| {
-            let pixels = output.chunks_exact_mut(channels).zip(of_rows(input, &example, len).chunks_exact(channels));
-            vectorized!(_ => for (output, x) in pixels {
+            let pixels = output
+                .chunks_exact_mut(channels)
+                .zip(of_rows(input, &example, len).chunks_exact(channels));
+            vectorized!(|_| for (output, x) in pixels {
                 for channel in 0..channels {
-                    output[channel] = (x[channel] - mean[channel]) * inverse_std[channel] + shift[channel];
+                    output[channel] =
+                        (x[channel] - mean[channel]) * inverse_std[channel] + shift[channel];
                 }
             });
         });
@@ -122,17 +150,30 @@ impl BatchNorm {
         let len = input.len() / rows;
         let mean = &self.mean[..channels];
         let sums = &mut self.sums;
-        channel_means(rows, [input, delta], mean, sums, &mut self.mean_product, |x, delta, mean| (x - mean) * delta);
+        channel_means(
+            rows,
+            [input, delta],
+            mean,
+            sums,
+            &mut self.mean_product,
+            |x, delta, mean| (x - mean) * delta,
+        );
         // This comes last, so that the sums are left holding the gradient of the shift.
         channel_means(rows, [input, delta], mean, sums, &mut self.mean_delta, |_, delta, _| delta);
         let [inverse_std, mean_delta, mean_product] =
             [&self.inverse_std, &self.mean_delta, &self.mean_product].map(|each| &each[..channels]);
         for_each_rows([input_delta], rows, 1, 8 * input.len(), |example, [input_delta]| {
-            let [inputs, deltas] = [input, delta].map(|all| of_rows(all, &example, len).chunks_exact(channels));
-            vectorized!(_ => for ((input_delta, x), delta) in input_delta.chunks_exact_mut(channels).zip(inputs).zip(deltas) {
+            let [inputs, deltas] =
+                [input, delta].map(|all| of_rows(all, &example, len).chunks_exact(channels));
+            vectorized!(|_| for ((input_delta, x), delta) in
+                input_delta.chunks_exact_mut(channels).zip(inputs).zip(deltas)
+            {
                 for channel in 0..channels {
-                    let spread = (x[channel] - mean[channel]) * inverse_std[channel].powi(2) * mean_product[channel];
-                    input_delta[channel] += inverse_std[channel] * (delta[channel] - mean_delta[channel] - spread);
+                    let spread = (x[channel] - mean[channel])
+                        * inverse_std[channel].powi(2)
+                        * mean_product[channel];
+                    input_delta[channel] +=
+                        inverse_std[channel] * (delta[channel] - mean_delta[channel] - spread);
                 }
             });
         });
@@ -160,8 +201,10 @@ fn channel_means(
     sums.resize(rows * channels, 0.0);
     for_each_rows([sums], rows, 1, 8 * rows * len, |example, [sums]| {
         let [first, second] = values.map(|all| of_rows(all, &example, len).chunks_exact(channels));
-        vectorized!(_ => for (first, second) in first.zip(second) {
-            for (((sum, &first), &second), &centre) in sums.iter_mut().zip(first).zip(second).zip(centre) {
+        vectorized!(|_| for (first, second) in first.zip(second) {
+            for (((sum, &first), &second), &centre) in
+                sums.iter_mut().zip(first).zip(second).zip(centre)
+            {
                 *sum += term(first, second, centre);
             }
         });

@@ -27,30 +27,41 @@ impl Patches {
     /// after them.
     pub fn gather(&self, image: &[f32], out: &mut [f32], padded: &mut Vec<f32>) {
         self.clear(padded);
-        for (row, start) in image.chunks_exact(self.input.width * self.input.channels).zip(self.row_starts()) {
+        for (row, start) in
+            image.chunks_exact(self.input.width * self.input.channels).zip(self.row_starts())
+        {
             padded[start..][..row.len()].copy_from_slice(row);
         }
         let run = self.run();
         // Whole vectors are copied, and the next run covers what this one overshoots.
         let copied = run.next_multiple_of(LANES);
-        vectorized!(_ => self.for_each_run(#[inline(always)] |to, from| {
-            if run <= LANES {
-                out[to..to + LANES].copy_from_slice(&padded[from..from + LANES]);
-            } else {
-                out[to..to + copied].copy_from_slice(&padded[from..from + copied]);
+        vectorized!(|_| self.for_each_run(
+            #[inline(always)]
+            |to, from| {
+                if run <= LANES {
+                    out[to..to + LANES].copy_from_slice(&padded[from..from + LANES]);
+                } else {
+                    out[to..to + copied].copy_from_slice(&padded[from..from + copied]);
+                }
             }
-        }));
+        ));
     }
 
     /// Adds each entry of `patches` to the place in `image` that it was gathered from.
     pub fn scatter(&self, patches: &[f32], image: &mut [f32], padded: &mut Vec<f32>) {
         self.clear(padded);
         let run = self.run();
-        vectorized!(simd => {
-            self.for_each_run(#[inline(always)] |from, to| {
-                add_scaled(simd, &mut padded[to..to + run], 1.0, &patches[from..from + run]);
-            });
-            for (row, start) in image.chunks_exact_mut(self.input.width * self.input.channels).zip(self.row_starts()) {
+        vectorized!(|simd| {
+            self.for_each_run(
+                #[inline(always)]
+                |from, to| {
+                    add_scaled(simd, &mut padded[to..to + run], 1.0, &patches[from..from + run]);
+                },
+            );
+            for (row, start) in image
+                .chunks_exact_mut(self.input.width * self.input.channels)
+                .zip(self.row_starts())
+            {
                 add_scaled(simd, row, 1.0, &padded[start..][..row.len()]);
             }
         });

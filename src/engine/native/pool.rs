@@ -16,16 +16,28 @@ impl MaxPool {
     pub fn forward(&self, input: &[f32], output: &mut [f32], sources: &mut [f32]) {
         let channels = self.input.channels;
         let sources = bytemuck::cast_slice_mut(sources);
-        vectorized!(_ => {
+        vectorized!(|_| {
             let whole = channels - channels % 8;
-            (0..whole).step_by(8).for_each(#[inline(always)] |first| self.pool::<8>(first, input, output, sources));
-            (whole..channels).for_each(#[inline(always)] |first| self.pool::<1>(first, input, output, sources));
+            (0..whole).step_by(8).for_each(
+                #[inline(always)]
+                |first| self.pool::<8>(first, input, output, sources),
+            );
+            (whole..channels).for_each(
+                #[inline(always)]
+                |first| self.pool::<1>(first, input, output, sources),
+            );
         });
     }
 
     /// Pools `N` channels from `first` on, few enough for their maxima to stay in registers.
     #[inline(always)]
-    fn pool<const N: usize>(&self, first: usize, input: &[f32], output: &mut [f32], sources: &mut [u32]) {
+    fn pool<const N: usize>(
+        &self,
+        first: usize,
+        input: &[f32],
+        output: &mut [f32],
+        sources: &mut [u32],
+    ) {
         let Window { size, stride, pad_top, pad_left } = self.window;
         let Shape { channels, height, width } = self.input;
         let covered = |index: usize, pad, side: usize| {
@@ -41,7 +53,8 @@ impl MaxPool {
                 for y in rows {
                     for x in columns.clone() {
                         let index = (y * width + x) * channels + first;
-                        let values: &[f32; N] = input[index..].first_chunk().expect("the window is inside the image");
+                        let values: &[f32; N] =
+                            input[index..].first_chunk().expect("the window is inside the image");
                         for lane in 0..N {
                             let larger = values[lane] > best[lane];
                             best[lane] = if larger { values[lane] } else { best[lane] };

@@ -13,7 +13,7 @@ pub fn of_rows<'a>(values: &'a [f32], rows: &Range<usize>, width: usize) -> &'a 
 /// Adds `bias`, unless it is empty, to each row of that width.
 pub fn add_to_rows(values: &mut [f32], bias: &[f32]) {
     if !bias.is_empty() {
-        vectorized!(simd => for row in values.chunks_exact_mut(bias.len()) {
+        vectorized!(|simd| for row in values.chunks_exact_mut(bias.len()) {
             add_scaled(simd, row, 1.0, bias);
         });
     }
@@ -24,7 +24,7 @@ pub fn sum_rows(out: &mut [f32], write: Write, factor: f32, matrix: Matrix, firs
     if write == Write::Replace {
         out.fill(0.0);
     }
-    vectorized!(simd => for row in 0..matrix.rows {
+    vectorized!(|simd| for row in 0..matrix.rows {
         add_scaled(simd, out, factor, &matrix.row(row)[first..first + out.len()]);
     });
 }

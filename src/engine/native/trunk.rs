@@ -56,7 +56,12 @@ impl Trunk {
                 }
                 (
                     &Operation::MaxPool(window),
-                    Some(Node { kind: Kind::Convolution(last), activation: None, output_shape, .. }),
+                    Some(Node {
+                        kind: Kind::Convolution(last),
+                        activation: None,
+                        output_shape,
+                        ..
+                    }),
                 ) if last.pool.is_none() => {
                     last.pool = Some(MaxPool { window, input, output });
                     *output_shape = output;
@@ -65,15 +70,17 @@ impl Trunk {
                 (&Operation::MaxPool(window), _) => {
                     Kind::MaxPool { pool: MaxPool { window, input, output }, sources: Vec::new() }
                 }
-                (&Operation::Convolution(ref affine, window), _) => {
-                    Kind::Convolution(Convolution::new(affine.clone(), Patches { window, input, output }))
-                }
+                (&Operation::Convolution(ref affine, window), _) => Kind::Convolution(
+                    Convolution::new(affine.clone(), Patches { window, input, output }),
+                ),
                 (Operation::MeanPool, _) => Kind::MeanPool,
                 (Operation::ResponseNorm, _) => Kind::ResponseNorm,
                 (Operation::BatchNorm { shift, statistics }, _) => {
                     Kind::BatchNorm(BatchNorm::new(shift.clone(), statistics.clone()))
                 }
-                (Operation::Join(branches), _) => Kind::Join(branches.iter().map(|branch| Self::new(branch)).collect()),
+                (Operation::Join(branches), _) => {
+                    Kind::Join(branches.iter().map(|branch| Self::new(branch)).collect())
+                }
                 (Operation::Dense(_) | Operation::Activation(_), _) => {
                     unreachable!("a trunk has no dense layer, nor starts with an activation")
                 }
@@ -104,22 +111,38 @@ impl Trunk {
 
     /// Carries the gradient back through the layers, and adds it to `input_delta` if that is
     /// wanted.
-    pub fn backward(&mut self, weights: &[f32], rows: usize, input: &[f32], input_delta: Option<&mut [f32]>) {
+    pub fn backward(
+        &mut self,
+        weights: &[f32],
+        rows: usize,
+        input: &[f32],
+        input_delta: Option<&mut [f32]>,
+    ) {
         for index in (1..self.0.len()).rev() {
-            let [before, node] = &mut self.0[index - 1..=index] else { unreachable!("the range has two nodes") };
+            let [before, node] = &mut self.0[index - 1..=index] else {
+                unreachable!("the range has two nodes")
+            };
             before.delta.resize(before.output.len(), 0.0);
-            for_each_rows([&mut before.delta], rows, 1, 4 * before.output.len(), |_, [delta]| delta.fill(0.0));
+            for_each_rows([&mut before.delta], rows, 1, 4 * before.output.len(), |_, [delta]| {
+                delta.fill(0.0)
+            });
             node.backward(weights, rows, &before.output, Some(&mut before.delta));
         }
         self.0[0].backward(weights, rows, input, input_delta);
     }
 
     /// Calls `each` with every convolution, its input, and the gradient in its output.
-    pub fn for_each_convolution(&mut self, input: &[f32], each: &mut impl FnMut(&mut Convolution, &[f32], &mut [f32])) {
+    pub fn for_each_convolution(
+        &mut self,
+        input: &[f32],
+        each: &mut impl FnMut(&mut Convolution, &[f32], &mut [f32]),
+    ) {
         self.0.iter_mut().fold(input, |input, node| {
             match &mut node.kind {
                 Kind::Convolution(convolution) => each(convolution, input, &mut node.delta),
-                Kind::Join(branches) => branches.iter_mut().for_each(|branch| branch.for_each_convolution(input, each)),
+                Kind::Join(branches) => {
+                    branches.iter_mut().for_each(|branch| branch.for_each_convolution(input, each))
+                }
                 _ => {}
             }
             &node.output
@@ -131,10 +154,14 @@ impl Trunk {
     pub fn write_gradient(&self, tile: &Tile, write: Write, factor: f32, gradient: &mut [f32]) {
         for node in &self.0 {
             let (start, parts) = match &node.kind {
-                Kind::Convolution(convolution) => (convolution.affine.weight.start, convolution.gradient_parts()),
+                Kind::Convolution(convolution) => {
+                    (convolution.affine.weight.start, convolution.gradient_parts())
+                }
                 Kind::BatchNorm(norm) => (norm.shift.start, norm.gradient_parts()),
                 Kind::Join(branches) => {
-                    branches.iter().for_each(|branch| branch.write_gradient(tile, write, factor, gradient));
+                    branches
+                        .iter()
+                        .for_each(|branch| branch.write_gradient(tile, write, factor, gradient));
                     continue;
                 }
                 _ => continue,
@@ -160,7 +187,9 @@ impl Node {
         let work = 8 * input.len();
         let image = |example| of_rows(input, &example, shape.len());
         match &mut self.kind {
-            Kind::Convolution(convolution) => convolution.forward(pass.weights, rows, input, output),
+            Kind::Convolution(convolution) => {
+                convolution.forward(pass.weights, rows, input, output)
+            }
             Kind::BatchNorm(norm) => norm.forward(pass, input, output),
             Kind::MaxPool { pool, sources } => {
                 sources.resize(output.len(), 0.0);
@@ -169,7 +198,13 @@ impl Node {
                 });
             }
             Kind::MeanPool => for_each_rows([output], rows, 1, work, |example, [output]| {
-                sum_rows(output, Write::Replace, 1.0 / shape.pixels() as f32, Matrix::new(image(example), channels), 0);
+                sum_rows(
+                    output,
+                    Write::Replace,
+                    1.0 / shape.pixels() as f32,
+                    Matrix::new(image(example), channels),
+                    0,
+                );
             }),
             Kind::ResponseNorm => for_each_rows([output], rows, 1, work, |example, [output]| {
                 response_norm(channels, image(example), output)
@@ -181,8 +216,9 @@ impl Node {
                     let part = branch.forward(pass, input);
                     let width = part.len() / pixels;
                     for_each_rows([output], pixels, 1024, work, |range, [output]| {
-                        for (output, part) in
-                            output.chunks_exact_mut(channels).zip(of_rows(part, &range, width).chunks_exact(width))
+                        for (output, part) in output
+                            .chunks_exact_mut(channels)
+                            .zip(of_rows(part, &range, width).chunks_exact(width))
                         {
                             output[first..first + width].copy_from_slice(part);
                         }
@@ -197,7 +233,13 @@ impl Node {
         &self.output
     }
 
-    fn backward(&mut self, weights: &[f32], rows: usize, input: &[f32], mut input_delta: Option<&mut [f32]>) {
+    fn backward(
+        &mut self,
+        weights: &[f32],
+        rows: usize,
+        input: &[f32],
+        mut input_delta: Option<&mut [f32]>,
+    ) {
         let shape = self.input_shape;
         let channels = self.output_shape.channels;
         let len = self.output_shape.len();
@@ -214,8 +256,9 @@ impl Node {
             for branch in branches {
                 let width = branch.last().output_shape.channels;
                 for_each_rows([branch.delta()], pixels, 1024, work, |range, [part]| {
-                    for (part, delta) in
-                        part.chunks_exact_mut(width).zip(of_rows(delta, &range, channels).chunks_exact(channels))
+                    for (part, delta) in part
+                        .chunks_exact_mut(width)
+                        .zip(of_rows(delta, &range, channels).chunks_exact(channels))
                     {
                         part.copy_from_slice(&delta[first..first + width]);
                     }
@@ -226,23 +269,35 @@ impl Node {
         }
         let Some(input_delta) = input_delta else { return };
         match &mut self.kind {
-            Kind::Convolution(convolution) => convolution.backward(weights, rows, delta, input_delta),
+            Kind::Convolution(convolution) => {
+                convolution.backward(weights, rows, delta, input_delta)
+            }
             Kind::BatchNorm(norm) => norm.backward(rows, input, delta, input_delta),
-            Kind::MaxPool { sources, .. } => for_each_rows([input_delta], rows, 1, work, |example, [input_delta]| {
-                unpool(of_rows(delta, &example, len), of_rows(sources, &example, len), input_delta);
-            }),
-            Kind::MeanPool => for_each_rows([input_delta, delta], rows, 1, work, |_, [input_delta, delta]| {
-                delta.iter_mut().for_each(|delta| *delta /= shape.pixels() as f32);
-                add_to_rows(input_delta, delta);
-            }),
-            Kind::ResponseNorm => for_each_rows([input_delta], rows, 1, 4 * work, |example, [input_delta]| {
-                response_norm_backward(
-                    channels,
-                    of_rows(input, &example, len),
-                    of_rows(delta, &example, len),
-                    input_delta,
-                );
-            }),
+            Kind::MaxPool { sources, .. } => {
+                for_each_rows([input_delta], rows, 1, work, |example, [input_delta]| {
+                    unpool(
+                        of_rows(delta, &example, len),
+                        of_rows(sources, &example, len),
+                        input_delta,
+                    );
+                })
+            }
+            Kind::MeanPool => {
+                for_each_rows([input_delta, delta], rows, 1, work, |_, [input_delta, delta]| {
+                    delta.iter_mut().for_each(|delta| *delta /= shape.pixels() as f32);
+                    add_to_rows(input_delta, delta);
+                })
+            }
+            Kind::ResponseNorm => {
+                for_each_rows([input_delta], rows, 1, 4 * work, |example, [input_delta]| {
+                    response_norm_backward(
+                        channels,
+                        of_rows(input, &example, len),
+                        of_rows(delta, &example, len),
+                        input_delta,
+                    );
+                })
+            }
             Kind::Join(_) => {}
         }
     }

@@ -52,10 +52,11 @@ impl Worker {
     /// Passes `rows` forward and back, leaving the network ready to give their clipped gradient.
     pub fn differentiate(&mut self, shared: &Shared, statistics: &mut [f32], rows: &[u32]) {
         let &Shared { model, rule, data, weights, step, .. } = shared;
-        let outputs = self.network.forward(weights, statistics, true, rows.len(), |index, input| {
-            let row = rows[index] as usize;
-            data.write(row, || rule.augmentation_choice(step, row), input);
-        });
+        let outputs =
+            self.network.forward(weights, statistics, true, rows.len(), |index, input| {
+                let row = rows[index] as usize;
+                data.write(row, || rule.augmentation_choice(step, row), input);
+            });
         self.targets.clear();
         self.targets.extend(rows.iter().map(|&row| data.examples.targets[row as usize]));
         self.totals.loss += model.loss.differentiate(model.task, outputs, &self.targets);
@@ -75,7 +76,8 @@ impl Worker {
             self.totals.max_squared = self.totals.max_squared.max(clipped);
         }
         if clip.is_some() {
-            let factor = |&squared: &f32| if squared > limit { (limit / squared).sqrt() } else { 1.0 };
+            let factor =
+                |&squared: &f32| if squared > limit { (limit / squared).sqrt() } else { 1.0 };
             self.clip_factors.clear();
             self.clip_factors.extend(self.squared_norms.iter().map(factor));
             self.network.scale_examples(&self.clip_factors);
@@ -94,9 +96,13 @@ impl Worker {
         for (index, rows) in parts.enumerate() {
             self.differentiate(shared, &mut [], rows);
             let write = if index == 0 { Write::Replace } else { Write::Add };
-            updater.for_each_tile(&mut self.gradient, rows.len() * shared.weights.len(), |tile, gradient| {
-                self.network.write_gradient(tile, write, factor, gradient);
-            });
+            updater.for_each_tile(
+                &mut self.gradient,
+                rows.len() * shared.weights.len(),
+                |tile, gradient| {
+                    self.network.write_gradient(tile, write, factor, gradient);
+                },
+            );
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Each engine's gradients against finite differences, against its own per-example gradients, and against candle's.
+//! Each engine's gradients against finite differences, against its own per-example gradients, and
+//! against candle's.
 
 use std::sync::Arc;
 
@@ -20,17 +21,28 @@ on_every_engine!(
 fn gradient(engine: &mut dyn Engine, case: &Case, rows: &[u32]) -> (Vec<f32>, StepSums) {
     engine.restore(&case.start()).unwrap();
     let sums = run(engine, [plain_step(rows, 1.0)]).steps[0];
-    (case.weights.iter().zip(engine.state().unwrap().weights).map(|(before, after)| before - after).collect(), sums)
+    (
+        case.weights
+            .iter()
+            .zip(engine.state().unwrap().weights)
+            .map(|(before, after)| before - after)
+            .collect(),
+        sums,
+    )
 }
 
 /// Asking for per-example norms also keeps the GPU's convolutions in full precision.
 fn small_cases() -> impl Iterator<Item = Case> {
-    models::dense().into_iter().chain(models::convolutional()).map(|case| case.with(|rule| rule.example_norms = true))
+    models::dense()
+        .into_iter()
+        .chain(models::convolutional())
+        .map(|case| case.with(|rule| rule.example_norms = true))
 }
 
 fn gradients_match_finite_differences(config: EngineConfig) {
     for case in small_cases() {
-        let (mut engine, rows) = (case.engine(config), case.rows());
+        let mut engine = case.engine(config);
+        let rows = case.rows();
         let (found, sums) = gradient(engine.as_mut(), &case, &rows);
         let mut loss_at = |index: usize, offset: f32| {
             let mut state = case.start();
@@ -42,19 +54,29 @@ fn gradients_match_finite_differences(config: EngineConfig) {
             let chosen = parameter.range.clone().step_by(parameter.range.len() / 12 * 2 + 1);
             let pairs = chosen.map(|index| {
                 let offset = 1e-3 * case.weights[index].abs().max(1.0);
-                ((loss_at(index, offset) - loss_at(index, -offset)) as f32 / (2.0 * offset), found[index])
+                (
+                    (loss_at(index, offset) - loss_at(index, -offset)) as f32 / (2.0 * offset),
+                    found[index],
+                )
             });
             let (expected, found): (Vec<f32>, Vec<f32>) = pairs.unzip();
             let rounding = 4e-4 * sums.loss.max(1.0);
-            assert_close(&found, &expected, [5e-3, rounding], &format!("{}: {}", case.name, parameter.name));
+            assert_close(
+                &found,
+                &expected,
+                [5e-3, rounding],
+                &format!("{}: {}", case.name, parameter.name),
+            );
         }
     }
 }
 
 fn clipping_holds_each_example_and_norms_are_the_applied_ones(config: EngineConfig) {
     for case in small_cases().filter(|case| case.model.statistics.is_empty()) {
-        let (mut engine, rows) = (case.engine(config), case.rows());
-        let each: Vec<Vec<f32>> = rows.iter().map(|&row| gradient(engine.as_mut(), &case, &[row]).0).collect();
+        let mut engine = case.engine(config);
+        let rows = case.rows();
+        let each: Vec<Vec<f32>> =
+            rows.iter().map(|&row| gradient(engine.as_mut(), &case, &[row]).0).collect();
         let norms: Vec<f64> = each.iter().map(|gradient| dot(gradient, gradient).sqrt()).collect();
         let count = rows.len() as f64;
         for clip in [None, Some(norms.iter().sum::<f64>() / count)] {
@@ -65,12 +87,15 @@ fn clipping_holds_each_example_and_norms_are_the_applied_ones(config: EngineConf
                 mean.iter_mut().zip(gradient).for_each(|(mean, slope)| *mean += factor * slope);
             }
             let squares = || norms.iter().map(|norm| norm.min(limit).powi(2));
-            let expected = [dot(&mean, &mean), squares().sum::<f64>() / count, squares().fold(0.0, f64::max)];
+            let expected =
+                [dot(&mean, &mean), squares().sum::<f64>() / count, squares().fold(0.0, f64::max)];
 
-            let case =
-                case.clone().with(|rule| (rule.clip, rule.example_norms) = (clip.map(|c| c as f32), clip.is_none()));
+            let case = case.clone().with(|rule| {
+                (rule.clip, rule.example_norms) = (clip.map(|c| c as f32), clip.is_none())
+            });
             let (found, sums) = gradient(case.engine(config).as_mut(), &case, &rows);
-            let (examples, what) = (sums.examples.unwrap(), format!("{}, clip {clip:?}", case.name));
+            let examples = sums.examples.unwrap();
+            let what = format!("{}, clip {clip:?}", case.name);
             assert_close(&found, &mean, [1e-4, 0.0], &what);
             assert_close(
                 &[sums.gradient_squared, examples.mean_squared, examples.max_squared],
@@ -90,17 +115,22 @@ fn a_tie_in_a_pool_goes_to_the_first_and_relu_is_flat_at_zero(config: EngineConf
     net.activation(crate::model::Activation::Relu);
     net.dense(1, false).unwrap();
     let mut case = Case::new("tie", net.finish().unwrap(), 1);
-    // The first filter copies the first channel, where the pixels 1 and 2 tie. The second filter gives zeros.
+    // The first filter copies the first channel, where the pixels 1 and 2 tie. The second filter
+    // gives zeros.
     case.weights = vec![1.0, 0.0, 0.0, 0.0, 1.0, 1.0];
     case.data.examples.inputs = Arc::new(vec![1.0, 2.0, 2.0, 0.0, 3.0, 5.0, 7.0, 9.0]);
     case.data.examples.targets = vec![1.0];
-    assert_eq!(gradient(case.engine(config).as_mut(), &case, &[0]).0, [2.0, 5.0, 0.0, 0.0, 2.0, 0.0]);
+    assert_eq!(
+        gradient(case.engine(config).as_mut(), &case, &[0]).0,
+        [2.0, 5.0, 0.0, 0.0, 2.0, 0.0]
+    );
 }
 
 fn large_outputs_give_finite_losses_and_gradients(config: EngineConfig) {
     for mut case in models::dense() {
         case.weights.iter_mut().for_each(|weight| *weight *= 300.0);
-        let (mut engine, examples) = (case.engine(config), &case.data.examples);
+        let mut engine = case.engine(config);
+        let examples = &case.data.examples;
         let mut outputs = engine.outputs(&examples.inputs).unwrap();
         let total = case.model.loss.differentiate(case.model.task, &mut outputs, &examples.targets);
         let (_, sums) = gradient(engine.as_mut(), &case, &case.rows());
@@ -115,9 +145,11 @@ fn a_large_batch_is_the_mean_of_its_parts(config: EngineConfig) {
     for model in [models::mlp(3, &[4], THREE_CLASSES, |_| {}), convolutional] {
         let dense = model.is_dense();
         let case = Case::new("large", model, 8400).with(|rule| rule.clip = dense.then_some(1.0));
-        let (mut engine, rows) = (case.engine(config), case.rows());
+        let mut engine = case.engine(config);
+        let rows = case.rows();
         let (whole, sums) = gradient(engine.as_mut(), &case, &rows);
-        let (mut mean, mut loss) = (vec![0.0; whole.len()], 0.0);
+        let mut mean = vec![0.0; whole.len()];
+        let mut loss = 0.0;
         for part in rows.chunks(200) {
             let (gradient, sums) = gradient(engine.as_mut(), &case, part);
             mean.iter_mut().zip(gradient).for_each(|(mean, slope)| *mean += slope / 42.0);
@@ -126,7 +158,9 @@ fn a_large_batch_is_the_mean_of_its_parts(config: EngineConfig) {
         assert_close(&whole, &mean, [2e-3, 0.0], "gradient");
         assert_close(&[sums.loss], &[loss], [1e-4, 0.0], "loss");
         let inputs = &case.data.examples.inputs;
-        let parts = inputs.chunks(197 * case.model.input.len()).flat_map(|part| engine.outputs(part).unwrap());
+        let parts = inputs
+            .chunks(197 * case.model.input.len())
+            .flat_map(|part| engine.outputs(part).unwrap());
         let parts: Vec<f32> = parts.collect();
         assert_close(&engine.outputs(inputs).unwrap(), &parts, [1e-5, 0.0], "outputs");
     }
@@ -142,19 +176,24 @@ fn augmentation_is_keyed_by_step_and_row(config: EngineConfig) {
         }
     }
     for mut case in [models::dense().pop().unwrap(), models::convolutional().swap_remove(0)] {
-        let (rows, width) = (case.rows(), case.model.input.len());
+        let rows = case.rows();
+        let width = case.model.input.len();
         let step = Step { index: 5, ..plain_step(&rows, 1.0) };
         let mut written = case.clone();
-        for (row, input) in Arc::make_mut(&mut written.data.examples.inputs).chunks_exact_mut(width).enumerate() {
+        for (row, input) in
+            Arc::make_mut(&mut written.data.examples.inputs).chunks_exact_mut(width).enumerate()
+        {
             Ramp.write(row, case.rule.augmentation_choice(step.index, row), input);
         }
         case.data.augmentation = Some(Arc::new(Ramp));
-        let [found, expected] = [case, written].map(|case| run(case.engine(config).as_mut(), [step]).steps);
+        let [found, expected] =
+            [case, written].map(|case| run(case.engine(config).as_mut(), [step]).steps);
         assert_eq!(found, expected);
     }
 }
 
-/// Compares an engine with candle on the CPU: the gradient, the sums, the running statistics and the outputs after.
+/// Compares an engine with candle on the CPU: the gradient, the sums, the running statistics and
+/// the outputs after.
 fn assert_parity(config: EngineConfig, case: &Case, tolerance: f64) {
     let [found, expected] = [config, REFERENCE].map(|config| {
         let mut engine = case.engine(config);
@@ -167,7 +206,12 @@ fn assert_parity(config: EngineConfig, case: &Case, tolerance: f64) {
     let slack = 1e-7 * dot(&case.weights, &case.weights).sqrt();
     for parameter in &case.model.parameters {
         let [found, expected] = [&found, &expected].map(|each| &each.0[parameter.range.clone()]);
-        assert_close(found, expected, [tolerance, slack], &format!("{}: {}", case.name, parameter.name));
+        assert_close(
+            found,
+            expected,
+            [tolerance, slack],
+            &format!("{}: {}", case.name, parameter.name),
+        );
     }
     assert_eq!(found.1.len(), expected.1.len(), "{}: per-example norms", case.name);
     for (found, expected) in found.1.iter().zip(&expected.1) {
@@ -185,7 +229,8 @@ fn assert_parity(config: EngineConfig, case: &Case, tolerance: f64) {
 }
 
 fn assert_parity_in_full_precision(config: EngineConfig) {
-    let architectures = models::architectures().into_iter().map(|case| case.with(|rule| rule.example_norms = true));
+    let architectures =
+        models::architectures().into_iter().map(|case| case.with(|rule| rule.example_norms = true));
     small_cases().chain(architectures).for_each(|case| assert_parity(config, &case, 1e-4));
 }
 
@@ -194,13 +239,21 @@ fn the_cpu_engines_agree() {
     at_each_level(|| assert_parity_in_full_precision(config(EngineKind::Native, Device::Cpu)));
 }
 
-/// The native engine cuts such layers both ways, and chooses their products by the batch and by the share of zeros.
+/// The native engine cuts such layers both ways, and chooses their products by the batch and by the
+/// share of zeros.
 #[test]
 fn the_cpu_engines_agree_on_wide_layers() {
-    for (activation, batch) in [(Activation::Relu, 7), (Activation::Relu, 140), (Activation::Tanh, 45)] {
+    for (activation, batch) in
+        [(Activation::Relu, 7), (Activation::Relu, 140), (Activation::Tanh, 45)]
+    {
         let classes = Task::Classify { classes: 20 };
-        let model = models::mlp(261, &[300, 330, 120], classes, |model| model.activation = activation);
-        assert_parity(config(EngineKind::Native, Device::Cpu), &Case::new("wide", model, batch), 1e-4);
+        let model =
+            models::mlp(261, &[300, 330, 120], classes, |model| model.activation = activation);
+        assert_parity(
+            config(EngineKind::Native, Device::Cpu),
+            &Case::new("wide", model, batch),
+            1e-4,
+        );
     }
 }
 
@@ -220,13 +273,20 @@ mod parity {
         assert_parity_in_full_precision(config(EngineKind::Candle, Device::Cuda));
     }
 
-    /// Rounding may tip a ReLU or a pool, which says nothing about a kernel. Hence tanh, and the wide allowance.
+    /// Rounding may tip a ReLU or a pool, which says nothing about a kernel. Hence tanh, and the
+    /// wide allowance.
     #[test]
     fn native_cuda_in_tf32_is_close_to_the_cpu() {
         for kind in [ModelKind::Cnn, ModelKind::Alexnet, ModelKind::Inception] {
             let model = ModelConfig { activation: Activation::Tanh, ..ModelConfig::of_kind(kind) };
-            let model = Model::new(&model, Shape { channels: 3, height: 16, width: 18 }, THREE_CLASSES).unwrap();
-            assert_parity(config(EngineKind::Native, Device::Cuda), &Case::new(&format!("{kind:?}"), model, 4), 0.1);
+            let model =
+                Model::new(&model, Shape { channels: 3, height: 16, width: 18 }, THREE_CLASSES)
+                    .unwrap();
+            assert_parity(
+                config(EngineKind::Native, Device::Cuda),
+                &Case::new(&format!("{kind:?}"), model, 4),
+                0.1,
+            );
         }
     }
 }

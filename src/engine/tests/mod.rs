@@ -1,4 +1,5 @@
-//! Checks that every engine must pass. A build with the `cuda` feature runs them on the GPU as well.
+//! Checks that every engine must pass. A build with the `cuda` feature runs them on the GPU as
+//! well.
 
 mod certificate;
 mod gradients;
@@ -96,14 +97,15 @@ impl Case {
 }
 
 fn run<'a>(engine: &mut dyn Engine, steps: impl IntoIterator<Item = Step<'a>>) -> Measured {
-    let (mut block, mut measured) = (Block::default(), Measured::default());
+    let mut block = Block::default();
+    let mut measured = Measured::default();
     steps.into_iter().for_each(|step| block.push(step));
     engine.run(&block, &mut measured).unwrap();
     measured
 }
 
 fn plain_step(rows: &[u32], step_size: f32) -> Step<'_> {
-    Step { index: 0, step_size, noise_std: 0.0, rows, payments: &[] }
+    Step { index: 0, step_size, noise_std: 0.0, rows, shares: &[] }
 }
 
 fn dot<A: Copy + Into<f64>, B: Copy + Into<f64>>(one: &[A], other: &[B]) -> f64 {
@@ -111,12 +113,22 @@ fn dot<A: Copy + Into<f64>, B: Copy + Into<f64>>(one: &[A], other: &[B]) -> f64 
     one.iter().zip(other).map(|(&one, &other)| one.into() * other.into()).sum()
 }
 
-/// The distance between the two must be at most `tolerance` times the length of `expected`, plus `slack`.
+/// The distance between the two must be at most `tolerance` times the length of `expected`, plus
+/// `slack`.
 #[track_caller]
-fn assert_close<A: Copy + Into<f64>>(found: &[A], expected: &[A], [tolerance, slack]: [f64; 2], what: &str) {
+fn assert_close<A: Copy + Into<f64>>(
+    found: &[A],
+    expected: &[A],
+    [tolerance, slack]: [f64; 2],
+    what: &str,
+) {
     assert_eq!(found.len(), expected.len(), "{what}");
-    let errors: Vec<f64> =
-        found.iter().zip(expected).map(|(&found, &expected)| found.into() - expected.into()).collect();
-    let (error, size) = (dot(&errors, &errors).sqrt(), dot(expected, expected).sqrt());
+    let errors: Vec<f64> = found
+        .iter()
+        .zip(expected)
+        .map(|(&found, &expected)| found.into() - expected.into())
+        .collect();
+    let error = dot(&errors, &errors).sqrt();
+    let size = dot(expected, expected).sqrt();
     assert!(error <= tolerance * size + slack, "{what}: off by {error:e} in {size:e}");
 }

@@ -1,10 +1,14 @@
-//! Values worked out apart from this code: by hand, with mpmath at 40 digits or more, or with SciPy.
+//! Values worked out apart from this code: by hand, with mpmath at 40 digits or more, or with
+//! SciPy.
 
 use super::*;
 
 #[track_caller]
 fn assert_digits(actual: f64, expected: f64, digits: i32) {
-    assert!((actual - expected).abs() <= 5.0 * 10f64.powi(-digits) * expected.abs(), "{actual} is not {expected}");
+    assert!(
+        (actual - expected).abs() <= 5.0 * 10f64.powi(-digits) * expected.abs(),
+        "{actual} is not {expected}"
+    );
 }
 
 fn at_temperature(inverse_temperature: f64) -> Case {
@@ -50,13 +54,24 @@ fn kl_inverse_is_never_below_the_true_value() {
 
 #[test]
 fn kl_inverse_at_its_edges() {
-    assert_eq!([kl_inverse(0.3, 0.0), kl_inverse(0.3, -5.0), kl_inverse(0.0, f64::INFINITY)], [0.3, 0.3, 1.0]);
-    assert!([kl_inverse(0.3, f64::NAN), kl_inverse(f64::NAN, 0.1), kl_inverse(1.5, 0.1)].iter().all(|p| p.is_nan()));
+    assert_eq!(
+        [kl_inverse(0.3, 0.0), kl_inverse(0.3, -5.0), kl_inverse(0.0, f64::INFINITY)],
+        [0.3, 0.3, 1.0]
+    );
+    assert!(
+        [kl_inverse(0.3, f64::NAN), kl_inverse(f64::NAN, 0.1), kl_inverse(1.5, 0.1)]
+            .iter()
+            .all(|p| p.is_nan())
+    );
 }
 
 #[test]
 fn the_certificate_of_perez_ortiz_et_al() {
-    assert_digits(Counted { size: 60_000, unforeseen_classes: 0 }.risk(0.0951, 0.1383 * 60_000.0, 0.025), 0.315423, 6);
+    assert_digits(
+        Counted { size: 60_000, unforeseen_classes: 0 }.risk(0.0951, 0.1383 * 60_000.0, 0.025),
+        0.315423,
+        6,
+    );
 }
 
 #[test]
@@ -117,7 +132,11 @@ fn bounds_from_per_example_gradients() {
 fn pac_bayes_for_sgld() {
     assert_digits(decaying().value("sgld-pac-bayes"), 0.494715, 6);
     // 0.01 (1 - exp(-2.5)) / (1 - exp(-0.0005))
-    assert_digits(decaying().result("sgld-pac-bayes").term("continuous_time_sum").unwrap(), 18.3628900, 8);
+    assert_digits(
+        decaying().result("sgld-pac-bayes").term("continuous_time_sum").unwrap(),
+        18.3628900,
+        8,
+    );
     let kls = divergences(decaying().history().first(5000).unwrap(), 0.1);
     for (actual, expected) in kls.into_iter().zip([1250.0, 605.863, 494.485, 664.866, 1386.087]) {
         assert_digits(actual, expected, 6);
@@ -128,12 +147,16 @@ fn pac_bayes_for_sgld() {
 #[test]
 fn the_certificate_counts_only_unseen_examples_and_shares_delta() {
     let mut case = Case::default();
-    (case.training.train_size, case.observed.train.error, case.observed.log_ratio) =
-        (60_000, Some(0.058), Some(3486.0));
+    case.training.train_size = 60_000;
+    case.observed.train.error = Some(0.058);
+    case.observed.log_ratio = Some(3486.0);
     assert_digits(case.value("sgld-certificate"), 0.171739478781115, 13);
 
-    (case.training.prior_size, case.training.trials, case.training.certificates) = (54_000, 4.0, 3);
-    (case.observed.train.error, case.observed.counted_error) = (Some(0.01), Some(0.058));
+    case.training.prior_size = 54_000;
+    case.training.trials = 4.0;
+    case.training.certificates = 3;
+    case.observed.train.error = Some(0.01);
+    case.observed.counted_error = Some(0.058);
     case.observed.log_ratio = Some(300.0);
     assert_digits(case.value("sgld-certificate"), 0.163466027542992, 13);
 }
@@ -159,7 +182,8 @@ fn the_binomial_limit_is_never_below_scipy() {
         assert!(binomial_upper_limit(errors, trials, delta) >= expected, "{errors} of {trials}");
         assert_digits(binomial_upper_limit(errors, trials, delta), expected, 10);
     }
-    let case = Case::default().with(|case| case.observed.test = Some(Score { loss: 0.2, error: Some(0.059) }));
+    let case = Case::default()
+        .with(|case| case.observed.test = Some(Score { loss: 0.2, error: Some(0.059) }));
     assert_digits(case.value("holdout"), 0.06302178733218564, 10);
 }
 
@@ -167,8 +191,8 @@ fn the_binomial_limit_is_never_below_scipy() {
 fn uniform_convergence() {
     assert_eq!(relu_vc_dimension(&[784, 600, 1]).round(), 15_290_713.0);
     let mut case = Case::default();
-    (case.training.architecture, case.training.parameters) =
-        (Architecture::Linear { inputs: 20, bias: true }, Some(21));
+    case.training.architecture = Architecture::Linear { inputs: 20, bias: true };
+    case.training.parameters = Some(21);
     assert_digits(case.value("finite-class"), 0.153212888620768, 13);
     assert_digits(case.value("vc"), 0.185721976352360, 13);
     case.training.train_size = 20;
@@ -199,7 +223,8 @@ fn constants_of_linear_models_count_the_bias_and_the_outputs() {
             supplied: Supplied::default(),
             ..case.training
         };
-        let result = case.result(if loss == Loss::Sigmoid { "sgd-nonconvex" } else { "sgd-convex" });
+        let result =
+            case.result(if loss == Loss::Sigmoid { "sgd-nonconvex" } else { "sgd-convex" });
         assert_eq!(result.standing, Standing::Certified, "{loss:?}");
         assert_digits(result.term("lipschitz").unwrap(), lipschitz, 12);
         assert_digits(result.term("smoothness").unwrap(), smoothness, 12);
@@ -209,8 +234,11 @@ fn constants_of_linear_models_count_the_bias_and_the_outputs() {
 
 #[test]
 fn each_bound_is_measured_against_its_own_quantity() {
-    let case = Case::default().with(|case| case.observed.test = Some(Score { loss: 0.75, error: Some(0.35) }));
-    for (id, expected) in [("sgd-convex", 0.25), ("sgld-stability", 0.35 - 0.1), ("sgld-certificate", 0.35)] {
+    let case = Case::default()
+        .with(|case| case.observed.test = Some(Score { loss: 0.75, error: Some(0.35) }));
+    for (id, expected) in
+        [("sgd-convex", 0.25), ("sgld-stability", 0.35 - 0.1), ("sgld-certificate", 0.35)]
+    {
         assert_eq!(case.result(id).measured, Some(expected), "{id}");
     }
 }
@@ -235,12 +263,14 @@ fn repeated_rows_are_mistakes() {
     let mut case = Case::default();
     case.training.test_size = 1_000;
     case.observed.test = Some(Score { loss: 0.5, error: Some(0.03) });
-    case.training.rows = RowFacts { repeated: 500, counted_repeated: 500, test_repeated: 20, ..RowFacts::default() };
+    case.training.rows =
+        RowFacts { repeated: 500, counted_repeated: 500, test_repeated: 20, ..RowFacts::default() };
     // With no measurement of which were wrong anyway, none is taken to be.
     assert!((case.value("holdout") - 0.073_232).abs() < 1e-6);
     let budget = (100.0 + (200.0_f64 / 0.05).ln()) / 1e4;
     assert!((kl(0.15, case.value("sgld-certificate")) - budget).abs() < 1e-12);
-    case.observed.with_repeats = Some(WithRepeats { counted: 0.12, test: Some(0.04), repeated_rows: 0 });
+    case.observed.with_repeats =
+        Some(WithRepeats { counted: 0.12, test: Some(0.04), repeated_rows: 0 });
     let result = case.result("sgld-certificate");
     assert!((kl(0.12, result.value.unwrap()) - budget).abs() < 1e-12);
     assert!((kl(0.1, result.term("if_independent").unwrap()) - budget).abs() < 1e-12);
@@ -250,7 +280,9 @@ fn repeated_rows_are_mistakes() {
 
 #[test]
 fn an_unforeseen_class_costs_one_example_and_its_choice() {
-    let value = Case::default().with(|case| case.training.rows.unforeseen_classes = 2).value("sgld-certificate");
+    let value = Case::default()
+        .with(|case| case.training.rows.unforeseen_classes = 2)
+        .value("sgld-certificate");
     let budget = (100.0 + 2.0 * 1e6_f64.ln() + (2.0 * 9998_f64.sqrt() / 0.05).ln()) / 9998.0;
     assert!((kl(1000.0 / 9998.0, value) - budget).abs() < 1e-12);
 }

@@ -21,7 +21,12 @@ struct Case {
 
 impl Default for Case {
     fn default() -> Self {
-        let supplied = Supplied { lipschitz: Some(1.0), smoothness: Some(1.0), loss_range: Some(1.0), convex: true };
+        let supplied = Supplied {
+            lipschitz: Some(1.0),
+            smoothness: Some(1.0),
+            loss_range: Some(1.0),
+            convex: true,
+        };
         let training = Training {
             ingredients: [Ingredient::Sgld, Ingredient::Dense].into(),
             supplied,
@@ -49,8 +54,14 @@ impl Default for Case {
             measurements: Measurements::of(&perturbed),
             ..Observed::default()
         };
-        let case =
-            Self { training, observed, step_size: 0.01, falling: false, inverse_temperature: 100.0, drift_norm: 1.0 };
+        let case = Self {
+            training,
+            observed,
+            step_size: 0.01,
+            falling: false,
+            inverse_temperature: 100.0,
+            drift_norm: 1.0,
+        };
         case.batches(1, UniformBatches)
     }
 }
@@ -63,8 +74,14 @@ impl Case {
 
     /// A full batch counts as uniform.
     fn batches(mut self, size: usize, sampler: Ingredient) -> Self {
-        self.training.ingredients.retain(|known| ![UniformBatches, ShuffledBatches].contains(known));
-        self.training.ingredients.insert(if size == self.training.train_size { UniformBatches } else { sampler });
+        self.training
+            .ingredients
+            .retain(|known| ![UniformBatches, ShuffledBatches].contains(known));
+        self.training.ingredients.insert(if size == self.training.train_size {
+            UniformBatches
+        } else {
+            sampler
+        });
         self.with(|case| case.training.batch_size = Some(size))
     }
 
@@ -79,7 +96,11 @@ impl Case {
     }
 
     fn results(&self) -> Vec<BoundResult> {
-        evaluate(&self.training, &self.history(), &Observed { steps: self.training.steps, ..self.observed.clone() })
+        evaluate(
+            &self.training,
+            &self.history(),
+            &Observed { steps: self.training.steps, ..self.observed.clone() },
+        )
     }
 
     fn result(&self, id: &str) -> BoundResult {

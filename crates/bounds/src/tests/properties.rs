@@ -20,7 +20,13 @@ fn sampler() -> impl Strategy<Value = Ingredient> {
 
 fn loss() -> impl Strategy<Value = Loss> {
     prop_oneof![
-        proptest::sample::select(vec![Loss::CrossEntropy, Loss::Logistic, Loss::Sigmoid, Loss::Hinge, Loss::Squared]),
+        proptest::sample::select(vec![
+            Loss::CrossEntropy,
+            Loss::Logistic,
+            Loss::Sigmoid,
+            Loss::Hinge,
+            Loss::Squared
+        ]),
         powers_of_ten(-300.0, 38.0).prop_map(|width| Loss::SmoothHinge { width }),
         powers_of_ten(-300.0, 38.0).prop_map(|threshold| Loss::Huber { threshold }),
     ]
@@ -38,8 +44,11 @@ prop_compose! {
         weight_decay in prop_oneof![Just(0.0), 0.0..0.5],
     ) -> Case {
         let mut case = Case { step_size, falling, inverse_temperature, ..Case::default() };
-        (case.training.train_size, case.training.steps, case.training.weight_decay) = (n, steps, weight_decay);
-        (case.training.architecture, case.training.parameters) = (Architecture::Linear { inputs: 5, bias: true }, Some(6));
+        case.training.train_size = n;
+        case.training.steps = steps;
+        case.training.weight_decay = weight_decay;
+        case.training.architecture = Architecture::Linear { inputs: 5, bias: true };
+        case.training.parameters = Some(6);
         case.batches(batch_size, UniformBatches)
     }
 }
@@ -47,7 +56,8 @@ prop_compose! {
 /// Asserts that no bound is higher for `lower` than for `higher`, and that some were compared.
 fn assert_ordered(lower: &Case, higher: &Case, ids: impl Fn(&str) -> bool) {
     let mut compared = 0;
-    for (low, high) in lower.results().iter().zip(higher.results()).filter(|(low, _)| ids(&low.id)) {
+    for (low, high) in lower.results().iter().zip(higher.results()).filter(|(low, _)| ids(&low.id))
+    {
         if let (Some(low), Some(value)) = (low.value, high.value) {
             assert!(low <= value * (1.0 + 1e-12), "{}: {low} > {value}", high.id);
             compared += 1;
@@ -57,17 +67,31 @@ fn assert_ordered(lower: &Case, higher: &Case, ids: impl Fn(&str) -> bool) {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default(),
+    })]
 
     #[test]
     fn no_setting_gives_a_panic_a_nan_or_a_negative_bound(
-        (n, batch_share, prior_share, sampler) in (1..40usize, 0.0..1.2, prop_oneof![Just(0.0), 0.0..1.0], sampler()),
+        (n, batch_share, prior_share, sampler) in (
+            1..40usize,
+            0.0..1.2,
+            prop_oneof![Just(0.0), 0.0..1.0],
+            sampler(),
+        ),
         steps in proptest::collection::vec((extreme(), extreme(), extreme(), extreme()), 0..12),
-        (weight_decay, clip, max_norm) in (extreme(), proptest::option::of(extreme()), proptest::option::of(extreme())),
+        (weight_decay, clip, max_norm) in (
+            extreme(),
+            proptest::option::of(extreme()),
+            proptest::option::of(extreme()),
+        ),
         (loss, input_norm, outputs) in (loss(), extreme(), 1..4usize),
         (error, log_ratio, delta) in (0.0..=1.0, extreme(), powers_of_ten(-320.0, -1e-9)),
     ) {
-        let mut case = Case::default().batches(((batch_share * n as f64) as usize).clamp(1, n), sampler);
+        let mut case =
+            Case::default().batches(((batch_share * n as f64) as usize).clamp(1, n), sampler);
         case.training = Training {
             train_size: n,
             prior_size: (prior_share * n as f64) as usize,
@@ -91,10 +115,18 @@ proptest! {
         };
         let mut history = History::default();
         for (step_size, noise_std, drift, example) in steps {
-            history.push(step_size, noise_std, drift as f32, Some((example as f32, example as f32)));
+            history.push(
+                step_size,
+                noise_std,
+                drift as f32,
+                Some((example as f32, example as f32)),
+            );
         }
         for result in evaluate(&case.training, &history, &observed) {
-            prop_assert!(result.value.is_none_or(|value| value >= 0.0 && value.is_sign_positive()), "{result:?}");
+            prop_assert!(
+                result.value.is_none_or(|value| value >= 0.0 && value.is_sign_positive()),
+                "{result:?}"
+            );
             prop_assert_eq!(result.value.is_none(), result.standing == Standing::NotApplicable);
             prop_assert_eq!(result.reason.is_none(), result.standing == Standing::Certified);
             serde_json::from_str::<BoundResult>(&serde_json::to_string(&result)?)?;
@@ -124,7 +156,11 @@ proptest! {
 
     #[test]
     fn a_larger_lipschitz_constant_raises_every_bound(case in ordinary()) {
-        assert_ordered(&case, &case.clone().with(|case| case.training.supplied.lipschitz = Some(1.5)), |_| true);
+        assert_ordered(
+            &case,
+            &case.clone().with(|case| case.training.supplied.lipschitz = Some(1.5)),
+            |_| true,
+        );
     }
 
     #[test]
@@ -140,7 +176,9 @@ proptest! {
     fn the_sharper_bounds_are_sharper(case in ordinary()) {
         let case = case.batches(1, UniformBatches).with(|case| case.training.weight_decay += 0.01);
         let strong = case.result("sgd-strongly-convex");
-        prop_assert!(strong.value.unwrap() <= case.value("sgd-convex").min(strong.term("limit").unwrap()));
+        prop_assert!(
+            strong.value.unwrap() <= case.value("sgd-convex").min(strong.term("limit").unwrap())
+        );
         prop_assert!(case.value("sgld-stability-sharp") <= case.value("sgld-stability").min(1.0));
     }
 
@@ -148,24 +186,39 @@ proptest! {
     fn stability_vanishes_with_the_step_size(case in ordinary()) {
         let results = Case { step_size: 1e-30, ..case }.results();
         for result in results.iter().filter(|result| result.holds == Holds::Expectation) {
-            prop_assert!(result.value.is_none_or(|value| value > 0.0 && value < 1e-12), "{result:?}");
+            prop_assert!(
+                result.value.is_none_or(|value| value > 0.0 && value < 1e-12),
+                "{result:?}"
+            );
         }
     }
 
     #[test]
-    fn kl_inverse_inverts_and_lies_within_pinsker(q in 0.0..1.0, budget in powers_of_ten(-12.0, 1.0)) {
+    fn kl_inverse_inverts_and_lies_within_pinsker(
+        q in 0.0..1.0,
+        budget in powers_of_ten(-12.0, 1.0),
+    ) {
         let p = kl_inverse(q, budget);
         prop_assert!(p == 1.0 || kl(q, p) >= budget);
         prop_assert!(kl(q, q + (p - q) * 0.999) < budget);
         prop_assert!(p <= q + (budget / 2.0).sqrt() + 1e-14);
-        prop_assert!(p <= kl_inverse(q, budget * 1.1) && p <= kl_inverse((q + 0.01).min(1.0), budget));
+        prop_assert!(
+            p <= kl_inverse(q, budget * 1.1) && p <= kl_inverse((q + 0.01).min(1.0), budget)
+        );
     }
 
     #[test]
-    fn the_binomial_limit_lies_within_chernoff(trials in 1..5000usize, share in 0.0..1.0, delta in 1e-6..0.4) {
+    fn the_binomial_limit_lies_within_chernoff(
+        trials in 1..5000usize,
+        share in 0.0..1.0,
+        delta in 1e-6..0.4,
+    ) {
         let errors = (share * trials as f64) as usize;
-        let (rate, limit) = (errors as f64 / trials as f64, binomial_upper_limit(errors, trials, delta));
-        prop_assert!(rate < limit && limit <= kl_inverse(rate, -f64::ln(delta) / trials as f64) + 1e-10);
+        let rate = errors as f64 / trials as f64;
+        let limit = binomial_upper_limit(errors, trials, delta);
+        prop_assert!(
+            rate < limit && limit <= kl_inverse(rate, -f64::ln(delta) / trials as f64) + 1e-10
+        );
         prop_assert!(limit <= binomial_upper_limit(errors + 1, trials, delta));
     }
 }

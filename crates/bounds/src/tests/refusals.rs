@@ -39,16 +39,22 @@ fn missing_steps_leave_no_bound() {
 #[test]
 fn stopping_on_the_data_keeps_only_the_bounds_for_any_optimizer() {
     let mut case = Case::default();
-    (case.training.architecture, case.training.parameters) = (Architecture::Linear { inputs: 2, bias: true }, Some(3));
+    case.training.architecture = Architecture::Linear { inputs: 2, bias: true };
+    case.training.parameters = Some(3);
     case.training.ingredients.insert(Ingredient::StoppedOnData);
-    assert_eq!(with_a_value(case.results()), ["pac-bayes-gaussian", "holdout", "finite-class", "vc"]);
+    assert_eq!(
+        with_a_value(case.results()),
+        ["pac-bayes-gaussian", "holdout", "finite-class", "vc"]
+    );
 }
 
 #[test]
 fn batch_norm_keeps_only_holdout() {
     assert_eq!(
         with_a_value(
-            Case::default().with(|case| _ = case.training.ingredients.insert(Ingredient::BatchNorm)).results()
+            Case::default()
+                .with(|case| _ = case.training.ingredients.insert(Ingredient::BatchNorm))
+                .results()
         ),
         ["holdout"]
     );
@@ -57,9 +63,15 @@ fn batch_norm_keeps_only_holdout() {
 #[test]
 fn dependent_examples_and_foreign_logs_are_not_certified() {
     assert_eq!(certified(Case::default()), ["sgld-certificate", "pac-bayes-gaussian", "holdout"]);
-    let leaky = Case::default().with(|case| case.training.test_dependence = Some("rows repeat".into()));
+    let leaky =
+        Case::default().with(|case| case.training.test_dependence = Some("rows repeat".into()));
     assert_eq!(certified(leaky), ["sgld-certificate", "pac-bayes-gaussian"]);
-    assert_eq!(certified(Case::default().with(|case| case.training.dependence = Some("rows repeat".into()))), [""; 0]);
+    assert_eq!(
+        certified(
+            Case::default().with(|case| case.training.dependence = Some("rows repeat".into()))
+        ),
+        [""; 0]
+    );
     assert_eq!(certified(Case::default().with(|case| case.training.foreign = true)), [""; 0]);
 }
 
@@ -73,19 +85,26 @@ fn rows_that_are_not_plainly_independent_leave_no_gap_certified() {
     };
     let on_the_error = ["sgld-certificate", "pac-bayes-gaussian", "holdout"];
     assert!(with(RowFacts::default()).contains(&"sgld-stability".into()));
-    assert_eq!(with(RowFacts { repeated: 2, counted_repeated: 2, ..RowFacts::default() }), on_the_error);
+    assert_eq!(
+        with(RowFacts { repeated: 2, counted_repeated: 2, ..RowFacts::default() }),
+        on_the_error
+    );
     assert_eq!(with(RowFacts { unforeseen_classes: 1, ..RowFacts::default() }), on_the_error);
     assert_eq!(
         with(RowFacts { grouped: true, ..RowFacts::default() }),
         [&on_the_error[..], &["finite-class"]].concat()
     );
-    assert_eq!(with(RowFacts { repeated: 2, start_saw_copies: true, ..RowFacts::default() }), ["holdout"]);
+    assert_eq!(
+        with(RowFacts { repeated: 2, start_saw_copies: true, ..RowFacts::default() }),
+        ["holdout"]
+    );
 }
 
 #[test]
 fn a_test_error_far_above_a_bound_refutes_it() {
     let limit = Case::default().value("sgld-certificate");
-    // 10,000 test examples have a standard error of 0.0035 here, and the 0.1% point is 3.1 of those.
+    // 10,000 test examples have a standard error of 0.0035 here, and the 0.1% point is 3.1 of
+    // those.
     let standing = |excess: f64| {
         let test = Some(Score { loss: 0.5, error: Some(limit + excess) });
         Case::default().with(|case| case.observed.test = test).result("sgld-certificate").standing
@@ -95,6 +114,8 @@ fn a_test_error_far_above_a_bound_refutes_it() {
 
 #[test]
 fn a_supplied_limit_that_the_run_exceeded_is_not_used() {
-    let result = Case::default().with(|case| case.training.supplied.lipschitz = Some(0.1)).result("sgld-stability");
+    let result = Case::default()
+        .with(|case| case.training.supplied.lipschitz = Some(0.1))
+        .result("sgld-stability");
     assert_eq!(result.term("gradient_limit"), Some(1.0));
 }

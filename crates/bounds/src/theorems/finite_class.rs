@@ -21,14 +21,15 @@ pub(super) const BOUND: Bound = Bound {
 
 fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
     match ingredient {
-        Sgd | Sgld | MaxPool | Convolution | Relu | SmoothActivation | Dense | UnknownLayers | StoppedOnData
-        | Momentum | DataWeight | LearntStart | LayerScales | Clipping | MaxNorm | L1 | WeightDecay
-        | UniformBatches | ShuffledBatches | Augmentation => Ok(()),
+        Sgd | Sgld | MaxPool | Convolution | Relu | SmoothActivation | Dense | UnknownLayers
+        | StoppedOnData | Momentum | DataWeight | LearntStart | LayerScales | Clipping
+        | MaxNorm | L1 | WeightDecay | UniformBatches | ShuffledBatches | Augmentation => Ok(()),
         Interpolation | BatchNorm => Err(Refusal::Uncovered(ingredient)),
     }
 }
 
-/// With probability `1 - delta`, no gap on `n` examples is larger in a class of `exp(ln_size)` classifiers.
+/// With probability `1 - delta`, no gap on `n` examples is larger in a class of `exp(ln_size)`
+/// classifiers.
 pub fn finite_class_gap(ln_size: f64, n: f64, delta: f64) -> f64 {
     ((ln_size + LN_2 - delta.ln()) / (2.0 * n)).sqrt()
 }

@@ -2,7 +2,7 @@
 
 use crate::Ingredient::{self, *};
 use crate::arithmetic::{binomial_upper_limit, compression_limit};
-use crate::evidence::{Evidence, Finding, Verdict, error_with_repeats};
+use crate::evidence::{Evidence, Finding, Verdict, error_with_repeats, require};
 use crate::reasons::Refusal;
 use crate::{Bound, Classifier, Controls, Form, Holds};
 
@@ -20,22 +20,24 @@ pub(super) const BOUND: Bound = Bound {
 
 fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
     match ingredient {
-        Interpolation | BatchNorm | Sgd | Sgld | MaxPool | Convolution | Relu | SmoothActivation | Dense
-        | UnknownLayers | StoppedOnData | Momentum | DataWeight | LearntStart | LayerScales | Clipping | MaxNorm
-        | L1 | WeightDecay | UniformBatches | ShuffledBatches | Augmentation => Ok(()),
+        Interpolation | BatchNorm | Sgd | Sgld | MaxPool | Convolution | Relu
+        | SmoothActivation | Dense | UnknownLayers | StoppedOnData | Momentum | DataWeight
+        | LearntStart | LayerScales | Clipping | MaxNorm | L1 | WeightDecay | UniformBatches
+        | ShuffledBatches | Augmentation => Ok(()),
     }
 }
 
 fn evaluate(run: &Evidence) -> Verdict {
     let size = run.training.test_size;
-    let error = run.observed.test.and_then(|test| test.error).filter(|_| size > 0);
-    let error = error.ok_or(Refusal::NoTestSet)?;
+    require(size > 0, Refusal::NoTestSet)?;
+    let error = run.observed.test.and_then(|test| test.error).ok_or(Refusal::NoTestSet)?;
     let count = |share: f64| (share * size as f64).round() as usize;
     let exact = binomial_upper_limit(count(error), size, run.delta());
     let repeated = run.training.rows.test_repeated;
     let mut finding = Finding::new(exact, None);
     if repeated > 0 {
-        // The classifier may have learnt from these rows' copies, which the binomial limit does not allow.
+        // The classifier may have learnt from these rows' copies, which the binomial limit does not
+        // allow.
         let measured = run.with_repeats().and_then(|shares| shares.test);
         let mistakes = count(error_with_repeats(error, measured, repeated, size));
         finding = Finding::new(compression_limit(mistakes, size, run.delta()).max(exact), None)

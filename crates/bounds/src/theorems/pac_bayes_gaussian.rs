@@ -22,16 +22,19 @@ pub(super) const BOUND: Bound = Bound {
 
 fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
     match ingredient {
-        Sgd | Sgld | MaxPool | Convolution | Relu | SmoothActivation | Dense | UnknownLayers | StoppedOnData
-        | Momentum | DataWeight | LearntStart | LayerScales | Clipping | MaxNorm | L1 | WeightDecay
-        | UniformBatches | ShuffledBatches | Augmentation => Ok(()),
+        Sgd | Sgld | MaxPool | Convolution | Relu | SmoothActivation | Dense | UnknownLayers
+        | StoppedOnData | Momentum | DataWeight | LearntStart | LayerScales | Clipping
+        | MaxNorm | L1 | WeightDecay | UniformBatches | ShuffledBatches | Augmentation => Ok(()),
         Interpolation | BatchNorm => Err(Refusal::Uncovered(ingredient)),
     }
 }
 
 fn evaluate(run: &Evidence) -> Verdict {
     run.counted()?;
-    let unmeasured = Refusal::Unmeasured { what: "draws around the final weights", setting: "unset bounds.draws" };
+    let unmeasured = Refusal::Unmeasured {
+        what: "draws around the final weights",
+        setting: "unset bounds.draws",
+    };
     let perturbed: Perturbed = run.observed.measurements.get().ok_or(unmeasured)?;
     let delta = run.delta();
     let risk = |counted, train_error| Perturbed { train_error, ..perturbed }.risk(counted, delta);
@@ -86,7 +89,8 @@ impl Perturbed {
         self.squared_distance / (2.0 * self.std.powi(2))
     }
 
-    /// The bound on the `counted` examples. Half of `delta` covers the draws, and the grid shares the other half.
+    /// The bound on the `counted` examples. Half of `delta` covers the draws, and the grid shares
+    /// the other half.
     pub fn risk(&self, counted: Counted, delta: f64) -> f64 {
         let error = kl_inverse(self.train_error, (2f64.ln() - delta.ln()) / self.draws as f64);
         counted.risk(error, self.kl(), delta / (2 * self.grid_size) as f64)

@@ -19,11 +19,10 @@ pub(super) const BOUND: Bound = Bound {
 
 fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
     match ingredient {
-        Sgd | Sgld | Dense | UnknownLayers | MaxNorm | L1 | WeightDecay | UniformBatches | ShuffledBatches
-        | Augmentation => Ok(()),
-        Interpolation | BatchNorm | StoppedOnData | Momentum | DataWeight | LearntStart | LayerScales | Clipping => {
-            Err(Refusal::Uncovered(ingredient))
-        }
+        Sgd | Sgld | Dense | UnknownLayers | MaxNorm | L1 | WeightDecay | UniformBatches
+        | ShuffledBatches | Augmentation => Ok(()),
+        Interpolation | BatchNorm | StoppedOnData | Momentum | DataWeight | LearntStart
+        | LayerScales | Clipping => Err(Refusal::Uncovered(ingredient)),
         MaxPool | Convolution | Relu | SmoothActivation => Err(Refusal::NetIsNotConvex),
     }
 }

@@ -4,7 +4,7 @@ use crate::Ingredient::{self, *};
 use crate::arithmetic::best_first_step;
 use crate::constants::Constants;
 use crate::evidence::{Evidence, Finding, Verdict};
-use crate::history::Step;
+use crate::history::LoggedStep;
 use crate::reasons::{Doubt, Refusal};
 use crate::{Bound, Classifier, Controls, Form, Holds};
 
@@ -22,10 +22,12 @@ pub(super) const BOUND: Bound = Bound {
 
 fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
     match ingredient {
-        Sgd | Sgld | SmoothActivation | Dense | UnknownLayers | MaxNorm | L1 | WeightDecay | UniformBatches
-        | Augmentation => Ok(()),
-        Interpolation | BatchNorm | Convolution | StoppedOnData | Momentum | DataWeight | LearntStart | LayerScales
-        | Clipping | ShuffledBatches => Err(Refusal::Uncovered(ingredient)),
+        Sgd | Sgld | SmoothActivation | Dense | UnknownLayers | MaxNorm | L1 | WeightDecay
+        | UniformBatches | Augmentation => Ok(()),
+        Interpolation | BatchNorm | Convolution | StoppedOnData | Momentum | DataWeight
+        | LearntStart | LayerScales | Clipping | ShuffledBatches => {
+            Err(Refusal::Uncovered(ingredient))
+        }
         Relu => Err(Refusal::ReluIsNotSmooth),
         MaxPool => Err(Refusal::PoolingIsNotSmooth),
     }
@@ -36,10 +38,13 @@ fn evaluate(run: &Evidence) -> Verdict {
     let loss = run.smooth_loss()?;
     let range = training.loss_range().ok_or(Refusal::UnboundedLoss)?;
     let batch_size = run.batch_size()?;
-    let growth = |step: &Step| (1.0 - step.step_size * training.weight_decay).abs() + step.step_size * loss.smoothness;
+    let growth = |step: &LoggedStep| {
+        (1.0 - step.step_size * training.weight_decay).abs() + step.step_size * loss.smoothness
+    };
     let push = 2.0 * loss.lipschitz / run.n();
 
-    // Backwards, the expected distance at the end between runs that are still together before each step.
+    // Backwards, the expected distance at the end between runs that are still together before each
+    // step.
     let tails = run.steps.iter().rev().scan((0.0, 1.0), |(distance, later_growth), step| {
         if step.step_size > 0.0 {
             *distance += push * step.step_size * *later_growth;
@@ -47,7 +52,8 @@ fn evaluate(run: &Evidence) -> Verdict {
         *later_growth *= growth(step);
         Some(loss.lipschitz * *distance / range)
     });
-    let (share_of_range, first_step) = best_first_step(batch_size as f64 / run.n(), run.steps.len(), tails);
+    let (share_of_range, first_step) =
+        best_first_step(batch_size as f64 / run.n(), run.steps.len(), tails);
 
     let supplied_range = training.supplied.loss_range.map(|_| Doubt::Supplied);
     let finding = Finding::new(range * share_of_range, loss.doubt.or(supplied_range))
@@ -55,19 +61,26 @@ fn evaluate(run: &Evidence) -> Verdict {
         .term("smoothness", loss.smoothness)
         .term("loss_range", range)
         .term("first_step", first_step)
-        .term("distance", run.steps.iter().fold(0.0, |sum, step| growth(step) * sum + push * step.step_size))
+        .term(
+            "distance",
+            run.steps.iter().fold(0.0, |sum, step| growth(step) * sum + push * step.step_size),
+        )
         .term("n", training.train_size);
-    Ok(match closed_form(run, loss).filter(|_| batch_size == 1 && range == 1.0 && training.weight_decay == 0.0) {
-        Some(value) => finding.term("closed_form", value),
-        None => finding,
+    let is_papers_case = batch_size == 1 && range == 1.0 && training.weight_decay == 0.0;
+    Ok(match closed_form(run, loss) {
+        Some(value) if is_papers_case => finding.term("closed_form", value),
+        _ => finding,
     })
 }
 
 /// The paper's own formula, if the step sizes are `c / (k + 1)`.
 fn closed_form(run: &Evidence, loss: Constants) -> Option<f64> {
     let start = run.steps.first()?.step_size;
-    let inverse =
-        run.steps.iter().zip(1..).all(|(step, count)| (step.step_size * count as f64 / start - 1.0).abs() < 1e-5);
+    let inverse = run
+        .steps
+        .iter()
+        .zip(1..)
+        .all(|(step, count)| (step.step_size * count as f64 / start - 1.0).abs() < 1e-5);
     let power = loss.smoothness * start;
     inverse.then(|| {
         (1.0 + 1.0 / power) / (run.n() - 1.0)

@@ -1,4 +1,5 @@
-//! Uniform stability of SGD on a convex loss with weight decay (after Hardt, Recht and Singer, 2016).
+//! Uniform stability of SGD on a convex loss with weight decay (after Hardt, Recht and Singer,
+//! 2016).
 
 use crate::Ingredient::{self, *};
 use crate::evidence::{Evidence, Finding, Verdict, require};
@@ -19,11 +20,10 @@ pub(super) const BOUND: Bound = Bound {
 
 fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
     match ingredient {
-        Sgd | Sgld | Dense | UnknownLayers | MaxNorm | L1 | WeightDecay | UniformBatches | ShuffledBatches
-        | Augmentation => Ok(()),
-        Interpolation | BatchNorm | StoppedOnData | Momentum | DataWeight | LearntStart | LayerScales | Clipping => {
-            Err(Refusal::Uncovered(ingredient))
-        }
+        Sgd | Sgld | Dense | UnknownLayers | MaxNorm | L1 | WeightDecay | UniformBatches
+        | ShuffledBatches | Augmentation => Ok(()),
+        Interpolation | BatchNorm | StoppedOnData | Momentum | DataWeight | LearntStart
+        | LayerScales | Clipping => Err(Refusal::Uncovered(ingredient)),
         MaxPool | Convolution | Relu | SmoothActivation => Err(Refusal::NetIsNotConvex),
     }
 }
@@ -34,7 +34,10 @@ fn evaluate(run: &Evidence) -> Verdict {
     let loss = run.smooth_loss()?;
     require(decay > 0.0, Refusal::NotStronglyConvex)?;
     run.steps_within(2.0 / (loss.smoothness + 2.0 * decay), "2/(M + 2λ)")?;
-    let step_sum = run.steps.iter().fold(0.0, |sum, step| (1.0 - step.step_size * decay) * sum + step.step_size);
+    let step_sum = run
+        .steps
+        .iter()
+        .fold(0.0, |sum, step| (1.0 - step.step_size * decay) * sum + step.step_size);
     let distance = 2.0 * loss.lipschitz * step_sum / run.n();
     Ok(Finding::new(loss.lipschitz * distance, loss.doubt)
         .term("lipschitz", loss.lipschitz)

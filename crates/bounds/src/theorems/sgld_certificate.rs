@@ -1,4 +1,5 @@
-//! A certificate from one run of SGLD, for the weights that it returns. It is proved in `docs/bounds.md`.
+//! A certificate from one run of SGLD, for the weights that it returns. It is proved in
+//! `docs/bounds.md`.
 
 use crate::Ingredient::{self, *};
 use crate::evidence::{Evidence, Verdict, require};
@@ -19,29 +20,39 @@ pub(super) const BOUND: Bound = Bound {
 
 fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
     match ingredient {
-        Sgld | MaxPool | Convolution | Relu | SmoothActivation | Dense | UnknownLayers | Momentum | DataWeight
-        | LearntStart | LayerScales | Clipping | WeightDecay | UniformBatches | ShuffledBatches | Augmentation => {
-            Ok(())
+        Sgld | MaxPool | Convolution | Relu | SmoothActivation | Dense | UnknownLayers
+        | Momentum | DataWeight | LearntStart | LayerScales | Clipping | WeightDecay
+        | UniformBatches | ShuffledBatches | Augmentation => Ok(()),
+        Interpolation | BatchNorm | Sgd | StoppedOnData | MaxNorm | L1 => {
+            Err(Refusal::Uncovered(ingredient))
         }
-        Interpolation | BatchNorm | Sgd | StoppedOnData | MaxNorm | L1 => Err(Refusal::Uncovered(ingredient)),
     }
 }
 
-/// `r` shrinks as the noise grows. Past this total, `‖r‖²` can underflow while `τ² ‖r‖²` still matters, leaving `Λ` too small.
+/// `r` shrinks as the noise grows. Past this total, `‖r‖²` can underflow while `τ² ‖r‖²` still
+/// matters, leaving `Λ` too small.
 const MOST_VARIANCE: f64 = 1e20;
 
 fn evaluate(run: &Evidence) -> Verdict {
     let training = run.training;
     run.noisy()?;
     // Training is in f32, where a smaller number is no noise at all.
-    let ends_noisy = run.steps.last().is_some_and(|step| step.noise_std >= f64::from(f32::MIN_POSITIVE));
+    let ends_noisy =
+        run.steps.last().is_some_and(|step| step.noise_std >= f64::from(f32::MIN_POSITIVE));
     require(ends_noisy, Refusal::QuietLastStep)?;
-    let decayed = |variance: f64, step_size: f64| variance * (1.0 - step_size * training.weight_decay).powi(2);
-    let variance =
-        run.steps.iter().fold(0.0, |variance, step| decayed(variance, step.step_size) + step.noise_std.powi(2));
+    let decayed = |variance: f64, step_size: f64| {
+        variance * (1.0 - step_size * training.weight_decay).powi(2)
+    };
+    let variance = run
+        .steps
+        .iter()
+        .fold(0.0, |variance, step| decayed(variance, step.step_size) + step.noise_std.powi(2));
     require(variance <= MOST_VARIANCE, Refusal::NoiseOvergrown)?;
-    // The gradient's norm would not show that the loop ever looked at the update that it really made.
+    // The gradient's norm would not show that the loop ever looked at the update that it really
+    // made.
     require(training.drift_norms == DriftNorms::Measured, Refusal::DriftUnmeasured)?;
     let log_ratio = run.observed.log_ratio.ok_or(Refusal::NoLogRatio)?;
-    Ok(run.pac_bayes(log_ratio, run.delta() / training.certificates as f64)?.term("log_ratio", log_ratio))
+    Ok(run
+        .pac_bayes(log_ratio, run.delta() / training.certificates as f64)?
+        .term("log_ratio", log_ratio))
 }

@@ -2,7 +2,7 @@
 
 use crate::Ingredient::{self, *};
 use crate::evidence::{Evidence, Finding, Verdict, require};
-use crate::history::Step;
+use crate::history::LoggedStep;
 use crate::reasons::{Doubt, Refusal};
 use crate::{Bound, Classifier, Controls, Form, Holds};
 
@@ -20,11 +20,10 @@ pub(super) const BOUND: Bound = Bound {
 
 fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
     match ingredient {
-        Sgld | MaxPool | Convolution | Relu | SmoothActivation | Dense | UnknownLayers | Clipping | MaxNorm | L1
-        | WeightDecay | UniformBatches | Augmentation => Ok(()),
-        Interpolation | BatchNorm | Sgd | StoppedOnData | Momentum | DataWeight | LearntStart | LayerScales => {
-            Err(Refusal::Uncovered(ingredient))
-        }
+        Sgld | MaxPool | Convolution | Relu | SmoothActivation | Dense | UnknownLayers
+        | Clipping | MaxNorm | L1 | WeightDecay | UniformBatches | Augmentation => Ok(()),
+        Interpolation | BatchNorm | Sgd | StoppedOnData | Momentum | DataWeight | LearntStart
+        | LayerScales => Err(Refusal::Uncovered(ingredient)),
         ShuffledBatches => Err(Refusal::NotFullBatch),
     }
 }
@@ -37,7 +36,9 @@ fn evaluate(run: &Evidence) -> Verdict {
     run.example_norms()?;
     run.drift_norms()?;
     // Rounding can leave a variance of zero just below it.
-    let variance = |step: &Step| (step.example_squared() - step.drift_squared()).max(0.0);
+    let variance = |step: &LoggedStep| (step.example_squared() - step.drift_squared()).max(0.0);
     let sum: f64 = run.steps.iter().map(|step| step.tempered_step() * variance(step)).sum();
-    Ok(Finding::new((sum / 8.0).sqrt() / (run.n() - 1.0), Some(Doubt::OneRun)).term("variance_sum", sum).term("n", n))
+    Ok(Finding::new((sum / 8.0).sqrt() / (run.n() - 1.0), Some(Doubt::OneRun))
+        .term("variance_sum", sum)
+        .term("n", n))
 }

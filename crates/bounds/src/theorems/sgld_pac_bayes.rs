@@ -1,4 +1,5 @@
-//! PAC-Bayes for SGLD, where weight decay fades old gradients (Mou, Wang, Zhai and Zheng, 2018, Theorem 16).
+//! PAC-Bayes for SGLD, where weight decay fades old gradients (Mou, Wang, Zhai and Zheng, 2018,
+//! Theorem 16).
 
 use std::f64::consts::E;
 
@@ -21,11 +22,11 @@ pub(super) const BOUND: Bound = Bound {
 
 fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
     match ingredient {
-        Sgld | MaxPool | Convolution | Relu | SmoothActivation | Dense | UnknownLayers | LayerScales | Clipping
-        | WeightDecay | UniformBatches | ShuffledBatches | Augmentation => Ok(()),
-        Interpolation | BatchNorm | Sgd | StoppedOnData | Momentum | DataWeight | LearntStart | MaxNorm | L1 => {
-            Err(Refusal::Uncovered(ingredient))
-        }
+        Sgld | MaxPool | Convolution | Relu | SmoothActivation | Dense | UnknownLayers
+        | LayerScales | Clipping | WeightDecay | UniformBatches | ShuffledBatches
+        | Augmentation => Ok(()),
+        Interpolation | BatchNorm | Sgd | StoppedOnData | Momentum | DataWeight | LearntStart
+        | MaxNorm | L1 => Err(Refusal::Uncovered(ingredient)),
     }
 }
 
@@ -37,7 +38,9 @@ fn evaluate(run: &Evidence) -> Verdict {
     require(run.largest_step() * decay < 0.5, Refusal::DecayTooFast)?;
 
     // The theorem fades at the rate λ/3. The rate λ/2 is proved in continuous time only.
-    let (mut sum, mut continuous_sum, mut largest_squared) = (0.0, 0.0, 0.0_f64);
+    let mut sum = 0.0;
+    let mut continuous_sum = 0.0;
+    let mut largest_squared = 0.0_f64;
     for step in run.steps {
         let fade = if decay == 0.0 { 1.0 } else { (-decay * step.step_size / 6.0).exp() };
         let added = step.step_size * step.drift_squared();

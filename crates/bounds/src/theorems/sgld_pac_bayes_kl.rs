@@ -2,7 +2,7 @@
 
 use crate::Ingredient::{self, *};
 use crate::evidence::{Evidence, Finding, Verdict, require};
-use crate::history::Step;
+use crate::history::LoggedStep;
 use crate::reasons::{Doubt, Refusal};
 use crate::{Bound, Classifier, Controls, Form, Holds};
 
@@ -20,15 +20,17 @@ pub(super) const BOUND: Bound = Bound {
 
 fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
     match ingredient {
-        Sgld | MaxPool | Convolution | Relu | SmoothActivation | Dense | UnknownLayers | Momentum | DataWeight
-        | LearntStart | LayerScales | Clipping | WeightDecay | UniformBatches | ShuffledBatches | Augmentation => {
-            Ok(())
+        Sgld | MaxPool | Convolution | Relu | SmoothActivation | Dense | UnknownLayers
+        | Momentum | DataWeight | LearntStart | LayerScales | Clipping | WeightDecay
+        | UniformBatches | ShuffledBatches | Augmentation => Ok(()),
+        Interpolation | BatchNorm | Sgd | StoppedOnData | MaxNorm | L1 => {
+            Err(Refusal::Uncovered(ingredient))
         }
-        Interpolation | BatchNorm | Sgd | StoppedOnData | MaxNorm | L1 => Err(Refusal::Uncovered(ingredient)),
     }
 }
 
-/// Shares of each step's noise that shrink the KL so far, while the rest pays for the step's gradient.
+/// Shares of each step's noise that shrink the KL so far, while the rest pays for the step's
+/// gradient.
 const SHARES: [f64; 5] = [0.0, 0.25, 0.5, 0.75, 0.9];
 
 fn evaluate(run: &Evidence) -> Verdict {
@@ -37,19 +39,25 @@ fn evaluate(run: &Evidence) -> Verdict {
     let always_noisy = run.steps.iter().all(|step| step.noise_std.powi(2) > 0.0);
     require(always_noisy, Refusal::QuietStep)?;
     let each = divergences(run.steps, run.training.weight_decay).into_iter().zip(SHARES);
-    let (kl, share) = each.fold((f64::INFINITY, 0.0), |best, next| if next.0 < best.0 { next } else { best });
+    let (kl, share) =
+        each.fold((f64::INFINITY, 0.0), |best, next| if next.0 < best.0 { next } else { best });
     let finding = run.pac_bayes(kl, run.delta())?.term("kl", kl).term("noise_share", share);
     Ok(Finding { doubt: Some(Doubt::OneRun), ..finding })
 }
 
 /// A limit on the KL for each of [`SHARES`].
-pub(crate) fn divergences(steps: &[Step], weight_decay: f64) -> [f64; 5] {
-    let (mut variance, mut kls) = (0.0, [0.0; 5]);
+pub(crate) fn divergences(steps: &[LoggedStep], weight_decay: f64) -> [f64; 5] {
+    let mut variance = 0.0;
+    let mut kls = [0.0; 5];
     let prices = SHARES.map(|share| 0.5 / (1.0 - share));
     for step in steps {
-        variance = (1.0 - step.step_size * weight_decay).powi(2) * variance + step.noise_std.powi(2);
-        let (fresh, energy) = (step.noise_std.powi(2) / variance, step.signal().powi(2) * step.drift_squared());
-        kls = std::array::from_fn(|index| (1.0 - SHARES[index] * fresh) * (kls[index] + prices[index] * energy));
+        variance =
+            (1.0 - step.step_size * weight_decay).powi(2) * variance + step.noise_std.powi(2);
+        let fresh = step.noise_std.powi(2) / variance;
+        let energy = step.signal().powi(2) * step.drift_squared();
+        kls = std::array::from_fn(|index| {
+            (1.0 - SHARES[index] * fresh) * (kls[index] + prices[index] * energy)
+        });
     }
     kls
 }

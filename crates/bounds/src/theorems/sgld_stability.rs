@@ -21,10 +21,10 @@ pub(super) const BOUND: Bound = Bound {
 
 fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
     match ingredient {
-        Sgld | MaxPool | Convolution | Relu | SmoothActivation | Dense | UnknownLayers | Clipping | MaxNorm | L1
-        | WeightDecay | UniformBatches | Augmentation => Ok(()),
-        Interpolation | BatchNorm | Sgd | StoppedOnData | Momentum | DataWeight | LearntStart | LayerScales
-        | ShuffledBatches => Err(Refusal::Uncovered(ingredient)),
+        Sgld | MaxPool | Convolution | Relu | SmoothActivation | Dense | UnknownLayers
+        | Clipping | MaxNorm | L1 | WeightDecay | UniformBatches | Augmentation => Ok(()),
+        Interpolation | BatchNorm | Sgd | StoppedOnData | Momentum | DataWeight | LearntStart
+        | LayerScales | ShuffledBatches => Err(Refusal::Uncovered(ingredient)),
     }
 }
 
@@ -34,12 +34,16 @@ fn evaluate(run: &Evidence) -> Verdict {
     let beta = run.inverse_temperature()?;
     let (limit, doubt) = run.gradient_limit()?;
     let diameter = 2.0 * limit;
-    let last_large = run.steps.iter().rposition(|step| step.step_size * beta * diameter.powi(2) > LN_2);
+    let last_large =
+        run.steps.iter().rposition(|step| step.step_size * beta * diameter.powi(2) > LN_2);
     let first_step = last_large.map_or(0, |step| step + 1);
     let step_sum: f64 = run.steps[first_step..].iter().map(|step| step.step_size).sum();
-    Ok(Finding::new(2.0 * (first_step as f64 + diameter * (beta * step_sum).sqrt()) / run.n(), doubt)
-        .term("gradient_limit", limit)
-        .term("inverse_temperature", beta)
-        .term("first_step", first_step)
-        .term("n", run.training.train_size))
+    Ok(Finding::new(
+        2.0 * (first_step as f64 + diameter * (beta * step_sum).sqrt()) / run.n(),
+        doubt,
+    )
+    .term("gradient_limit", limit)
+    .term("inverse_temperature", beta)
+    .term("first_step", first_step)
+    .term("n", run.training.train_size))
 }

@@ -1,9 +1,10 @@
-//! Uniform stability of SGLD for any batch size, step size and temperature. It is proved in `docs/bounds.md`.
+//! Uniform stability of SGLD for any batch size, step size and temperature. It is proved in
+//! `docs/bounds.md`.
 
 use crate::Ingredient::{self, *};
 use crate::arithmetic::best_first_step;
 use crate::evidence::{Evidence, Finding, Verdict};
-use crate::history::Step;
+use crate::history::LoggedStep;
 use crate::reasons::Refusal;
 use crate::{Bound, Classifier, Controls, Form, Holds};
 
@@ -21,11 +22,11 @@ pub(super) const BOUND: Bound = Bound {
 
 fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
     match ingredient {
-        Sgld | MaxPool | Convolution | Relu | SmoothActivation | Dense | UnknownLayers | Clipping | MaxNorm | L1
-        | WeightDecay | UniformBatches | ShuffledBatches | Augmentation => Ok(()),
-        Interpolation | BatchNorm | Sgd | StoppedOnData | Momentum | DataWeight | LearntStart | LayerScales => {
-            Err(Refusal::Uncovered(ingredient))
-        }
+        Sgld | MaxPool | Convolution | Relu | SmoothActivation | Dense | UnknownLayers
+        | Clipping | MaxNorm | L1 | WeightDecay | UniformBatches | ShuffledBatches
+        | Augmentation => Ok(()),
+        Interpolation | BatchNorm | Sgd | StoppedOnData | Momentum | DataWeight | LearntStart
+        | LayerScales => Err(Refusal::Uncovered(ingredient)),
     }
 }
 
@@ -34,7 +35,7 @@ fn evaluate(run: &Evidence) -> Verdict {
     let batch_size = run.batch_size()?;
     let (limit, doubt) = run.gradient_limit()?;
     // How many standard deviations one example can move a step's mean, squared.
-    let shift_squared = |step: &Step, batch_size: usize| match limit {
+    let shift_squared = |step: &LoggedStep, batch_size: usize| match limit {
         0.0 => 0.0,
         _ => (2.0 * limit * step.signal() / batch_size as f64).powi(2),
     };
@@ -51,7 +52,12 @@ fn evaluate(run: &Evidence) -> Verdict {
     } else {
         let n = run.training.train_size;
         let sizes = (0..n).step_by(batch_size).map(|start| batch_size.min(n - start)).cycle();
-        let sum: f64 = run.steps.iter().zip(sizes).map(|(step, size)| size as f64 * shift_squared(step, size)).sum();
+        let sum: f64 = run
+            .steps
+            .iter()
+            .zip(sizes)
+            .map(|(step, size)| size as f64 * shift_squared(step, size))
+            .sum();
         Finding::new((sum / (4.0 * run.n())).sqrt(), doubt)
     };
     Ok(finding.term("gradient_limit", limit).term("n", run.training.train_size))

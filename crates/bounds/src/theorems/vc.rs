@@ -21,26 +21,31 @@ pub(super) const BOUND: Bound = Bound {
 
 fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
     match ingredient {
-        Sgd | Sgld | Relu | Dense | StoppedOnData | Momentum | DataWeight | LearntStart | LayerScales | Clipping
-        | MaxNorm | L1 | WeightDecay | UniformBatches | ShuffledBatches | Augmentation => Ok(()),
+        Sgd | Sgld | Relu | Dense | StoppedOnData | Momentum | DataWeight | LearntStart
+        | LayerScales | Clipping | MaxNorm | L1 | WeightDecay | UniformBatches
+        | ShuffledBatches | Augmentation => Ok(()),
         Interpolation | BatchNorm => Err(Refusal::Uncovered(ingredient)),
         MaxPool | Convolution | SmoothActivation | UnknownLayers => Err(Refusal::DimensionUnknown),
     }
 }
 
-/// With probability `1 - delta`, no gap on `n` examples is larger in a class of this VC dimension. It is above 1 when
-/// the class can shatter them all.
+/// With probability `1 - delta`, no gap on `n` examples is larger in a class of this VC dimension.
+/// It is above 1 when the class can shatter them all.
 pub fn vc_gap(dimension: f64, n: f64, delta: f64) -> f64 {
     let shattered = dimension.min(n);
     (2.0 * shattered * (E * n / shattered).ln() / n).sqrt() + (-delta.ln() / (2.0 * n)).sqrt()
 }
 
-/// A limit on the VC dimension of a dense ReLU net with biases, whose `widths` run from its inputs to its one output
-/// (Bartlett, Harvey, Liaw and Mehrabian, 2019, Theorem 7).
+/// A limit on the VC dimension of a dense ReLU net with biases, whose `widths` run from its inputs
+/// to its one output (Bartlett, Harvey, Liaw and Mehrabian, 2019, Theorem 7).
 pub fn relu_vc_dimension(widths: &[usize]) -> f64 {
-    let (mut layers, mut weights, mut summed_weights, mut units) = (0.0, 0.0, 0.0, 0.0);
+    let mut layers = 0.0;
+    let mut weights = 0.0;
+    let mut summed_weights = 0.0;
+    let mut units = 0.0;
     for pair in widths.windows(2) {
-        let (inputs, outputs) = (pair[0] as f64, pair[1] as f64);
+        let inputs = pair[0] as f64;
+        let outputs = pair[1] as f64;
         layers += 1.0;
         weights += (inputs + 1.0) * outputs;
         summed_weights += weights;

@@ -14,15 +14,15 @@ struct Update {
     float *weights;
     // Null without momentum.
     float *velocity;
-    float *debts;
+    float *drift_sums;
     const float *gradient;
     // Each weight's scale. Its sign is negative for a bias, which the proximal step spares.
     const float *signed_scales;
-    const float *payments;
+    const float *shares;
     // Philox's key, and where in its sequences thread 0 reads. Both are drawn afresh for each step.
     unsigned long long key, sequence;
     unsigned len, certificates;
-    float gradient_scale, step_size, noise_std, momentum, pull, weight_decay, l1;
+    float gradient_scale, step_size, noise_std, momentum, steering, weight_decay, l1;
 };
 
 // `partials` has a row of every block's sums for each column.
@@ -48,7 +48,7 @@ KERNEL update(Update step, double *partials) {
         float signed_scale = step.signed_scales[index], scale = fabsf(signed_scale), weight = step.weights[index];
         float gradient = step.gradient[index] * step.gradient_scale;
         float drift = scale * scale * gradient + (step.velocity ? step.momentum * step.velocity[index] : 0);
-        if (step.pull > 0) drift -= scale * step.pull * step.debts[size_t(step.certificates - 1) * step.len + index];
+        if (step.steering > 0) drift -= scale * step.steering * step.drift_sums[size_t(step.certificates - 1) * step.len + index];
         float velocity = drift + step.weight_decay * weight;
         weight = weight - step.step_size * velocity + scale * step.noise_std * noise[lane];
         float threshold = signed_scale > 0 ? step.step_size * step.l1 : 0;
@@ -65,14 +65,14 @@ KERNEL update(Update step, double *partials) {
     store_partial(partials, WEIGHTS, weights_squared);
 
     for (unsigned certificate = 0; certificate < step.certificates; certificate++) {
-        float *debts = step.debts + size_t(certificate) * step.len, squared = 0, along_noise = 0;
+        float *drift_sums = step.drift_sums + size_t(certificate) * step.len, squared = 0, along_noise = 0;
 #pragma unroll
         for (unsigned lane = 0; lane < LANES; lane++) {
             unsigned index = first + lane * THREADS;
             if (index >= step.len) break;
-            float debt = debts[index] += step.payments[certificate] * drifts[lane];
-            squared += debt * debt;
-            along_noise += debt * noise[lane];
+            float drift_sum = drift_sums[index] += step.shares[certificate] * drifts[lane];
+            squared += drift_sum * drift_sum;
+            along_noise += drift_sum * noise[lane];
         }
         store_partial(partials, CERTIFICATES + 2 * certificate, squared);
         store_partial(partials, CERTIFICATES + 2 * certificate + 1, along_noise);
