@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::columns::{folded, listed};
 use super::formats::Rows;
-use super::ids::{LEAST_OWNERS, names_an_index, names_an_owner, span};
+use super::ids::{LEAST_OWNERS, names_an_index, names_an_owner, parts_of, span};
 use super::source::Source;
 use super::texts::Texts;
 use crate::base::error::{Result, bad_input};
@@ -136,23 +136,17 @@ fn owners_of(texts: &Texts, rows: usize) -> Vec<f64> {
         Some(parts) => parts.into_iter().map(|(owner, _)| owner).collect(),
         None => names.iter().map(String::as_str).collect(),
     };
+    let mut keys: Vec<Vec<String>> = keys.into_iter().map(parts_of).collect();
+    // A word that only some spellings have, as in `P1001` and `1001`, tells no owner from another.
+    let is_word = |part: &String| part.starts_with(char::is_alphabetic);
+    if keys.iter().flatten().filter(|part| is_word(part)).collect::<HashSet<_>>().len() == 1 {
+        keys.iter_mut().for_each(|parts| parts.retain(|part| !is_word(part)));
+    }
     let mut numbers = HashMap::new();
     keys.into_iter()
         .zip(0..)
-        .map(|(key, place)| f64::from(*numbers.entry(plain_spelling(key)).or_insert(place)))
+        .map(|(key, place)| f64::from(*numbers.entry(key).or_insert(place)))
         .collect()
-}
-
-/// The words and numbers of `id`, without punctuation or leading zeros: `p-7` and `p007` give
-/// `p 7`.
-fn plain_spelling(id: &str) -> String {
-    let letters: Vec<char> = id.chars().collect();
-    let kind = |letter: char| (letter.is_alphanumeric(), letter.is_ascii_digit());
-    let parts = letters
-        .chunk_by(|&one, &next| kind(one) == kind(next))
-        .filter(|part| part[0].is_alphanumeric());
-    let unpadded = |part: &[char]| String::from_iter(part).trim_start_matches('0').to_owned();
-    Vec::from_iter(parts.map(unpadded)).join(" ")
 }
 
 /// How one run's rows are grouped.

@@ -104,7 +104,7 @@ pub fn names_an_owner(name: &str) -> bool {
 }
 
 /// The words of a header in lower case, whether signs or capitals part them.
-fn words(name: &str) -> Vec<String> {
+pub fn words(name: &str) -> Vec<String> {
     let letters: Vec<char> = name.chars().collect();
     let is_word = |letter: char| letter.is_alphabetic() || letter == '#';
     let words = letters.chunk_by(|&one, &next| {
@@ -114,6 +114,17 @@ fn words(name: &str) -> Vec<String> {
         .filter(|word| is_word(word[0]))
         .map(|word| String::from_iter(word).to_lowercase())
         .collect()
+}
+
+/// The words and numbers of `id`, without punctuation or leading zeros. Both `p-7` and `p007` give
+/// `p` and `7`.
+pub fn parts_of(id: &str) -> Vec<String> {
+    let letters: Vec<char> = id.to_lowercase().chars().collect();
+    let kind = |letter: char| (letter.is_alphanumeric(), letter.is_ascii_digit());
+    let parts = letters
+        .chunk_by(|&one, &next| kind(one) == kind(next))
+        .filter(|part| part[0].is_alphanumeric());
+    parts.map(|part| String::from_iter(part).trim_start_matches('0').to_owned()).collect()
 }
 
 /// Why `column` is an ID, if its `cells` in the rows `aside` show that it is.

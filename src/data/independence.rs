@@ -8,7 +8,6 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 use super::columns::as_toml;
 use super::groups::Grouping;
 use super::matches::{Duplicates, Matches};
-use super::patterns::decides_label;
 use super::selection::Selection;
 use super::source::Source;
 
@@ -114,8 +113,8 @@ impl Inspection<'_> {
     /// explain.
     fn unnamed_owner(&self, repeating: &[Vec<u32>]) -> Option<String> {
         let rows = &self.source.rows;
-        let deciding = &self.source.patterns.deciding;
-        if deciding.is_empty() || !self.finds_groups || self.duplicates == Duplicates::Chance {
+        let suspects = &self.source.patterns.suspects;
+        if suspects.is_empty() || !self.finds_groups || self.duplicates == Duplicates::Chance {
             return None;
         }
         let explained: HashSet<u32> =
@@ -123,14 +122,7 @@ impl Inspection<'_> {
         let group = |row: usize| {
             (!explained.contains(&(row as u32))).then(|| self.grouping.group(row as u32))
         };
-        let (at, _) = deciding
-            .iter()
-            .find(|(at, cells)| decides_label(rows, &rows.columns[*at], cells, group))?;
-        Some(format!(
-            "rows that share a value of `{}` share their label, as one owner's rows would, so \
-             name it in data.group, or set data.group = false if the rows are independent",
-            rows.columns[*at].name
-        ))
+        suspects.question(rows, group)
     }
 
     /// The rows that `data.duplicates` drops, rising.
@@ -219,8 +211,10 @@ impl Inspection<'_> {
             ));
         }
         if let Some(class) = self.classes_only_in(&self.rows.test).first() {
+            let shown_by =
+                if found.group.is_some() { "groups that are tested on" } else { "test examples" };
             let doubt = format!(
-                "the class `{class}` is known only from the test examples, so declare {}",
+                "the class `{class}` is known only from the {shown_by}, so declare {}",
                 declare()
             );
             found.test_doubt.get_or_insert(doubt);

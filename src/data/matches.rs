@@ -12,7 +12,9 @@ use super::values::Values;
 use super::{fine, profiles};
 use crate::base::error::Result;
 
-/// So many sets of matching rows are no accident, if all have one size or agree in fine columns.
+/// Fewer sets of rows that agree surprisingly do not overrule an ID.
+const FEW_SETS: usize = 4;
+/// So many sets of equal rows are no accident, if all have one size.
 const MANY_SETS: usize = 12;
 
 /// What `data.duplicates` says of rows that match.
@@ -59,7 +61,7 @@ impl Matches {
                 .concat(),
         );
         // New accounts may all look alike, which makes a few sets. Copies with fresh IDs make many.
-        if alike.len() < MANY_SETS {
+        if alike.len() < FEW_SETS {
             alike = alike.into_iter().flat_map(|set| split_by(set, owner)).collect();
         }
         alike.extend_from_slice(&equal);

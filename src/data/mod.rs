@@ -18,6 +18,7 @@ mod independence;
 mod matches;
 mod memo;
 mod number;
+mod owners;
 mod patterns;
 mod pipeline;
 mod preprocessing;

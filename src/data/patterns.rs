@@ -3,6 +3,7 @@
 use super::columns::Column;
 use super::formats::Rows;
 use super::ids::{LEAST_CELLS, are_whole, count_distinct, repeat_too_seldom, span};
+use super::owners::Suspects;
 use crate::base::error::Result;
 
 /// With fewer stretches of one value, a file may merely be sorted by a category.
@@ -20,8 +21,7 @@ pub struct Patterns {
     pub numbering: Vec<usize>,
     /// The columns of whole numbers that never repeat.
     pub distinct: Vec<usize>,
-    /// The columns that [`decides_label`] holds for, each with its cells in the first rows.
-    pub deciding: Vec<(usize, Vec<f64>)>,
+    pub suspects: Suspects,
 }
 
 impl Patterns {
@@ -36,9 +36,6 @@ impl Patterns {
             if column.is_id || column.declared || cells.len() < LEAST_CELLS {
                 continue;
             }
-            if decides_label(rows, column, cells, |row| Some(row as u32)) {
-                patterns.deciding.push((at, cells.clone()));
-            }
             if !are_whole(cells) {
                 continue;
             } else if comes_in_blocks(column, cells) {
@@ -49,6 +46,7 @@ impl Patterns {
                 patterns.distinct.push(at);
             }
         }
+        patterns.suspects = Suspects::find(rows, cells);
         Ok(patterns)
     }
 }
@@ -74,44 +72,4 @@ fn comes_in_blocks(column: &Column, cells: &[f64]) -> bool {
     let are_equal =
         10 * blocks.iter().filter(|block| block.len() == usual).count() > 9 * blocks.len();
     !is_sorted || is_counted || are_equal
-}
-
-/// Whether rows that share a value of `column` share their label, while the next value says nothing
-/// of it. An owner's ID is like that under any name.
-///
-/// `cells` are those of the first rows. `group` gives each one's group, or `None` to pass it over.
-pub fn decides_label(
-    rows: &Rows,
-    column: &Column,
-    cells: &[f64],
-    group: impl Fn(usize) -> Option<u32>,
-) -> bool {
-    let mut order: Vec<usize> =
-        (0..cells.len()).filter(|&row| !cells[row].is_nan() && group(row).is_some()).collect();
-    let count = order.len();
-    // A file may be sorted by its label, so neither the rows' order nor that in which texts first
-    // appear may count.
-    let scrambled = |row: usize| group(row).map(|group| group.wrapping_mul(0x9E37_79B1));
-    let key = |row: usize| {
-        if column.texts.is_some() { (cells[row] * 0.618_033_988_75).fract() } else { cells[row] }
-    };
-    order.sort_by(|&one, &other| {
-        key(one).total_cmp(&key(other)).then(scrambled(one).cmp(&scrambled(other)))
-    });
-    // A value that a tenth of the rows have is where a measurement piles up, and is no owner's.
-    let sharing = order.chunk_by(|&one, &next| cells[one] == cells[next]);
-    let order: Vec<usize> =
-        sharing.filter(|rows| 10 * rows.len() < cells.len()).flatten().copied().collect();
-    let mut pairs = [0_usize; 2];
-    let mut changes = [0_usize; 2];
-    for pair in order.windows(2).filter(|pair| group(pair[0]) != group(pair[1])) {
-        let is_same = usize::from(cells[pair[0]] == cells[pair[1]]);
-        pairs[is_same] += 1;
-        changes[is_same] += usize::from(rows.labels[pair[0]] != rows.labels[pair[1]]);
-    }
-    let [between, within] = [0, 1].map(|kind| changes[kind] as f64 / pairs[kind] as f64);
-    pairs[0] >= LEAST_BLOCKS
-        && changes[0] >= LEAST_CELLS
-        && 3 * pairs[1] >= count
-        && 8.0 * within < between
 }

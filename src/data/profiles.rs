@@ -35,7 +35,10 @@ pub fn agreeing(rows: &Rows, inputs: &[usize]) -> Result<Vec<Vec<u32>>> {
     let cells = rows.cells(&sample)?;
     let columns: Vec<Coarse> =
         inputs.iter().filter_map(|&at| Coarse::new(at, cells.get(at)?)).collect();
-    let profile = profile(&columns, sample.len());
+    let mut profile = profile(&columns, sample.len());
+    if profile.len() < LEAST_COLUMNS && is_wide(&columns, sample.len()) {
+        profile = columns.iter().map(|column| column.at).collect();
+    }
     if profile.len() < LEAST_COLUMNS {
         return Ok(Vec::new());
     }
@@ -78,6 +81,13 @@ fn share_labels(rows: &Rows, sets: &[Vec<u32>]) -> bool {
         sets.iter().flat_map(|set| set.windows(2)).filter(|pair| differ(pair[0], pair[1])).count();
     let between = members.windows(2).filter(|pair| differ(pair[0], pair[1])).count();
     2 * within * members.len() < between * (members.len() - sets.len())
+}
+
+/// Whether half of the `columns` would tell the sample's `count` rows apart, were they unrelated.
+/// Chance then makes so many pairs agree in a few of them that [`profile`] finds nothing.
+fn is_wide(columns: &[Coarse], count: usize) -> bool {
+    let surprises = columns.iter().flat_map(|column| &column.cells).map(|&(_, surprise)| surprise);
+    surprises.sum::<f32>() / count as f32 > 4.0 * (count as f32).ln()
 }
 
 /// The columns in which nearly all surprisingly like pairs of the sample's `count` rows agree.

@@ -58,7 +58,7 @@ proptest! {
     #![proptest_config(ProptestConfig {
         rng_seed: RngSeed::Fixed(7),
         failure_persistence: None,
-        ..Default::default(),
+        ..Default::default()
     })]
 
     #[test]

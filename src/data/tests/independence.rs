@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use rand::RngExt;
+use rand::seq::SliceRandom;
 use rand_distr::{Distribution, StandardNormal};
 
 use super::*;
@@ -355,6 +356,83 @@ fn a_few_columns_from_a_list_match_only_if_they_settle_the_label() {
     };
     assert!(count(|row| row / 40 % 2) < 16);
     assert_eq!(count(|row| row % 40 % 2), 1600);
+}
+
+/// A table of `owners` with 12 rows each, whose three traits hardly change and a tenth of whose
+/// labels differ from the owner's. `id` gives the cells under `header`, from an owner and a visit.
+fn with_traits(header: &str, owners: usize, id: fn(usize, usize) -> String) -> String {
+    let mut rng = rng(5);
+    let mut table = format!("{header},a,b,c,label\n");
+    for owner in 0..owners {
+        let traits: [f64; 3] = rng.random();
+        let label = rng.random_bool(0.5);
+        for visit in 0..12 {
+            let [a, b, c] = traits.map(|value| value + 0.05 * rng.random::<f64>());
+            let label = label ^ rng.random_bool(0.1);
+            table += &format!("{},{a},{b},{c},{label}\n", id(owner, visit));
+        }
+    }
+    table
+}
+
+#[test]
+fn an_owner_in_part_of_an_id_or_in_several_columns_is_asked_about() {
+    type Id = fn(usize, usize) -> String;
+    let cases: [(&str, usize, Id, &str); 6] = [
+        ("path", 60, |owner, visit| format!("scans/p{owner}/s{visit}.png"), "a part of `path`"),
+        (
+            "sample",
+            60,
+            |owner, visit| format!("s{owner}{}", (97 + visit as u8) as char),
+            "`sample`",
+        ),
+        ("id", 60, |owner, visit| (7000 + 100 * owner + visit).to_string(), "digits of `id`"),
+        ("rat", 12, |owner, _| (100 + owner * owner).to_string(), "a value of `rat`"),
+        ("cage,tag", 36, |owner, _| format!("{},{}", owner / 6, owner % 6), "`cage` and `tag`"),
+        ("id", 60, |owner, visit| format!("F{owner}-{}-{visit}", visit % 3), "a part of `id`"),
+    ];
+    let folder = Folder::new();
+    for (header, owners, id, words) in cases {
+        let file = folder.file("t.csv", with_traits(header, owners, id));
+        let doubt = load(&file, "").facts.independence.doubt.clone().unwrap_or_default();
+        assert!(doubt.contains(words), "{header}: {doubt}");
+        assert_eq!(load(&file, "group = false").facts.independence.doubt, None);
+    }
+    // The same names, dealt to rows that have nothing else in common.
+    let dealt = with_traits("path", 60, |owner, visit| {
+        format!("scans/p{visit}/s{owner}x{}.png", owner + visit)
+    });
+    let (header, rows) = dealt.split_once('\n').unwrap();
+    let (names, mut rest): (Vec<_>, Vec<_>) =
+        rows.lines().filter_map(|row| row.split_once(',')).unzip();
+    rest.shuffle(&mut rng(6));
+    let rows = names.iter().zip(rest).map(|(name, rest)| format!("{name},{rest}\n"));
+    let file = folder.file("t.csv", format!("{header}\n{}", String::from_iter(rows)));
+    assert_eq!(load(&file, "").facts.independence.doubt, None);
+}
+
+#[test]
+fn copies_of_a_wide_row_match_under_fresh_ids() {
+    let mut rng = rng(7);
+    let mut answers = || String::from_iter((0..30).map(|_| format!("{},", rng.random_range(1..6))));
+    let originals: Vec<String> = (0..210).map(|_| answers()).collect();
+    let mut table =
+        String::from_iter((0..30).map(|item| format!("q{item},"))) + "respondent_id,label\n";
+    for row in 0..400_usize {
+        let original = if row < 200 { row } else { 200 + row % 10 };
+        table += &format!("{}{},{}\n", originals[original], row * 7919 % 100_003, row / 200);
+    }
+    let loaded = load(Folder::new().file("t.csv", table), WHOLE);
+    assert_eq!(repeated(&loaded), Vec::from_iter(200..400));
+}
+
+#[test]
+fn a_test_file_may_leave_out_the_letter_of_an_id() {
+    let folder = Folder::new();
+    let train = folder.file("t.csv", visits("patient_id", |owner| format!("P{owner}"), 10..50));
+    let test = folder.file("u.csv", visits("patient_id", |owner| owner.to_string(), 40..60));
+    let loaded = load(train, &format!("test = {test:?}"));
+    assert_eq!(loaded.facts.independence.test_repeated.len(), 10);
 }
 
 #[test]

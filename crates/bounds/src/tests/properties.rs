@@ -70,7 +70,7 @@ proptest! {
     #![proptest_config(ProptestConfig {
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
-        ..Default::default(),
+        ..Default::default()
     })]
 
     #[test]

@@ -1,0 +1,235 @@
+//! Looks for owners that no group accounts for: in a column of any name, in a part of an ID, or in
+//! several columns together.
+//!
+//! This reads the labels of counted rows. So it may withhold a certificate, and must do no more.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use rand::seq::SliceRandom;
+
+use super::formats::Rows;
+use super::ids::{are_whole, count_distinct, parts_of, words};
+use crate::base::random::Stream;
+
+/// The labels alone can show so many owners. With traits that bear them out, fewer will do.
+const MANY_OWNERS: usize = 21;
+const LEAST_OWNERS: usize = 8;
+/// With fewer pairs of rows that differ, a rate of differing shows nothing.
+const LEAST_PAIRS: f64 = 20.0;
+/// An owner is looked for among this many of an ID's first parts.
+const MOST_PARTS: usize = 10;
+
+/// One way to read an owner off each row.
+struct Candidate {
+    /// Completes "rows that share".
+    what: String,
+    /// The columns that it is read from.
+    columns: Range<usize>,
+    is_whole_column: bool,
+    /// Whether keys that are close in size stand for values that are alike.
+    is_ordered: bool,
+    /// NaN for a row that has none.
+    keys: Vec<f64>,
+}
+
+/// The candidates that act as owners, if each row is taken to stand alone.
+#[derive(Default)]
+pub struct Suspects {
+    candidates: Vec<Candidate>,
+    /// For each column, its cells in the first rows.
+    cells: Vec<Vec<f64>>,
+}
+
+impl Suspects {
+    pub fn find(rows: &Rows, cells: Vec<Vec<f64>>) -> Self {
+        let alone = (0..cells.len()).flat_map(|at| in_one_column(rows, at, &cells[at]));
+        let candidates: Vec<Candidate> = (alone.chain(in_several_columns(rows, &cells)))
+            .filter(|candidate| candidate.acts_as_owner(rows, &cells, |row| Some(row as u32)))
+            .collect();
+        if candidates.is_empty() { Self::default() } else { Self { candidates, cells } }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.candidates.is_empty()
+    }
+
+    /// What to ask the user, if one of them still acts as an owner across groups.
+    ///
+    /// `group` gives each row's group, or `None` to pass the row over.
+    pub fn question(&self, rows: &Rows, group: impl Fn(usize) -> Option<u32>) -> Option<String> {
+        let owner =
+            self.candidates.iter().find(|it| it.acts_as_owner(rows, &self.cells, &group))?;
+        let remedy = if owner.is_whole_column { "" } else { "give the owner a column and " };
+        Some(format!(
+            "rows that share {} are alike, as one owner's rows would be, so {remedy}name it in \
+             data.group, or set data.group = false if the rows are independent",
+            owner.what
+        ))
+    }
+}
+
+/// A column's values, and if it may be an ID, the parts of them.
+fn in_one_column(rows: &Rows, at: usize, cells: &[f64]) -> Vec<Candidate> {
+    let column = &rows.columns[at];
+    let name = &column.name;
+    let candidate = |what: String, is_whole_column, keys| Candidate {
+        what,
+        columns: at..at + 1,
+        is_whole_column,
+        is_ordered: column.texts.is_none(),
+        keys,
+    };
+    let mut candidates = Vec::new();
+    if column.declared {
+        return candidates;
+    } else if !column.is_id {
+        candidates.push(candidate(format!("a value of `{name}`"), true, cells.to_vec()));
+    }
+    let mut numbers = cells.to_vec();
+    if let Some(texts) = &column.texts {
+        let may_be_id = column.is_id || 10 * texts.names.len() > cells.len();
+        let text = |&cell: &f64| if cell.is_nan() { None } else { texts.names.get(cell as usize) };
+        let split = |cell| text(cell).map_or(Vec::new(), |text| parts_of(text));
+        let parts: Vec<_> = if may_be_id { cells.iter().map(split).collect() } else { Vec::new() };
+        let most = parts.iter().map(Vec::len).max().unwrap_or(0).min(MOST_PARTS);
+        let starts = (1..=most).map(|end| 0..end);
+        for range in starts.chain((1..most).map(|place| place..place + 1)) {
+            let each = || parts.iter().map(|parts| parts.get(range.clone()));
+            let example = each().flatten().next().unwrap_or_default().join(" ");
+            let what = format!("a part of `{name}`, such as `{example}`,");
+            candidates.push(candidate(what, false, numbered(each())));
+        }
+        let last_number = |parts: &Vec<String>| parts.last()?.parse().ok();
+        numbers = parts.iter().map(|parts| last_number(parts).unwrap_or(f64::NAN)).collect();
+    }
+    // An owner's number may be followed by that of the visit, with nothing between.
+    if column.is_id || 10 * count_distinct(&numbers) > 9 * cells.len() && are_whole(&numbers) {
+        for unit in [10.0, 100.0, 1000.0] {
+            let keys = numbers.iter().map(|number| (number / unit).floor()).collect();
+            let what = format!("the first digits of `{name}`");
+            candidates.push(Candidate { is_ordered: true, ..candidate(what, false, keys) });
+        }
+    }
+    candidates
+}
+
+/// A number for each different text, in the order that they first appear.
+fn numbered<'a>(texts: impl Iterator<Item = Option<&'a [String]>>) -> Vec<f64> {
+    let mut numbers = HashMap::new();
+    let mut number = |text, row: u32| f64::from(*numbers.entry(text).or_insert(row));
+    texts.zip(0..).map(|(text, row)| text.map_or(f64::NAN, |text| number(text, row))).collect()
+}
+
+/// Two neighbours, such as a first and a last name, and the columns of one dummy-coded category.
+fn in_several_columns<'a>(
+    rows: &'a Rows,
+    cells: &'a [Vec<f64>],
+) -> impl Iterator<Item = Candidate> + 'a {
+    let mut choices: Vec<Range<usize>> = (1..cells.len()).map(|at| at - 1..at + 1).collect();
+    let mut start = 0;
+    for run in rows.columns.chunk_by(|one, next| words(&one.name) == words(&next.name)) {
+        if run.len() >= LEAST_OWNERS {
+            choices.push(start..start + run.len());
+        }
+        start += run.len();
+    }
+    choices.retain(|range| {
+        let is_plain = |at: usize| !rows.columns[at].declared && !rows.columns[at].is_id;
+        range.clone().all(|at| is_plain(at) && are_whole(&cells[at]))
+    });
+    choices.into_iter().map(|columns| {
+        let values = |row: usize| cells[columns.clone()].iter().map(move |cells| cells[row] as i64);
+        let mut order: Vec<usize> = (0..cells[0].len()).collect();
+        order.sort_unstable_by(|&one, &other| values(one).cmp(values(other)));
+        let mut keys = vec![0.0; order.len()];
+        let sharing = order.chunk_by(|&one, &next| values(one).eq(values(next)));
+        for (rank, rows) in sharing.enumerate() {
+            rows.iter().for_each(|&row| keys[row] = rank as f64);
+        }
+        let [first, last] = [columns.start, columns.end - 1].map(|at| &rows.columns[at].name);
+        let joining = if columns.len() == 2 { "and" } else { "to" };
+        let what = format!("their values of `{first}` {joining} `{last}`");
+        Candidate { what, columns, is_whole_column: false, is_ordered: true, keys }
+    })
+}
+
+type Pairs = Vec<(usize, usize)>;
+
+fn mean(pairs: &Pairs, difference: impl Fn(usize, usize) -> f64) -> f64 {
+    pairs.iter().map(|&(one, other)| difference(one, other)).sum::<f64>() / pairs.len() as f64
+}
+
+impl Candidate {
+    /// Whether rows that share a key are alike in a way that rows with the next key are not.
+    fn acts_as_owner(
+        &self,
+        rows: &Rows,
+        cells: &[Vec<f64>],
+        group: impl Fn(usize) -> Option<u32>,
+    ) -> bool {
+        let keys = &self.keys;
+        let mut shuffled: Vec<usize> = (0..keys.len()).collect();
+        shuffled.retain(|&row| !keys[row].is_nan() && group(row).is_some());
+        // A file may be sorted by its label, so the order of its rows must not count.
+        shuffled.shuffle(&mut Stream::new(0, "owners").rng());
+        let mut order = shuffled.clone();
+        order.sort_by(|&one, &other| keys[one].total_cmp(&keys[other]));
+        let mut owners: Vec<&[usize]> = order.chunk_by(|&a, &b| keys[a] == keys[b]).collect();
+        // A key that a seventh of the rows have is a class or a measurement's pile, and no owner.
+        owners.retain(|rows| 7 * rows.len() < keys.len());
+
+        let across_groups = |&(one, other): &(usize, usize)| group(one) != group(other);
+        let neighbours = |rows: &[usize]| -> Pairs {
+            rows.windows(2).map(|pair| (pair[0], pair[1])).filter(across_groups).collect()
+        };
+        let within: Pairs = owners.iter().flat_map(|rows| neighbours(rows)).collect();
+        // Any two small categories have some combinations that are kinds of their own.
+        let least = if self.columns.len() == 2 { MANY_OWNERS } else { LEAST_OWNERS };
+        // As many keys of one size would meet as often. Rare ones hardly add to this.
+        let sizes = || owners.iter().map(|rows| rows.len());
+        let count =
+            sizes().sum::<usize>().pow(2) / sizes().map(|size| size * size).sum::<usize>().max(1);
+        if count < least || 3 * within.len() < shuffled.len() {
+            return false;
+        }
+        let any = neighbours(&shuffled);
+        let next = owners.windows(2).flat_map(|pair| {
+            pair[0].iter().copied().zip(pair[1].iter().copied().cycle()).filter(across_groups)
+        });
+        let next: Pairs = next.collect();
+
+        let changes = |pairs| mean(pairs, |a, b| f64::from(rows.labels[a] != rows.labels[b]));
+        let elsewhere = changes(if self.is_ordered { &next } else { &any });
+        let decides_label = self.columns.len() == 1
+            && owners.len() >= MANY_OWNERS
+            && elsewhere * owners.len() as f64 >= LEAST_PAIRS / 2.0
+            && 8.0 * changes(&within) < elsewhere;
+        // Fractions are measurements, which rows share when they share what those derive from.
+        let is_code = keys.iter().all(|key| key.is_nan() || key.fract() == 0.0);
+        let sways_label = is_code
+            && changes(&any) * within.len() as f64 >= LEAST_PAIRS
+            && changes(&within) < 0.7 * changes(&any);
+        decides_label || (sways_label && self.has_traits(rows, cells, &within, &next))
+    }
+
+    /// Whether other columns vary far less `within` a key than from one key to the `next`. A model
+    /// can tell an owner by those.
+    fn has_traits(&self, rows: &Rows, cells: &[Vec<f64>], within: &Pairs, next: &Pairs) -> bool {
+        let is_trait = |&at: &usize| {
+            let cells = &cells[at];
+            let is_text = rows.columns[at].texts.is_some();
+            let distance = |one: usize, other: usize| match (cells[one] - cells[other]).abs() {
+                apart if apart.is_nan() => 0.0,
+                apart if is_text => apart.min(1.0),
+                apart => apart,
+            };
+            let differing = next.iter().filter(|&&(one, other)| distance(one, other) > 0.0);
+            differing.count() as f64 >= LEAST_PAIRS
+                && 2.0 * mean(within, distance) < mean(next, distance)
+        };
+        let is_other = |at: &usize| !self.columns.contains(at) && !rows.columns[*at].is_id;
+        let others: Vec<usize> = (0..cells.len()).filter(is_other).collect();
+        others.iter().copied().filter(is_trait).count() >= (others.len() / 10).max(2)
+    }
+}
