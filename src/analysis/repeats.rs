@@ -93,6 +93,8 @@ impl Quantity {
     pub const TRAIN_ERROR: Self = Self::share(|run| run.train?.error);
     /// On the test examples.
     pub const TEST_ERROR: Self = Self::share(|run| run.test?.error);
+    /// Under label noise, against the test labels as they were before it.
+    pub const CLEAN_TEST_ERROR: Self = Self::share(|run| run.test_clean?.error);
     /// The test error less the training error.
     pub const ERROR_GAP: Self = Self { of: Summary::error_gap, range: Range::ERROR_GAP };
     /// The mean over the training examples.
@@ -149,12 +151,13 @@ pub fn result_columns(settings: &[Repeats]) -> Vec<(&'static str, Vec<String>)> 
             setting.finished().find_map(|run| run.setting("published.certificate")?.as_f64());
         published.map_or("-".into(), limit)
     };
-    let mut published = vec![
+    let mut optional = vec![
+        (">on clean labels", column(Quantity::CLEAN_TEST_ERROR)),
         (">paper: train", column(Quantity::PUBLISHED_TRAIN)),
         (">paper: test", column(Quantity::PUBLISHED_TEST)),
         (">published certificate", settings.iter().map(certificate).collect()),
     ];
-    published.retain(|(_, cells)| cells.iter().any(|cell| cell != "-"));
+    optional.retain(|(_, cells)| cells.iter().any(|cell| cell != "-"));
     let fit = |setting: &Repeats| {
         setting.steps_to_fit().map(|mean| format!("{:.0}", mean.value)).unwrap_or_default()
     };
@@ -162,7 +165,7 @@ pub fn result_columns(settings: &[Repeats]) -> Vec<(&'static str, Vec<String>)> 
     measured
         .into_iter()
         .map(|(title, quantity)| (title, column(quantity)))
-        .chain(published)
+        .chain(optional)
         .chain([fits])
         .collect()
 }

@@ -7,7 +7,7 @@ use crate::analysis::{
 use crate::base::names::limit;
 use gengap_bounds::{self as bounds, BoundResult, Standing};
 
-use super::trials;
+use super::{brief, trials};
 use crate::analysis::Table;
 
 /// With more settings than this, each gets a row in place of a list of its bounds.
@@ -16,6 +16,9 @@ const BOUNDS_PER_TABLE: usize = 3;
 
 pub fn of(summaries: &[Summary]) -> String {
     let settings = Repeats::of(summaries);
+    if let Some(table) = brief::table(&settings) {
+        return table.to_string();
+    }
     let bounds = if settings.len() <= MOST_LISTED {
         vec![listed(&settings)]
     } else {

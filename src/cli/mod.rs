@@ -2,6 +2,7 @@
 //! stderr.
 
 mod bounds;
+mod brief;
 mod certify;
 mod check;
 mod comparison;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use toml::Value;
 
 use super::columns::folded;
+use super::distortion::Distortion;
 use super::examples::{Shape, Task};
 use super::formats::{Reading, table::category};
 use super::groups::GroupBy;
@@ -45,6 +46,8 @@ pub struct DataConfig {
     pub inputs: Inputs,
     /// Whether training moves each image at random.
     pub random_crop: bool,
+    #[serde(rename = "augment")]
+    pub(crate) distortion: Distortion,
     /// Regression targets are clamped to this size.
     pub target_limit: Option<f64>,
     pub(crate) duplicates: Option<Duplicates>,
@@ -128,6 +131,7 @@ impl DataConfig {
                 _ => reader.or("data.inputs", Inputs::True)?,
             },
             random_crop: reader.or("data.random_crop", false)?,
+            distortion: Distortion::read(reader)?,
             target_limit: reader.optional_number("data.target_limit", Allowed::Positive)?,
         })
     }
@@ -141,6 +145,11 @@ impl DataConfig {
             seed,
             moments: [0.0, 1.0],
         }
+    }
+
+    /// Whether an image is varied each time that it is in a batch.
+    pub(super) fn is_augmented(&self) -> bool {
+        self.random_crop || self.distortion.is_on()
     }
 
     pub(super) fn is_named(&self) -> bool {

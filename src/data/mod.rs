@@ -5,6 +5,7 @@ pub(crate) mod catalog;
 mod columns;
 mod config;
 mod delimited;
+mod distortion;
 pub(crate) mod download;
 mod encoding;
 mod examples;
@@ -48,7 +49,7 @@ pub(crate) use synthetic::Law;
 use crate::base::error::Result;
 use crate::settings::Reader;
 use memo::Memo;
-use sample::{RandomCrop, Sample};
+use sample::{Sample, Varied};
 use source::Source;
 
 /// What is known of a run's data before it is prepared.
@@ -88,6 +89,8 @@ pub struct Dataset {
     /// With the labels as trained. They are in the source's order, which may be sorted: split them
     /// only at random.
     pub train: TrainingSet,
+    /// Each training example's place in its source, from 0.
+    pub source_rows: Vec<u32>,
     /// Under groups, every row of the training examples' groups.
     pub(crate) groups: Option<WholeGroups>,
     /// Follows the training distribution, corruption included.
@@ -160,12 +163,14 @@ impl Loader {
             let members = sample.rows.train.iter().zip(&sample.rows.others).map(group).collect();
             groups = Some(WholeGroups { rows: part(&rows, &self.train_inputs)?.0.into(), members });
         }
+        let source_rows = sample.source_rows();
         let preprocessing = serde_json::json!(sample.preprocessing());
         let augmentation =
-            config.random_crop.then(|| Arc::new(RandomCrop { sample, pipeline }) as _);
+            config.is_augmented().then(|| Arc::new(Varied { sample, pipeline }) as _);
         Ok(Arc::new(Dataset {
             train: TrainingSet { examples: train, augmentation },
             groups,
+            source_rows,
             clean_train_targets,
             clean_test_targets: clean_test_targets.filter(|targets| !targets.is_empty()),
             test: Some(test).filter(|test| !test.is_empty()),

@@ -1,5 +1,5 @@
-//! Looks for owners that no group accounts for: in a column of any name, in a part of an ID, or in
-//! several columns together.
+//! Looks for owners that no group accounts for: in a column of any name, in a part of an ID, in
+//! several columns together, or in the order of the rows.
 //!
 //! This reads the labels of counted rows. So it may withhold a certificate, and must do no more.
 
@@ -17,6 +17,8 @@ const MANY_OWNERS: usize = 21;
 const LEAST_OWNERS: usize = 8;
 /// With fewer pairs of rows that differ, a rate of differing shows nothing.
 const LEAST_PAIRS: f64 = 20.0;
+/// A file that is sorted by a few of its columns has neighbours that agree in those.
+const LEAST_TRAITS: usize = 5;
 /// An owner is looked for among this many of an ID's first parts.
 const MOST_PARTS: usize = 10;
 
@@ -37,6 +39,8 @@ struct Candidate {
 #[derive(Default)]
 pub struct Suspects {
     candidates: Vec<Candidate>,
+    /// Whether [`come_in_stretches`] holds.
+    in_stretches: bool,
     /// For each column, its cells in the first rows.
     cells: Vec<Vec<f64>>,
 }
@@ -47,24 +51,31 @@ impl Suspects {
         let candidates: Vec<Candidate> = (alone.chain(in_several_columns(rows, &cells)))
             .filter(|candidate| candidate.acts_as_owner(rows, &cells, |row| Some(row as u32)))
             .collect();
-        if candidates.is_empty() { Self::default() } else { Self { candidates, cells } }
+        let in_stretches = come_in_stretches(rows, &cells, |row| Some(row as u32));
+        let suspects = Self { candidates, in_stretches, cells };
+        if suspects.is_empty() { Self::default() } else { suspects }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.candidates.is_empty()
+        self.candidates.is_empty() && !self.in_stretches
     }
 
     /// What to ask the user, if one of them still acts as an owner across groups.
     ///
     /// `group` gives each row's group, or `None` to pass the row over.
     pub fn question(&self, rows: &Rows, group: impl Fn(usize) -> Option<u32>) -> Option<String> {
-        let owner =
-            self.candidates.iter().find(|it| it.acts_as_owner(rows, &self.cells, &group))?;
-        let remedy = if owner.is_whole_column { "" } else { "give the owner a column and " };
+        let acts = |candidate: &&Candidate| candidate.acts_as_owner(rows, &self.cells, &group);
+        let (what, has_column) = match self.candidates.iter().find(acts) {
+            Some(owner) => (format!("share {}", owner.what), owner.is_whole_column),
+            None if come_in_stretches(rows, &self.cells, &group) => {
+                ("follow one another".into(), false)
+            }
+            None => return None,
+        };
+        let remedy = if has_column { "" } else { "give the owner a column and " };
         Some(format!(
-            "rows that share {} are alike, as one owner's rows would be, so {remedy}name it in \
-             data.group, or set data.group = false if the rows are independent",
-            owner.what
+            "rows that {what} are alike, as one owner's rows would be, so {remedy}name it in \
+             data.group, or set data.group = false if the rows are independent"
         ))
     }
 }
@@ -199,7 +210,7 @@ impl Candidate {
         });
         let next: Pairs = next.collect();
 
-        let changes = |pairs| mean(pairs, |a, b| f64::from(rows.labels[a] != rows.labels[b]));
+        let changes = |pairs| label_changes(rows, pairs);
         let elsewhere = changes(if self.is_ordered { &next } else { &any });
         let decides_label = self.columns.len() == 1
             && owners.len() >= MANY_OWNERS
@@ -210,26 +221,71 @@ impl Candidate {
         let sways_label = is_code
             && changes(&any) * within.len() as f64 >= LEAST_PAIRS
             && changes(&within) < 0.7 * changes(&any);
-        decides_label || (sways_label && self.has_traits(rows, cells, &within, &next))
-    }
-
-    /// Whether other columns vary far less `within` a key than from one key to the `next`. A model
-    /// can tell an owner by those.
-    fn has_traits(&self, rows: &Rows, cells: &[Vec<f64>], within: &Pairs, next: &Pairs) -> bool {
-        let is_trait = |&at: &usize| {
-            let cells = &cells[at];
-            let is_text = rows.columns[at].texts.is_some();
-            let distance = |one: usize, other: usize| match (cells[one] - cells[other]).abs() {
-                apart if apart.is_nan() => 0.0,
-                apart if is_text => apart.min(1.0),
-                apart => apart,
-            };
-            let differing = next.iter().filter(|&&(one, other)| distance(one, other) > 0.0);
-            differing.count() as f64 >= LEAST_PAIRS
-                && 2.0 * mean(within, distance) < mean(next, distance)
+        // A model can tell an owner by such traits.
+        let has_traits = || {
+            let (traits, others) = count_traits(rows, cells, &self.columns, 2.0, [&within, &next]);
+            traits >= (others / 10).max(2)
         };
-        let is_other = |at: &usize| !self.columns.contains(at) && !rows.columns[*at].is_id;
-        let others: Vec<usize> = (0..cells.len()).filter(is_other).collect();
-        others.iter().copied().filter(is_trait).count() >= (others.len() / 10).max(2)
+        decides_label || (sways_label && has_traits())
     }
+}
+
+/// Whether most rows are near-copies of the one before, as a series of snapshots is.
+fn come_in_stretches(
+    rows: &Rows,
+    cells: &[Vec<f64>],
+    group: impl Fn(usize) -> Option<u32>,
+) -> bool {
+    let count = cells.first().map_or(0, Vec::len);
+    let mut order: Vec<usize> = (0..count).filter(|&row| group(row).is_some()).collect();
+    let kept = order.len();
+    let neighbours = |order: &[usize]| -> Pairs {
+        let pairs = order.windows(2).map(|pair| (pair[0], pair[1]));
+        pairs.filter(|&(one, other)| group(one) != group(other)).collect()
+    };
+    let near = neighbours(&order);
+    order.shuffle(&mut Stream::new(0, "stretches").rng());
+    let changes = label_changes(rows, &near);
+    let sways_label = changes < 0.7 * label_changes(rows, &neighbours(&order));
+    order.sort_by(|&one, &other| rows.labels[one].total_cmp(&rows.labels[other]));
+    let of_one_label = neighbours(&order);
+    // In a file that is sorted by its label, the label changes once for each class.
+    let classes = order.chunk_by(|&one, &next| rows.labels[one] == rows.labels[next]).count();
+    let alternates = changes * near.len() as f64 >= (classes + LEAST_OWNERS) as f64;
+    if !(sways_label && alternates && 3 * near.len() >= kept) {
+        return false;
+    }
+    let (traits, others) = count_traits(rows, cells, &(0..0), 3.0, [&near, &of_one_label]);
+    traits >= (others / 2).max(LEAST_TRAITS)
+}
+
+/// The share of `pairs` whose labels differ.
+fn label_changes(rows: &Rows, pairs: &Pairs) -> f64 {
+    mean(pairs, |one, other| f64::from(rows.labels[one] != rows.labels[other]))
+}
+
+/// Of the inputs outside `left_out`, how many vary `factor` times less in the `near` pairs than in
+/// the `far` ones, and how many there are.
+fn count_traits(
+    rows: &Rows,
+    cells: &[Vec<f64>],
+    left_out: &Range<usize>,
+    factor: f64,
+    [near, far]: [&Pairs; 2],
+) -> (usize, usize) {
+    let is_trait = |&at: &usize| {
+        let cells = &cells[at];
+        let is_text = rows.columns[at].texts.is_some();
+        let distance = |one: usize, other: usize| match (cells[one] - cells[other]).abs() {
+            apart if apart.is_nan() => 0.0,
+            apart if is_text => apart.min(1.0),
+            apart => apart,
+        };
+        let differing = far.iter().filter(|&&(one, other)| distance(one, other) > 0.0);
+        differing.count() as f64 >= LEAST_PAIRS
+            && factor * mean(near, distance) < mean(far, distance)
+    };
+    let is_other = |at: &usize| !left_out.contains(at) && !rows.columns[*at].is_id;
+    let others: Vec<usize> = (0..cells.len()).filter(is_other).collect();
+    (others.iter().copied().filter(is_trait).count(), others.len())
 }

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use rand::RngExt;
+use rand::{RngExt, SeedableRng};
 use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -25,7 +25,7 @@ use super::synthetic::{Draws, Synthetic};
 use super::values::{Values, check_size};
 use crate::base::error::{Error, Result, bad_input};
 use crate::base::memory;
-use crate::base::random::Stream;
+use crate::base::random::{Rng, Stream};
 
 enum Origin {
     Stored {
@@ -131,8 +131,10 @@ impl Sample {
     /// Checks the settings against the data, and takes statistics from the rows set aside.
     fn finish(mut self) -> Result<Self> {
         let config = &self.config;
-        if config.random_crop && !self.recipe.shape.is_image() {
-            bad_input!("data.random_crop needs images, and {} has none", config.source);
+        if config.is_augmented() && !self.recipe.shape.is_image() {
+            let what =
+                if config.random_crop { "data.random_crop" } else { "all of [augment] but mixup" };
+            bad_input!("{what} needs images, and {} has none", config.source);
         } else if config.label_noise > 0.0 && self.task == Task::Regress {
             bad_input!(
                 "data.label_noise needs classes, and the targets of {} are values",
@@ -257,7 +259,7 @@ impl Sample {
         let is_filtered = |label: &&f64| renumbered.get(**label as usize) == Some(&None);
         let drops = self.config.duplicates() == Duplicates::Drop;
         let kinds = [
-            (source.rows.unlabelled, "with no label"),
+            (source.rows.unlabelled.len(), "with no label"),
             (source.rows.labels.iter().filter(is_filtered).count(), "of other classes"),
             (if drops { arrangement.matches.later_rows().len() } else { 0 }, "dropped as copies"),
         ];
@@ -323,6 +325,13 @@ impl Sample {
         }
     }
 
+    /// Each training example's place in its source, where rows with no label count too.
+    pub fn source_rows(&self) -> Vec<u32> {
+        let Origin::Stored { source, .. } = &self.origin else { return self.rows.train.clone() };
+        let dropped_before = |row: u32| source.rows.unlabelled.partition_point(|&next| next <= row);
+        self.rows.train.iter().map(|&row| row + dropped_before(row) as u32).collect()
+    }
+
     /// Equal for two samples only if `rows` are the same examples in both.
     fn rows_key(&self, rows: &[u32]) -> String {
         let drawn_by = matches!(self.origin, Origin::Drawn(_)).then_some(self.config.seed);
@@ -352,23 +361,32 @@ impl Sample {
     }
 }
 
-pub struct RandomCrop {
+/// Distorts and crops a training image afresh, before its feature maps.
+pub struct Varied {
     pub sample: Sample,
     pub pipeline: Pipeline,
 }
 
-impl Augmentation for RandomCrop {
+impl Augmentation for Varied {
     fn write(&self, row: usize, choice: u64, out: &mut [f32]) {
-        thread_local!(static BUFFERS: RefCell<(Vec<f32>, Scratch)> = RefCell::default());
-        let row = self.sample.rows.train[row];
-        BUFFERS.with_borrow_mut(|(values, scratch)| {
-            values.resize(self.sample.recipe.shape.len(), 0.0);
+        thread_local!(static BUFFERS: RefCell<(Scratch, Scratch)> = RefCell::default());
+        let Sample { config, recipe, rows, .. } = &self.sample;
+        let row = rows.train[row];
+        BUFFERS.with_borrow_mut(|([image, distorted], scratch)| {
+            image.resize(recipe.shape.len(), 0.0);
             // A batch has no way to report an error, so a lost temporary file ends the run as
             // diverged.
-            if self.sample.read(&[row], values).is_err() {
-                values.fill(f32::NAN);
+            if self.sample.read(&[row], image).is_err() {
+                image.fill(f32::NAN);
             }
-            self.pipeline.apply(values, row, self.pipeline.shift(choice), scratch, out);
+            if config.distortion.is_on() {
+                distorted.resize(image.len(), 0.0);
+                let mut rng = Rng::seed_from_u64(choice);
+                config.distortion.apply(&mut rng, recipe.shape, image, distorted);
+                std::mem::swap(image, distorted);
+            }
+            let shift = if config.random_crop { self.pipeline.shift(choice) } else { [0, 0] };
+            self.pipeline.apply(image, row, shift, scratch, out);
         });
     }
 }

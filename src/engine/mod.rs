@@ -1,6 +1,7 @@
 //! Engines supply gradients and one update kernel. Schedules, samplers, bounds and logs live
 //! outside them.
 
+mod batch;
 mod candle;
 #[cfg(feature = "cuda")]
 #[allow(unsafe_code, reason = "it calls CUDA's libraries")]
@@ -9,7 +10,9 @@ mod native;
 mod step;
 #[cfg(test)]
 mod tests;
+mod tile;
 pub mod update;
+mod views;
 
 use serde::{Deserialize, Serialize};
 
@@ -27,8 +30,8 @@ pub trait Engine: Send {
     /// Takes the steps of `block`, and appends what it measured to `measured`.
     fn run(&mut self, block: &Block, measured: &mut Measured) -> Result<()>;
 
-    /// The model's outputs for `inputs`, one example after another. Batch norm uses its running
-    /// statistics.
+    /// The outputs of [`State::classifier`] for `inputs`, one example after another. Batch norm uses
+    /// its running statistics.
     fn outputs(&mut self, inputs: &[f32]) -> Result<Vec<f32>>;
 
     fn state(&self) -> Result<State>;
@@ -86,13 +89,16 @@ pub struct Setup {
 /// The engine that `config` asks for. It works on the threads of the rayon pool that it is called
 /// from.
 pub fn create(config: &EngineConfig, setup: Setup) -> Result<Box<dyn Engine>> {
-    match (config.device, config.kind) {
+    let shape = setup.model.input;
+    let views = setup.model.views.clone();
+    let engine: Box<dyn Engine> = match (config.device, config.kind) {
         (Device::Cpu, EngineKind::Auto | EngineKind::Native) => {
-            Ok(Box::new(native::Native::new(setup)))
+            Box::new(native::Native::new(setup))
         }
-        (Device::Cpu, EngineKind::Candle) => Ok(Box::new(candle::CandleEngine::new(setup)?)),
-        (Device::Cuda, kind) => cuda::create(kind, setup),
-    }
+        (Device::Cpu, EngineKind::Candle) => Box::new(candle::CandleEngine::new(setup)?),
+        (Device::Cuda, kind) => cuda::create(kind, setup)?,
+    };
+    Ok(if views.is_empty() { engine } else { Box::new(views::Viewed::new(engine, shape, &views)) })
 }
 
 /// Stands in for the GPU engines in a build without them.

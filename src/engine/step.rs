@@ -4,6 +4,7 @@ use std::ops::Range;
 
 pub use gengap_bounds::CertificateSums;
 use rand::Rng as _;
+use serde::Serialize;
 
 use crate::base::random::Stream;
 
@@ -18,7 +19,7 @@ use crate::base::random::Stream;
 /// r ← r + share · drift / c                  (for each certificate)
 /// ```
 ///
-/// followed by the proximal step on all but the biases, and then the projection.
+/// followed by the proximal step on all but the biases, and then the projection. Under Adam, the first two lines give way to [`Adam`].
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rule {
     /// `λ`
@@ -43,6 +44,33 @@ pub struct Rule {
     pub noise: Stream,
     /// The source of each example's variation.
     pub augmentation: Stream,
+    /// It takes the place of momentum.
+    pub adam: Option<Adam>,
+    /// The share of the running average of the weights that a step keeps. With 0 there is none.
+    pub average: f32,
+    /// The share of each label that is spread over all classes.
+    pub label_smoothing: f32,
+    /// The largest share of another example that one is blended with.
+    pub mixup: f32,
+    /// The source of the partners and the shares for that.
+    pub mixing: Stream,
+    /// The source of dropout's masks.
+    pub dropout: Stream,
+    /// Whether an example that is not trained on must leave no trace, as picking needs.
+    ///
+    /// Augmentation then goes by the place in the batch, which no other row shifts. And outputs come
+    /// from products that are chosen by their sizes alone, so that they are rounded the same whatever
+    /// the examples beside them hold.
+    pub separates_examples: bool,
+}
+
+/// PyTorch's AdamW: `drift = c² · m / (√v + epsilon)`, where `m` and `v` are running means of the
+/// gradient and of its square, corrected for their start at 0.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Adam {
+    /// The shares of `m` and of `v` that a step keeps.
+    pub betas: [f64; 2],
+    pub epsilon: f64,
 }
 
 impl Rule {
@@ -59,6 +87,13 @@ impl Rule {
             example_norms: false,
             noise: Stream::new(seed, "noise"),
             augmentation: Stream::new(seed, "augmentation"),
+            adam: None,
+            average: 0.0,
+            label_smoothing: 0.0,
+            mixup: 0.0,
+            mixing: Stream::new(seed, "mixup"),
+            dropout: Stream::new(seed, "dropout"),
+            separates_examples: false,
         }
     }
 
@@ -67,9 +102,9 @@ impl Rule {
         self.example_norms || self.clip.is_some()
     }
 
-    /// The random choice that augments training example `row` at `step`.
-    pub fn augmentation_choice(&self, step: usize, row: usize) -> u64 {
-        self.augmentation.at(step as u64, row as u64).next_u64()
+    /// The random choice that augments the example at `position` at `step`.
+    pub fn augmentation_choice(&self, step: usize, position: usize) -> u64 {
+        self.augmentation.at(step as u64, position as u64).next_u64()
     }
 }
 
@@ -169,23 +204,53 @@ pub struct ExampleNorms {
 pub struct State {
     /// Every parameter, one after another.
     pub weights: Vec<f32>,
-    /// Empty without momentum.
+    /// Adam's `m`, or else the velocity. Empty without either.
     pub velocity: Vec<f32>,
+    /// Adam's `v`.
+    pub squares: Vec<f32>,
     /// Each certificate's `r`, a weighted sum of the drifts so far, one after another.
     pub drift_sums: Vec<f32>,
     /// Batch norm's running means and variances.
     pub statistics: Vec<f32>,
+    /// The running average of the weights, if one is kept.
+    pub average: Vec<f32>,
+    /// The same of the statistics.
+    pub average_statistics: Vec<f32>,
 }
 
 impl State {
     /// The state before the first step.
     pub fn start(weights: Vec<f32>, statistics: Vec<f32>, rule: &Rule) -> Self {
-        let velocity = vec![0.0; if rule.momentum == 0.0 { 0 } else { weights.len() }];
+        let zeros_if = |is_kept: bool| vec![0.0; if is_kept { weights.len() } else { 0 }];
+        let averaged =
+            |values: &[f32]| if rule.average > 0.0 { values.to_vec() } else { Vec::new() };
         Self {
+            velocity: zeros_if(rule.momentum != 0.0 || rule.adam.is_some()),
+            squares: zeros_if(rule.adam.is_some()),
             drift_sums: vec![0.0; rule.certificates * weights.len()],
-            velocity,
+            average: averaged(&weights),
+            average_statistics: averaged(&statistics),
             weights,
             statistics,
         }
+    }
+
+    /// The weights and the statistics that are scored with and returned: the averages, if any are kept.
+    pub fn classifier(&self) -> [&[f32]; 2] {
+        if self.average.is_empty() {
+            [&self.weights, &self.statistics]
+        } else {
+            [&self.average, &self.average_statistics]
+        }
+    }
+
+    /// Those alone, as a state.
+    pub fn into_classifier(self) -> Self {
+        let [weights, statistics] = if self.average.is_empty() {
+            [self.weights, self.statistics]
+        } else {
+            [self.average, self.average_statistics]
+        };
+        Self { weights, statistics, ..Self::default() }
     }
 }

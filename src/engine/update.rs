@@ -4,13 +4,13 @@
 use std::cell::RefCell;
 use std::ops::Range;
 
+use super::batch::blend;
+use super::tile::{STRIP, TileStep, averaged_share};
 use super::{CertificateSums, Measured, Rule, State, Step, StepSums};
 use crate::model::{Model, Role};
 use gengap_kernel::bands::Bands;
 use gengap_kernel::buffer::Buffer;
 use gengap_kernel::matrix::MatrixMut;
-use gengap_kernel::noise::Normals;
-use gengap_kernel::simd::*;
 
 /// About how many weights make a tile. Its gradient should still be in the second-level cache when
 /// it is applied.
@@ -18,13 +18,6 @@ const TILE: usize = 1 << 16;
 /// Long rows make larger tiles, since the product for each tile copies the whole of the layer's
 /// input.
 const LEAST_ROWS: usize = 64;
-/// The passes over a tile are made this many weights at a time, so that all but the first read the
-/// nearest cache.
-const STRIP: usize = 1024;
-/// Velocities, and weights without noise, that decay below this become zero, since denormal numbers
-/// are slow.
-const VANISHED: f32 = 1e-18;
-
 thread_local! {
     /// A tile's gradient, and a strip's noise.
     static SCRATCH: RefCell<[Buffer; 2]> = RefCell::default();
@@ -37,16 +30,16 @@ pub struct Tile {
     pub range: Range<usize>,
     /// Which of the model's parameters it is part of.
     pub parameter: usize,
-    scale: f32,
-    is_bias: bool,
+    pub(super) scale: f32,
+    pub(super) is_bias: bool,
 }
 
 #[derive(Clone, Default)]
-struct TileSums {
-    gradient_squared: f64,
-    drift_squared: f64,
-    weights_squared: f64,
-    certificates: Vec<CertificateSums>,
+pub(super) struct TileSums {
+    pub(super) gradient_squared: f64,
+    pub(super) drift_squared: f64,
+    pub(super) weights_squared: f64,
+    pub(super) certificates: Vec<CertificateSums>,
 }
 
 impl TileSums {
@@ -137,74 +130,29 @@ impl Updater {
     ) {
         let rule = &self.rule;
         let count = state.weights.len();
-        let is_noisy = step.noise_std > 0.0;
-        // With a column for each weight, there is a row of velocities only under momentum, and a
-        // row of `drift_sums` for each certificate.
-        let vectors = [&mut state.weights, &mut state.velocity, &mut state.drift_sums];
-        let matrices = vectors.map(|values| MatrixMut::new(values, count.max(1)));
-        let work = work + count * if is_noisy { 32 } else { 8 };
-        self.bands.for_each(
-            matrices,
-            &mut self.sums,
-            work,
-            |index, [mut weights, mut velocity, mut drift_sums], sums| {
-                SCRATCH.with_borrow_mut(|[scratch, noise]| {
-                    let tile = &self.tiles[index];
-                    let drift = scratch.sized(tile.range.len());
-                    let noise = noise.sized(STRIP);
-                    gradient(tile, drift);
-                    sums.clear();
-                    let mut normals = is_noisy
-                        .then(|| Normals::new(rule.noise.at(step.index as u64, index as u64)));
-                    for (start, drift) in (0..).step_by(STRIP).zip(drift.chunks_mut(STRIP)) {
-                        let range = start..start + drift.len();
-                        normals
-                            .iter_mut()
-                            .for_each(|normals| normals.fill(&mut noise[..range.len()]));
-                        let noise = &if is_noisy { &*noise } else { &[0.0; STRIP] }[..range.len()];
-                        let weights = &mut weights.row(0)[range.clone()];
-                        let velocity = if rule.momentum == 0.0 {
-                            &mut []
-                        } else {
-                            &mut velocity.row(0)[range.clone()]
-                        };
-                        let mut strip = Strip {
-                            weights,
-                            velocity,
-                            drift,
-                            drift_factor: tile.scale.powi(2),
-                            noise,
-                        };
-                        vectorized!(|simd| {
-                            let mut steering_by = None;
-                            if rule.steering > 0.0 {
-                                steering_by =
-                                    Some(&drift_sums.row(rule.certificates - 1)[range.clone()]);
-                            }
-                            strip.advance(simd, rule, step, tile, steering_by, sums);
-                            for (row, (sums, &share)) in
-                                sums.certificates.iter_mut().zip(step.shares).enumerate()
-                            {
-                                strip.charge(
-                                    simd,
-                                    &mut drift_sums.row(row)[range.clone()],
-                                    share / tile.scale,
-                                    sums,
-                                );
-                            }
-                        });
-                    }
-                })
-            },
-        );
+        // With a column for each weight, a vector that the rule does not keep has no row, and
+        // `drift_sums` has one for each certificate.
+        let State { weights, velocity, squares, drift_sums, average, .. } = state;
+        let matrices = [weights, velocity, squares, drift_sums, average]
+            .map(|values| MatrixMut::new(values, count.max(1)));
+        let work = work + count * if step.noise_std > 0.0 { 32 } else { 8 };
+        self.bands.for_each(matrices, &mut self.sums, work, |index, vectors, sums| {
+            SCRATCH.with_borrow_mut(|[scratch, noise]| {
+                let tile = &self.tiles[index];
+                let drift = scratch.sized(tile.range.len());
+                gradient(tile, drift);
+                sums.clear();
+                TileStep { rule, step, tile, index }.take(vectors, drift, noise.sized(STRIP), sums);
+            })
+        });
         self.report(measured);
-        if let Some(radius) = self.rule.max_norm {
-            shrink_to(
-                radius,
-                self.sums.iter().map(|sums| sums.weights_squared).sum(),
-                &mut state.weights,
-            );
+        let share = averaged_share(rule, step);
+        if let Some(radius) = rule.max_norm {
+            let squared = self.sums.iter().map(|sums| sums.weights_squared).sum();
+            shrink_to(radius, squared, &mut state.weights);
+            blend(&mut state.average, share, &state.weights);
         }
+        blend(&mut state.average_statistics, share, &state.statistics);
     }
 
     fn report(&self, measured: &mut Measured) {
@@ -229,136 +177,4 @@ pub fn shrink_to(radius: f32, squared: f64, weights: &mut [f32]) {
     if factor < 1.0 {
         weights.iter_mut().for_each(|weight| *weight *= factor);
     }
-}
-
-/// The same stretch of each vector.
-struct Strip<'a> {
-    weights: &'a mut [f32],
-    /// Empty without momentum.
-    velocity: &'a mut [f32],
-    /// Times `drift_factor`. It starts as the gradient, which saves a pass when there is no
-    /// momentum.
-    drift: &'a mut [f32],
-    drift_factor: f32,
-    noise: &'a [f32],
-}
-
-impl Strip<'_> {
-    #[inline(always)]
-    fn advance<S: Simd>(
-        &mut self,
-        simd: S,
-        rule: &Rule,
-        step: &Step,
-        tile: &Tile,
-        drift_sum: Option<&[f32]>,
-        sums: &mut TileSums,
-    ) {
-        let mut gradient_squared = None;
-        if let Some(drift_sum) = drift_sum {
-            gradient_squared = Some(f64::from(dot(simd, self.drift, self.drift)));
-            add_scaled(simd, self.drift, -rule.steering / tile.scale, drift_sum);
-        }
-        if rule.momentum != 0.0 {
-            gradient_squared.get_or_insert(self.add_momentum(simd, rule));
-        }
-        let factor = self.drift_factor;
-        let decay = rule.weight_decay;
-        let noise_std = step.noise_std * tile.scale;
-        let mut squares = Floats::splat(simd, 0.0);
-        if decay == 0.0 && noise_std == 0.0 {
-            zip(
-                simd,
-                [self.drift],
-                [self.weights],
-                #[inline(always)]
-                |[drift], [weight]| {
-                    squares = drift.mul_add(drift, squares);
-                    *weight = drift.mul_add(-step.step_size * factor, *weight);
-                },
-            );
-        } else {
-            // The bounds count on every bit of the noise staying in the weights.
-            let least = if noise_std > 0.0 || rule.certificates > 0 { 0.0 } else { VANISHED };
-            zip(
-                simd,
-                [self.drift, self.noise],
-                [self.weights],
-                #[inline(always)]
-                |[drift, noise], [weight]| {
-                    squares = drift.mul_add(drift, squares);
-                    let velocity = drift.mul_add(factor, *weight * decay);
-                    // The two small terms are added first, so that the weight is rounded once.
-                    *weight = flushed(
-                        *weight + noise.mul_add(noise_std, velocity * -step.step_size),
-                        least,
-                    );
-                },
-            );
-        }
-        let squared = f64::from(squares.reduce_sum());
-        sums.gradient_squared += gradient_squared.unwrap_or(squared);
-        sums.drift_squared += squared * f64::from(factor / tile.scale).powi(2);
-
-        if rule.l1 > 0.0 && !tile.is_bias {
-            let threshold = step.step_size * rule.l1;
-            self.weights
-                .iter_mut()
-                .for_each(|weight| *weight -= weight.clamp(-threshold, threshold));
-        }
-        if rule.max_norm.is_some() {
-            sums.weights_squared += f64::from(dot(simd, self.weights, self.weights));
-        }
-    }
-
-    /// Turns the gradient into the drift, and returns the gradient's squared norm.
-    #[inline(always)]
-    fn add_momentum<S: Simd>(&mut self, simd: S, rule: &Rule) -> f64 {
-        let factor = std::mem::replace(&mut self.drift_factor, 1.0);
-        let mut squares = Floats::splat(simd, 0.0);
-        zip(
-            simd,
-            [self.weights],
-            [self.drift, self.velocity],
-            #[inline(always)]
-            |[weight], [drift, velocity]| {
-                squares = drift.mul_add(*drift, squares);
-                *drift = velocity.mul_add(rule.momentum, *drift * factor);
-                *velocity = flushed(weight.mul_add(rule.weight_decay, *drift), VANISHED);
-            },
-        );
-        f64::from(squares.reduce_sum())
-    }
-
-    /// Adds `share` times the drift to one certificate's `r`.
-    #[inline(always)]
-    fn charge<S: Simd>(
-        &self,
-        simd: S,
-        drift_sum: &mut [f32],
-        share: f32,
-        sums: &mut CertificateSums,
-    ) {
-        let share = share * self.drift_factor;
-        let [mut squares, mut products] = [Floats::splat(simd, 0.0); 2];
-        zip(
-            simd,
-            [self.drift, self.noise],
-            [drift_sum],
-            #[inline(always)]
-            |[drift, noise], [drift_sum]| {
-                *drift_sum = drift.mul_add(share, *drift_sum);
-                squares = drift_sum.mul_add(*drift_sum, squares);
-                products = drift_sum.mul_add(noise, products);
-            },
-        );
-        sums.squared += f64::from(squares.reduce_sum());
-        sums.along_noise += f64::from(products.reduce_sum());
-    }
-}
-
-/// Values smaller than `least` become zero. NaN is kept, so that a diverged run stays visible.
-#[inline(always)]
-fn flushed<S: Simd>(values: Floats<S>, least: f32) -> Floats<S> {
-    masked(!values.abs().simd_lt(least), values)
 }

@@ -12,6 +12,8 @@ mod marks;
 mod range;
 mod svg;
 
+pub(crate) use svg::labelled_picture;
+
 /// Okabe and Ito's colours, which stay apart under the common kinds of colour blindness, less their
 /// pale yellow.
 const PALETTE: [&str; 6] = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"];

@@ -69,6 +69,30 @@ pub(super) fn render(figure: &Figure) -> String {
     }
 
     scene.height = top + legend(&mut scene, &shared.unwrap_or_default(), (LEFT, top), room) + 6.0;
+    document(scene)
+}
+
+/// The picture at the address `source`, of this size in pixels, with a label for each of its equal rows.
+pub(crate) fn labelled_picture(
+    source: &str,
+    [width, height]: [u32; 2],
+    labels: &[String],
+) -> String {
+    const SHOWN_WIDTH: f64 = 800.0;
+    let left = labels.iter().map(|label| text_width(label)).fold(0.0, f64::max).ceil() + 18.0;
+    let shown_height = (SHOWN_WIDTH * f64::from(height) / f64::from(width)).ceil();
+    let mut scene = Scene::new(left + SHOWN_WIDTH, shown_height);
+    for (row, label) in labels.iter().enumerate() {
+        let middle = shown_height * (row as f64 + 0.5) / labels.len() as f64;
+        scene.add(text(label, (left - 8.0, middle + 4.0), TextAnchor::End, Voice::Plain));
+    }
+    let image = format!(
+        r#"<image x="{left}" width="{SHOWN_WIDTH}" height="{shown_height}" href="{source}"/>"#
+    );
+    document(scene).replacen("</svg>", &format!("{image}</svg>"), 1)
+}
+
+fn document(mut scene: Scene) -> String {
     scene.font_family = Some(FONT.into());
     scene.text_color = Some(Ink::Black.colour().into());
     // Kuva writes no view box, without which a page could not scale the figure.

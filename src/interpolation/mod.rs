@@ -56,7 +56,8 @@ impl Interpolation {
         let Some(kind) = reader.optional("interpolate.kind")? else { return Ok(None) };
         let used = |key: &str| {
             let section = key.split_once('.').map_or("", |(section, _)| section);
-            !["model", "optimizer", "bounds", "twin", "log", "engine"].contains(&section)
+            !["model", "optimizer", "bounds", "twin", "pick", "augment", "log", "engine"]
+                .contains(&section)
                 && key != "data.random_crop"
                 || ["bounds.delta", "bounds.trials"].contains(&key)
         };

@@ -283,6 +283,8 @@ impl Gaussian<'_> {
                         values = next;
                     }
                     Operation::Activation(activation) => activate(*activation, &mut values),
+                    Operation::Dropout(_) if index == 0 => values = read.to_vec(),
+                    Operation::Dropout(_) => {}
                     _ => unreachable!("the model is dense"),
                 }
             }

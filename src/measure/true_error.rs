@@ -14,7 +14,7 @@ pub(super) const MEASURER: Measurer = Measurer {
     on_request: false,
     key: |run, descent| {
         let data = &run.config.data;
-        let is_linear = descent.model.layers.len() == 1;
+        let is_linear = descent.model.layers.len() == 1 && descent.model.views.is_empty();
         let may_be_known = data.label_noise == 1.0
             || data.synthetic.is_some_and(|it| is_linear || it.law == Law::PureNoise);
         may_be_known.then(String::new)
@@ -51,7 +51,9 @@ impl TrueError {
             return Some(Self { value: 1.0 - 1.0 / classes as f64, of_any_classifier: true });
         }
         let ([layer], 2) = (&descent.model.layers[..], classes) else { return None };
-        let Operation::Dense(affine) = &layer.operation else { return None };
+        let (Operation::Dense(affine), []) = (&layer.operation, &descent.model.views[..]) else {
+            return None;
+        };
         // With an output for each class, it is their difference that decides.
         let deciding = |values: &[f32]| -> Vec<f64> {
             let (against, in_favour) =

@@ -1,9 +1,9 @@
-//! The built-in architectures, each as the layers it stacks.
+//! The built-in architectures, each as the list of layers that it stands for.
 
 use serde::{Deserialize, Serialize};
 
-use super::builder::{Builder, Padding};
-use super::{Activation, Model, ModelConfig};
+use super::builder::Builder;
+use super::{Listed, Model, ModelConfig, Padding};
 use crate::base::error::{Result, bad_input};
 use crate::data::{Shape, Task};
 
@@ -21,71 +21,69 @@ pub enum ModelKind {
     Alexnet,
     /// The small Inception of Zhang et al. (2017).
     Inception,
+    /// Whatever `model.layers` lists.
+    Layers,
     /// A candle module that a program has added to its experiment.
     Custom,
 }
 
 pub fn build(config: &ModelConfig, input: Shape, task: Task) -> Result<Model> {
-    let convolutional =
-        !matches!(config.kind, ModelKind::Linear | ModelKind::Mlp | ModelKind::Custom);
-    if convolutional && !input.is_image() {
-        bad_input!(
-            "a convolutional model needs images, but each example here is a row of {}",
-            input.len()
-        );
-    }
-    let mut net =
-        Builder::new(Model::without_layers(input, task, config.loss), &config.layer_scales);
-    match config.kind {
-        ModelKind::Linear | ModelKind::Mlp => {}
+    let mut list = match config.kind {
+        ModelKind::Linear | ModelKind::Mlp => Vec::new(),
+        ModelKind::Cnn => cnn(config),
+        ModelKind::Alexnet => alexnet(config),
+        ModelKind::Inception => inception(config),
+        ModelKind::Layers => config.layers.clone(),
         ModelKind::Custom => bad_input!(
             "a custom model exists only in the program that adds its module with \
              `Experiment::module`; see docs/custom-models.md"
         ),
-        ModelKind::Cnn => cnn(&mut net, config)?,
-        ModelKind::Alexnet => alexnet(&mut net, config)?,
-        ModelKind::Inception => inception(&mut net, config)?,
-    }
+    };
     for &width in &config.hidden {
-        net.dense(width, config.bias)?;
-        net.activation(config.activation);
+        list.extend([Listed::Dense { width }, config.activation.into()]);
+        list.extend(config.dropout.map(|rate| Listed::Dropout { rate }));
     }
-    net.dense(config.loss.outputs(task), config.bias)?;
-    net.finish()
+    list.push(Listed::Dense { width: config.loss.outputs(task) });
+    Builder::build(Model::without_layers(input, task, config.loss), &list, config)
 }
+
+fn conv(filters: usize, size: usize, stride: usize, padding: Padding) -> Listed {
+    Listed::Conv { filters, size, stride, padding }
+}
+
+const OVERLAPPING_POOL: Listed =
+    Listed::MaxPool { size: 3, stride: Some(2), padding: Padding::Same };
 
 // Every activation here rises, so pooling before it gives the same result as pooling after it, for
 // a quarter of the work.
 
-fn cnn(net: &mut Builder, config: &ModelConfig) -> Result<()> {
-    for &filters in &config.channels {
-        net.convolution(filters, 5, 1, Padding::None, config.bias)?;
-        net.max_pool(2, 2, Padding::None)?;
-        net.activation(config.activation);
-    }
-    Ok(())
-}
-
-fn alexnet(net: &mut Builder, config: &ModelConfig) -> Result<()> {
-    for _ in 0..2 {
-        net.convolution(64, 5, 1, Padding::Same, config.bias)?;
-        net.max_pool(3, 2, Padding::Same)?;
-        net.activation(config.activation);
-        net.response_norm();
-    }
-    Ok(())
-}
-
-fn inception(net: &mut Builder, config: &ModelConfig) -> Result<()> {
-    let unit = |net: &mut Builder, filters, size, stride, activation: Activation| {
-        net.convolution(filters, size, stride, Padding::Same, config.bias && !config.batch_norm)?;
-        if config.batch_norm {
-            net.batch_norm()?;
-        }
-        net.activation(activation);
-        Ok(())
+fn cnn(config: &ModelConfig) -> Vec<Listed> {
+    let stage = |&filters| {
+        let pool = Listed::MaxPool { size: 2, stride: None, padding: Padding::NONE };
+        [conv(filters, 5, 1, Padding::NONE), pool, config.activation.into()]
     };
-    let activation = config.activation;
+    config.channels.iter().flat_map(stage).collect()
+}
+
+fn alexnet(config: &ModelConfig) -> Vec<Listed> {
+    let stage = [
+        conv(64, 5, 1, Padding::Same),
+        OVERLAPPING_POOL,
+        config.activation.into(),
+        Listed::ResponseNorm {},
+    ];
+    [stage.clone(), stage].concat()
+}
+
+fn inception(config: &ModelConfig) -> Vec<Listed> {
+    let unit = |filters, size, stride| {
+        let mut list = vec![conv(filters, size, stride, Padding::Same)];
+        if config.batch_norm {
+            list.push(Listed::BatchNorm {});
+        }
+        list.push(config.activation.into());
+        list
+    };
     // The filters of each block's 1x1 and 3x3 branch, and of the downsampling that follows the
     // blocks.
     let stages = [
@@ -93,19 +91,15 @@ fn inception(net: &mut Builder, config: &ModelConfig) -> Result<()> {
         (&[(112, 48), (96, 64), (80, 80), (48, 96)], Some(96)),
         (&[(176, 160), (176, 160)], None),
     ];
-    unit(net, 96, 3, 1, activation)?;
+    let mut list = unit(96, 3, 1);
     for (blocks, downsampling) in stages {
         for &(narrow, wide) in blocks {
-            net.join([&|net| unit(net, narrow, 1, 1, activation), &|net| {
-                unit(net, wide, 3, 1, activation)
-            }])?;
+            list.push(Listed::Join { branches: vec![unit(narrow, 1, 1), unit(wide, 3, 1)] });
         }
         if let Some(filters) = downsampling {
-            net.join([&|net| unit(net, filters, 3, 2, activation), &|net| {
-                net.max_pool(3, 2, Padding::Same)
-            }])?;
+            list.push(Listed::Join { branches: vec![unit(filters, 3, 2), vec![OVERLAPPING_POOL]] });
         }
     }
-    net.mean_pool();
-    Ok(())
+    list.push(Listed::MeanPool {});
+    list
 }

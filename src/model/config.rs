@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Activation, Loss, ModelKind};
+use super::list::read_list;
+use super::{Activation, Listed, Loss, ModelKind};
 use crate::base::error::Result;
 use crate::data::{Shape, Task};
 use crate::settings::{Allowed, Reader};
@@ -16,6 +17,14 @@ pub struct ModelConfig {
     pub hidden: Vec<usize>,
     /// The filters of each of a CNN's convolutions.
     pub channels: Vec<usize>,
+    /// What comes before the output layer, if the config lists it.
+    pub layers: Vec<Listed>,
+    /// The rate of the dropout after each hidden dense layer.
+    pub dropout: Option<f64>,
+    /// The copies of an image that are scored along with it.
+    pub views: Vec<View>,
+    /// The share of each label that training spreads over all classes.
+    pub label_smoothing: Option<f64>,
     /// What follows each hidden layer.
     pub activation: Activation,
     /// Whether Inception's convolutions are normalised.
@@ -30,6 +39,17 @@ pub struct ModelConfig {
     pub layer_scales: Vec<f64>,
     /// For a custom model, the hash that tells its module from any other.
     pub module: Option<String>,
+}
+
+/// An image mirrored, or moved by a pixel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum View {
+    Flip,
+    Left,
+    Right,
+    Up,
+    Down,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -56,6 +76,10 @@ impl ModelConfig {
                 _ => vec![],
             },
             channels: if kind == ModelKind::Cnn { vec![32, 64] } else { vec![] },
+            layers: vec![],
+            dropout: None,
+            views: vec![],
+            label_smoothing: None,
             activation: Activation::Relu,
             batch_norm: kind == ModelKind::Inception,
             loss: Loss::CrossEntropy,
@@ -67,14 +91,28 @@ impl ModelConfig {
     }
 
     pub(crate) fn read(reader: &mut Reader, shape: Shape, task: Task) -> Result<Self> {
-        let mut usual =
-            Self::of_kind(reader.required("model.kind", "linear, mlp, cnn, alexnet or inception")?);
+        let kind = if reader.given("model.layers").is_some() {
+            reader.or("model.kind", ModelKind::Layers)?
+        } else {
+            reader.required(
+                "model.kind",
+                "linear, mlp, cnn, alexnet or inception, or list model.layers",
+            )?
+        };
+        if kind == ModelKind::Layers && reader.given("model.layers").is_none() {
+            return Err(reader.error("model.kind", "list them in model.layers"));
+        }
+        let mut usual = Self::of_kind(kind);
         // Two rounds of a 5x5 convolution and pooling need sides of 16.
         if shape.height.min(shape.width) < 16 {
             usual.channels.truncate(1);
         }
         let model = Self {
-            kind: usual.kind,
+            kind,
+            layers: read_list(reader)?,
+            dropout: reader.unless_zero("model.dropout", Allowed::BelowOne)?,
+            views: reader.optional("model.views")?.unwrap_or_default(),
+            label_smoothing: reader.unless_zero("model.label_smoothing", Allowed::BelowOne)?,
             channels: reader.counts("model.channels", &usual.channels)?,
             hidden: reader.counts("model.hidden", &usual.hidden)?,
             activation: reader.or("model.activation", usual.activation)?,
@@ -93,6 +131,14 @@ impl ModelConfig {
             model.layer_scales.iter().find_map(|&scale| Allowed::Positive.refuse(scale))
         {
             return Err(reader.error("model.layer_scales", format!("each must be {wanted}")));
+        }
+        if model.dropout.is_some() && model.hidden.is_empty() {
+            return Err(reader
+                .error("model.dropout", "it follows the hidden dense layers, and there is none"));
+        } else if !model.views.is_empty() && !shape.is_image() {
+            return Err(reader.error("model.views", format!("it needs images, not {shape}")));
+        } else if model.label_smoothing.is_some() && model.loss != Loss::CrossEntropy {
+            return Err(reader.error("model.label_smoothing", "it needs the cross-entropy loss"));
         }
         Ok(model)
     }

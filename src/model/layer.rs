@@ -46,6 +46,17 @@ pub enum Operation {
     },
     /// Branches that read the same input, their outputs joined along the channels.
     Join(Vec<Vec<Layer>>),
+    /// Branches that read the same input, their outputs added. An empty one passes its input on.
+    Sum(Vec<Vec<Layer>>),
+    Dropout(Dropout),
+}
+
+/// In training, sets each value to zero with chance `rate`, and scales up the rest to match.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Dropout {
+    pub rate: f32,
+    /// Tells its randomness from that of the model's other dropouts.
+    pub number: u32,
 }
 
 /// [`Operation::ResponseNorm`] sums over this many channels on either side.

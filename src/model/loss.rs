@@ -82,6 +82,31 @@ impl Loss {
         loss
     }
 
+    /// As [`Self::differentiate`], with `smoothing` of each label spread over all classes. Only the
+    /// cross-entropy may have any.
+    pub fn differentiate_smoothed(
+        self,
+        task: Task,
+        smoothing: f32,
+        outputs: &mut [f32],
+        targets: &[f32],
+    ) -> f64 {
+        if smoothing == 0.0 {
+            return self.differentiate(task, outputs, targets);
+        }
+        let classes = self.outputs(task);
+        let lead = |(outputs, &target): (&[f32], &f32)| {
+            f64::from(outputs[target as usize] - outputs.iter().sum::<f32>() / classes as f32)
+        };
+        let leads: f64 = outputs.chunks_exact(classes).zip(targets).map(lead).sum();
+        let loss = self.differentiate(task, outputs, targets);
+        for (slopes, &target) in outputs.chunks_exact_mut(classes).zip(targets) {
+            slopes.iter_mut().for_each(|slope| *slope -= smoothing / classes as f32);
+            slopes[target as usize] += smoothing;
+        }
+        loss + f64::from(smoothing) * leads
+    }
+
     /// What output `index` of `outputs` is compared with: a value, a sign, or a one-hot entry.
     pub fn coded_target(self, task: Task, outputs: usize, index: usize, target: f32) -> f32 {
         let named_class = if outputs == 1 { 1 } else { index };
@@ -166,5 +191,22 @@ pub fn predicted_class(outputs: &[f32]) -> usize {
         [score] => usize::from(*score > 0.0),
         _ => (1..outputs.len())
             .fold(0, |best, index| if outputs[index] > outputs[best] { index } else { best }),
+    }
+}
+
+/// How far the score of `class` leads the best other. If any is NaN, that is -∞.
+pub fn margin(outputs: &[f32], class: usize) -> f32 {
+    let margin = match outputs {
+        [score] if class == 1 => *score,
+        [score] => -score,
+        _ => {
+            let others = outputs[..class].iter().chain(&outputs[class + 1..]);
+            outputs[class] - others.copied().fold(f32::NEG_INFINITY, f32::max)
+        }
+    };
+    if margin.is_nan() || outputs.iter().any(|score| score.is_nan()) {
+        f32::NEG_INFINITY
+    } else {
+        margin + 0.0
     }
 }

@@ -5,6 +5,7 @@ mod builder;
 mod config;
 mod custom;
 mod layer;
+mod list;
 mod loss;
 
 use std::ops::Range;
@@ -12,12 +13,11 @@ use std::ops::Range;
 use rand_distr::{Distribution, StandardNormal};
 
 pub use architecture::ModelKind;
-#[cfg(test)]
-pub use builder::{Builder, Padding};
-pub use config::ModelConfig;
+pub use config::{ModelConfig, View};
 pub use custom::{Custom, CustomModule};
 pub use layer::*;
-pub use loss::{Loss, predicted_class};
+pub use list::{Listed, Padding};
+pub use loss::{Loss, margin, predicted_class};
 
 use crate::base::error::{Result, bad_input};
 use crate::base::random::Stream;
@@ -35,7 +35,7 @@ pub struct Model {
     pub task: Task,
     /// What training lowers.
     pub loss: Loss,
-    /// Any convolutional layers, then the dense ones with an activation between each two.
+    /// From the input to the outputs. The last is dense.
     pub layers: Vec<Layer>,
     /// The tensors that make up the flat vector of weights, in order.
     pub parameters: Vec<Parameter>,
@@ -44,6 +44,8 @@ pub struct Model {
     pub statistics: Vec<(String, Range<usize>)>,
     /// A user's own module, which takes the place of the layers.
     pub custom: Option<Custom>,
+    /// The copies of an image that are scored along with it, outside training.
+    pub views: Vec<View>,
 }
 
 /// One trained tensor.
@@ -71,7 +73,7 @@ pub enum Role {
 impl Model {
     /// The model that `config` describes, for inputs of shape `input`.
     pub fn new(config: &ModelConfig, input: Shape, task: Task) -> Result<Self> {
-        architecture::build(config, input, task)
+        Ok(Self { views: config.views.clone(), ..architecture::build(config, input, task)? })
     }
 
     /// A user's own `module`.
@@ -109,6 +111,7 @@ impl Model {
             parameters: Vec::new(),
             statistics: Vec::new(),
             custom: None,
+            views: Vec::new(),
         }
     }
 
@@ -127,11 +130,18 @@ impl Model {
         self.loss.outputs(self.task)
     }
 
-    /// The layers before the first dense one, and the rest.
+    /// The head is the dense layers at the end, each with any dropout before it and activation after
+    /// it. The trunk is all that comes first.
     pub fn trunk_and_head(&self) -> (&[Layer], &[Layer]) {
-        let first_dense =
-            self.layers.iter().position(|layer| matches!(layer.operation, Operation::Dense(_)));
-        self.layers.split_at(first_dense.unwrap_or(self.layers.len()))
+        let mut start = self.layers.len();
+        loop {
+            let before = |back: usize| start.checked_sub(back).map(|at| &self.layers[at].operation);
+            let dense = 1 + usize::from(matches!(before(1), Some(Operation::Activation(_))));
+            if !matches!(before(dense), Some(Operation::Dense(_))) {
+                return self.layers.split_at(start);
+            }
+            start -= dense + usize::from(matches!(before(dense + 1), Some(Operation::Dropout(_))));
+        }
     }
 
     /// Whether it is a linear model or an MLP. A custom model is not, since its layers are unknown.
@@ -152,7 +162,9 @@ impl Model {
                 Operation::Dense(affine) | Operation::Convolution(affine, _) => {
                     affine.weight.len() * layer.output.pixels()
                 }
-                Operation::Join(branches) => branches.iter().flatten().map(count).sum(),
+                Operation::Join(branches) | Operation::Sum(branches) => {
+                    branches.iter().flatten().map(count).sum()
+                }
                 _ => 0,
             }
         }
@@ -168,7 +180,9 @@ impl Model {
     pub fn activations(&self) -> usize {
         fn count(layer: &Layer) -> usize {
             let inner = match &layer.operation {
-                Operation::Join(branches) => branches.iter().flatten().map(count).sum(),
+                Operation::Join(branches) | Operation::Sum(branches) => {
+                    branches.iter().flatten().map(count).sum()
+                }
                 _ => 0,
             };
             layer.output.len() + inner

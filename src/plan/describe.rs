@@ -32,6 +32,7 @@ pub fn describe(config: &RunConfig, facts: &DataFacts) -> Training {
     } = *reporting;
     let DataConfig {
         random_crop,
+        distortion,
         // These choose the distribution and the sample. What a bound needs of them is in the facts.
         source: _,
         seed: _,
@@ -93,7 +94,7 @@ pub fn describe(config: &RunConfig, facts: &DataFacts) -> Training {
         trials,
         ..Training::foreign(*train_size)
     };
-    if *random_crop {
+    if *random_crop || distortion.is_on() {
         training.ingredients.insert(Ingredient::Augmentation);
     }
     match method {
@@ -113,6 +114,8 @@ fn add_descent(training: &mut Training, descent: &Descent) {
         optimizer,
         prior_fraction,
         certify_at,
+        pick,
+        mixup,
         example_norms,
         engine,
         // The seeds are blind to the data. Twins and evaluations leave the run's own weights alone.
@@ -137,7 +140,11 @@ fn add_descent(training: &mut Training, descent: &Descent) {
         clip,
         l1,
         max_norm,
+        adam,
+        average,
+        // The bounds read the size of each step as it was taken.
         step_size: _,
+        warmup: _,
     } = optimizer;
     training.ingredients.insert(match noise {
         None => Ingredient::Sgd,
@@ -155,10 +162,12 @@ fn add_descent(training: &mut Training, descent: &Descent) {
         (*l1 != 0.0, Ingredient::L1),
         (max_norm.is_some(), Ingredient::MaxNorm),
         (prior_fraction.is_some(), Ingredient::LearntStart),
+        (pick.is_some(), Ingredient::Picking),
+        (mixup.is_some(), Ingredient::Mixup),
+        (adam.is_some(), Ingredient::Adam),
+        (average.is_some(), Ingredient::Averaging),
     ];
-    training.ingredients.extend(
-        optional.into_iter().filter(|&(is_used, _)| is_used).map(|(_, ingredient)| ingredient),
-    );
+    add_used(training, optional);
     training.steps = *steps;
     training.batch_size = Some(*batch_size);
     training.weight_decay = *weight_decay;
@@ -181,13 +190,22 @@ fn add_descent(training: &mut Training, descent: &Descent) {
     }
 }
 
+fn add_used<const N: usize>(training: &mut Training, optional: [(bool, Ingredient); N]) {
+    let used = optional.into_iter().filter(|&(is_used, _)| is_used);
+    training.ingredients.extend(used.map(|(_, ingredient)| ingredient));
+}
+
 fn add_model(training: &mut Training, config: &ModelConfig, model: &Model) {
     let ModelConfig {
+        label_smoothing,
         // The start is blind to the data at any scale.
         init_scale: _,
         // These have made the model, which is read instead.
         kind: _,
         hidden: _,
+        layers: _,
+        dropout: _,
+        views: _,
         channels: _,
         activation: _,
         batch_norm: _,
@@ -196,14 +214,17 @@ fn add_model(training: &mut Training, config: &ModelConfig, model: &Model) {
         layer_scales: _,
         module: _,
     } = config;
-    let Model { input, loss, layers, parameters, custom, task: _, statistics: _ } = model;
+    let Model { input, loss, layers, parameters, custom, views, task: _, statistics: _ } = model;
     layers.iter().for_each(|layer| add_layer(&mut training.ingredients, layer));
-    if custom.is_some() {
-        training.ingredients.insert(Ingredient::UnknownLayers);
-    }
-    if parameters.iter().any(|parameter| parameter.scale != 1.0) {
-        training.ingredients.insert(Ingredient::LayerScales);
-    }
+    add_used(
+        training,
+        [
+            (custom.is_some(), Ingredient::UnknownLayers),
+            (parameters.iter().any(|parameter| parameter.scale != 1.0), Ingredient::LayerScales),
+            (label_smoothing.is_some(), Ingredient::LabelSmoothing),
+            (!views.is_empty(), Ingredient::Views),
+        ],
+    );
     let dense = || layers.iter().filter(|layer| matches!(layer.operation, Operation::Dense(_)));
     training.architecture = match &layers[..] {
         [Layer { operation: Operation::Dense(affine), .. }] => {
@@ -243,7 +264,8 @@ fn add_layer(ingredients: &mut BTreeSet<Ingredient>, layer: &Layer) {
         }
         Operation::MaxPool(_) => Ingredient::MaxPool,
         Operation::BatchNorm { .. } => Ingredient::BatchNorm,
-        Operation::Join(branches) => {
+        Operation::Dropout(_) => Ingredient::Dropout,
+        Operation::Join(branches) | Operation::Sum(branches) => {
             branches.iter().flatten().for_each(|layer| add_layer(ingredients, layer));
             Ingredient::Convolution
         }

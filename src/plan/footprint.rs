@@ -48,11 +48,12 @@ fn parts(run: &Run) -> Vec<Part> {
 }
 
 /// `chains` counts the run and its twins.
-fn parts_of_descent(descent: &Descent, chains: f64) -> [Part; 4] {
+fn parts_of_descent(descent: &Descent, chains: f64) -> [Part; 5] {
     let model = &descent.model;
     let optimizer = &descent.optimizer;
     let certificates = if optimizer.noise.is_some() { 1 + descent.certify_at.len() } else { 0 };
-    let state = (1 + usize::from(optimizer.momentum != 0.0) + certificates) as f64;
+    let running = if optimizer.adam.is_some() { 2 } else { usize::from(optimizer.momentum != 0.0) };
+    let state = (1 + running + usize::from(optimizer.average.is_some()) + certificates) as f64;
     let is_candle = descent.engine.kind == EngineKind::Candle;
     let gradients = if is_candle || optimizer.batch_size > IMAGE_ROWS { 4.0 } else { 1.0 };
     // A checkpoint holds the state twice more, and the start and the weights' file take three
@@ -79,6 +80,10 @@ fn parts_of_descent(descent: &Descent, chains: f64) -> [Part; 4] {
         ("the layers' outputs (the model's size, optimizer.batch_size)", passing),
         ("the steps' records (optimizer.steps)", 24.0 * optimizer.steps as f64),
         ("the evaluations (log.evals)", evaluations),
+        (
+            "the picks (data.train_size)",
+            descent.pick.map_or(0.0, |_| 300.0 * descent.data.train_size as f64),
+        ),
     ]
 }
 

@@ -21,6 +21,8 @@ pub fn settings(config: &RunConfig) -> Value {
                 prior_fraction,
                 certify_at,
                 twin,
+                pick,
+                mixup,
                 example_norms,
                 engine,
                 // These follow from the rest, or only say when the weights are looked at.
@@ -35,6 +37,8 @@ pub fn settings(config: &RunConfig) -> Value {
                 "optimizer": optimizer,
                 "bounds": { "prior_fraction": prior_fraction, "certify_at": certify_at },
                 "twin": twin,
+                "pick": pick,
+                "mixup": mixup,
                 "log": { "example_norms": example_norms },
                 "engine": engine,
             })

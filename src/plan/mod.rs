@@ -16,7 +16,7 @@ pub use config::{Method, RunConfig};
 use identity::{hash, identify};
 use sharing::Sharing;
 
-use crate::base::error::{Result, bad_input};
+use crate::base::error::{Result, bad_input, nearest};
 use crate::base::names;
 use crate::data::{DataFacts, Loader};
 use crate::engine::Device;
@@ -120,6 +120,16 @@ impl Run {
         reader.record("seed", &seed);
         reader.record("repeats", &1);
         let (config, data) = RunConfig::read(&mut reader, loader, seed, modules)?;
+        for id in reader.optional::<Vec<String>>("log.brief")?.unwrap_or_default() {
+            let closest =
+                nearest(&id, gengap_bounds::ALL.iter().map(|bound| bound.id)).unwrap_or_default();
+            if closest != id {
+                return Err(reader.error(
+                    "log.brief",
+                    format!("there is no bound `{id}`; the nearest is `{closest}`"),
+                ));
+            }
+        }
         reader.optional::<String>("published.source")?;
         for key in ["published.train_error", "published.test_error", "published.certificate"] {
             reader.optional_number(key, Allowed::Probability)?;

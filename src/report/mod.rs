@@ -2,6 +2,7 @@
 
 mod bound_figures;
 mod curves;
+mod gallery;
 mod page;
 mod places;
 mod plotting;
@@ -111,6 +112,7 @@ pub fn write(folder: &Path, planned: &[Summary]) -> Result<Report> {
     let exhibits = (randomization::figure(&study).into_iter())
         .chain(bound_figures::all(&study))
         .chain(result_figures::all(&study))
+        .chain(gallery::all(&study))
         .chain(curves::figures(&study));
     let mut exhibits: Vec<Exhibit> = exhibits.collect();
 

@@ -40,15 +40,21 @@ pub fn estimate_seconds(runs: &[Run]) -> Result<Vec<f64>> {
         let model = &descent.model;
         let others = usize::from(descent.prior_fraction.is_some())
             + descent.twin.map_or(0, |twin| twin.pairs);
-        let evaluated =
-            descent.evaluation_count() as f64 * (run.data.train_size + run.data.test_size) as f64;
+        let scored =
+            descent.pick.map_or(0, |pick| pick.rounds * run.data.train_size.div_ceil(pick.slices));
+        let evaluated = scored as f64
+            + descent.evaluation_count() as f64 * (run.data.train_size + run.data.test_size) as f64;
         let steps =
             (1 + others) as f64 * descent.optimizer.steps as f64 * descent.work_per_step() as f64;
         let ledgers =
             8.0 * descent.certify_at.iter().sum::<usize>() as f64 * model.parameter_count() as f64;
         // Unless they are set, the draws are few enough not to matter.
         let draws = run.config.reporting.draws.unwrap_or(0) as f64 * work_per_draw(model) as f64;
-        Ok(rate * (steps + ledgers + draws + evaluated * model.multiplications() as f64))
+        Ok(rate
+            * (steps
+                + ledgers
+                + draws
+                + evaluated * ((1 + model.views.len()) * model.multiplications()) as f64))
     });
     each.collect()
 }

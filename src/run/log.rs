@@ -6,9 +6,11 @@
 use gengap_bounds::{self as bounds, BoundResult, History, Measurements, Standing, Training};
 
 use crate::analysis::{Baseline, BoundColumn, before_training, bounds_table};
-use crate::base::error::Result;
+use crate::base::error::{AtPath, Result};
 use crate::plan::Run;
-use crate::store::{Board, Checksums, Claim, Durability, EventFile, Record, StepFile, Tables};
+use crate::store::{
+    Board, Checksums, Claim, Durability, EventFile, Record, StepFile, Tables, size_of_gallery,
+};
 use crate::train::{Descent, Evaluation, StepRecord, twin_columns};
 
 /// Most bounds read every step so far, which makes evaluating them all the time quadratic. They are
@@ -81,6 +83,7 @@ impl<'a> Log<'a> {
 
     /// Logs an evaluation, unless it is of the final weights, which wait to be measured.
     pub fn evaluation(&mut self, record: &Record, evaluation: &Evaluation) -> Result<()> {
+        self.board.rounds(&record.picks, evaluation.step)?;
         if evaluation.step == self.descent.optimizer.steps {
             return Ok(());
         }
@@ -124,7 +127,16 @@ impl<'a> Log<'a> {
     }
 
     /// Ends the logs of a run that has finished or diverged, and returns its bounds.
-    pub fn end(&mut self, record: &Record, measurements: Measurements) -> Result<Vec<BoundResult>> {
+    pub fn end(
+        &mut self,
+        folder: &Claim,
+        record: &Record,
+        measurements: Measurements,
+    ) -> Result<Vec<BoundResult>> {
+        if let Some(gallery) = folder.gallery(record)? {
+            let size = size_of_gallery(&gallery).at(folder.path())?;
+            self.board.file.image(record.steps, "pick/by_class", gallery, size)?;
+        }
         let mut bounds = Vec::new();
         let mut baseline = Baseline { train_error: None, majority_error: record.majority_error };
         if let (Some(last), false) = (record.evaluations.last(), record.diverged) {

@@ -126,8 +126,8 @@ impl<'a> Session<'a> {
         record.majority_error = majority_error(descent.data.task, &data.train.examples.targets);
         record.extent = (descent.model.layers.len() == 1).then(|| extent(&data.train.examples));
         record.preprocessing = data.preprocessing.clone();
-        let mut trainer =
-            Trainer::new(descent, data, resume)?.stopping_on(Arc::clone(&job.options.stop));
+        let mut trainer = Trainer::new(descent, Arc::clone(&data), resume)?
+            .stopping_on(Arc::clone(&job.options.stop));
 
         let evaluated = record.evaluations.last().map(|evaluation| evaluation.step);
         let mut due = descent.evaluation_steps();
@@ -154,7 +154,11 @@ impl<'a> Session<'a> {
                 next_checkpoint = Instant::now() + fixed_interval.unwrap_or(spaced);
             }
             if trainer.is_learning_prior() || trainer.step() < evaluation_step {
-                self.take_steps(log, record, &mut trainer, evaluation_step)?;
+                match self.take_steps(log, record, &mut trainer, evaluation_step) {
+                    // A round that was cut short is begun again from the next checkpoint.
+                    Err(Error::Interrupted) => continue,
+                    taken => taken?,
+                }
             } else {
                 match job.compute(|| trainer.evaluate()) {
                     // The next turn saves a checkpoint, from which this evaluation is made again.
@@ -177,6 +181,9 @@ impl<'a> Session<'a> {
         log.save_steps(record, Durability::after_training(record.train_seconds))?;
         if !record.diverged {
             folder.write_weights(record, &descent.model, &trainer.state()?)?;
+            if descent.pick.is_some() {
+                folder.write_picks(record, &data, descent.data.classes.len())?;
+            }
             if descent.prior_fraction.is_some() && descent.model.statistics.is_empty() {
                 folder.write_start(record, &descent.model, trainer.start())?;
             }
@@ -203,6 +210,7 @@ impl<'a> Session<'a> {
             Ok(steps.iter().all(|step| step.is_finite()))
         })?;
         record.steps = trainer.step();
+        record.picks.extend_from_slice(&trainer.picks()[record.picks.len()..]);
         record.diverged = !finite;
         record.train_seconds += started.elapsed().as_secs_f64();
         let (done, total) = trainer.progress();
@@ -258,7 +266,7 @@ impl<'a> Session<'a> {
         summary.majority_error = record.majority_error;
         summary.status = Status::Interrupted;
         if let Some(measurements) = cache.map(Cache::values) {
-            summary.bounds = log.end(record, measurements.clone())?;
+            summary.bounds = log.end(self.folder, record, measurements.clone())?;
             self.add_results(record, &measurements, summary);
         }
         let durability = Durability::after_training(record.train_seconds);

@@ -63,9 +63,18 @@ const BUILT_IN: Only =
     Only { runs: "built-in models", test: |run| !is(run, "model.kind", &["custom"]) };
 const CUSTOM: Only = Only { runs: "custom models", test: |run| is(run, "model.kind", &["custom"]) };
 const NETS: Only = Only {
-    runs: "built-in models with hidden layers",
-    test: |run| !is(run, "model.kind", &["linear", "custom"]),
+    runs: "mlp, cnn, alexnet and inception models",
+    test: |run| is(run, "model.kind", &["mlp", "cnn", "alexnet", "inception"]),
 };
+const LISTED: Only = Only {
+    runs: "models whose kind is layers, or is unset",
+    test: |run| run.text("model.kind").is_none_or(|kind| kind == "layers"),
+};
+const ADAM: Only = Only { runs: "Adam", test: |run| is(run, "optimizer.kind", &["adam"]) };
+const NOT_ADAM: Only =
+    Only { runs: "SGD and SGLD", test: |run| !is(run, "optimizer.kind", &["adam"]) };
+const NOISY: Only =
+    Only { runs: "SGLD and Adam", test: |run| is(run, "optimizer.kind", &["sgld", "adam"]) };
 const WIDTHS: Only =
     Only { runs: "mlp and cnn models", test: |run| is(run, "model.kind", &["mlp", "cnn"]) };
 const CNN: Only = Only { runs: "cnn models", test: |run| is(run, "model.kind", &["cnn"]) };
@@ -85,7 +94,11 @@ pub const ALL: &[Key] = &[
     always("seed"),
     always("repeats"),
     always("model.kind"),
+    only("model.layers", LISTED),
     only("model.hidden", WIDTHS),
+    only("model.dropout", NETS),
+    always("model.views"),
+    always("model.label_smoothing"),
     only("model.channels", CNN),
     only("model.activation", NETS),
     only("model.batch_norm", INCEPTION),
@@ -103,26 +116,41 @@ pub const ALL: &[Key] = &[
     always("optimizer.batch_size"),
     always("optimizer.sampler"),
     always("optimizer.step_size"),
-    only("optimizer.inverse_temperature", SGLD),
-    only("optimizer.noise_std", SGLD),
-    only("optimizer.prior_scale", SGLD),
+    only("optimizer.inverse_temperature", NOISY),
+    only("optimizer.noise_std", NOISY),
+    only("optimizer.prior_scale", NOISY),
     only("optimizer.data_weight", SGLD),
     always("optimizer.weight_decay"),
-    always("optimizer.momentum"),
+    only("optimizer.momentum", NOT_ADAM),
+    only("optimizer.betas", ADAM),
+    only("optimizer.epsilon", ADAM),
+    always("optimizer.warmup"),
+    always("optimizer.average"),
     always("optimizer.clip"),
     always("optimizer.l1"),
     always("optimizer.max_norm"),
     always("bounds.delta"),
     always("bounds.trials"),
     always("bounds.prior_fraction"),
-    only("bounds.certify_at", SGLD),
+    only("bounds.certify_at", NOISY),
     always("bounds.draws"),
     always("bounds.lipschitz"),
     always("bounds.smoothness"),
+    always("pick.rounds"),
+    always("pick.slices"),
+    always("pick.most"),
+    always("pick.margin"),
+    always("pick.order"),
+    always("augment.shift"),
+    always("augment.flip"),
+    always("augment.warp"),
+    always("augment.elastic"),
+    always("augment.mixup"),
     always("twin.pairs"),
     always("twin.meet"),
     always("log.every"),
     always("log.evals"),
+    always("log.brief"),
     always("log.example_norms"),
     always("log.checkpoint_seconds"),
     always("published.source"),
@@ -180,14 +208,24 @@ pub fn applies(name: &str, settings: &Settings) -> bool {
     find(name).is_some_and(|key| key.only.as_ref().is_none_or(|only| (only.test)(settings)))
 }
 
+/// The names of the keys of `section`.
+pub fn in_section(section: &str) -> impl Iterator<Item = &'static str> {
+    let names = ALL.iter().map(|key| key.name);
+    names.filter(move |name| name.split_once('.').is_some_and(|(first, _)| first == section))
+}
+
 pub fn is_section(name: &str) -> bool {
-    ALL.iter().any(|key| key.name.split_once('.').is_some_and(|(section, _)| section == name))
+    in_section(name).next().is_some()
 }
 
 /// The setting that an empty `section` stands for, where writing the section at all switches
 /// something on.
 pub fn switched_on_by(section: &str) -> Option<(&'static str, toml::Value)> {
-    (section == "twin").then(|| ("twin.pairs", (USUAL_TWINS as i64).into()))
+    match section {
+        "twin" => Some(("twin.pairs", (USUAL_TWINS as i64).into())),
+        "pick" => Some(("pick.order", "any".into())),
+        _ => None,
+    }
 }
 
 /// Names that other tools give to the same settings, which no spelling distance would find.

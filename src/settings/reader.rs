@@ -89,6 +89,11 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// A number that switches something on, unless it is 0.
+    pub fn unless_zero(&mut self, key: &str, allowed: Allowed) -> Result<Option<f64>> {
+        Ok(self.optional_number(key, allowed)?.filter(|&number| number != 0.0))
+    }
+
     pub fn number(&mut self, key: &str, allowed: Allowed, default: f64) -> Result<f64> {
         Ok(self.optional_number(key, allowed)?.unwrap_or_else(|| self.default(key, default)))
     }

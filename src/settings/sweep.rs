@@ -216,6 +216,11 @@ fn parse_assignment(assignment: &str, flag: &str) -> Result<(String, Setting)> {
     else {
         bad_input!("{flag} {assignment}: write KEY=VALUE");
     };
+    if let Some((key, value)) = keys::switched_on_by(key)
+        && text == "{}"
+    {
+        return Ok((key.to_owned(), Setting { value, origin: Origin::named(flag) }));
+    }
     check_key(key, flag)?;
     let word = |text: &str| text.parse::<Value>().unwrap_or_else(|_| text.into());
     // A shell strips the quotes from ["sgd", "sgld"], so bare words are strings inside a flat list

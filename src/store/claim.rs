@@ -7,10 +7,13 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::checksum::{self, Checksum, Checksums};
-use super::folder::{CHECKPOINT, CONFIG, MEASUREMENTS, RECORD, START, SUMMARY, TRAINING, WEIGHTS};
+use super::folder::{
+    CHECKPOINT, CONFIG, GALLERY, MEASUREMENTS, PICKED, RECORD, START, SUMMARY, TRAINING, WEIGHTS,
+};
 use super::output::is_unfinished;
-use super::{Durability, Record, RunFolder, tensors, write_atomically};
+use super::{Durability, Record, RunFolder, picked, tensors, write_atomically};
 use crate::base::error::{AtPath, Result};
+use crate::data::Dataset;
 use crate::engine::State;
 use crate::measure::Cache;
 use crate::model::Model;
@@ -144,15 +147,29 @@ impl Claim {
         model: &Model,
         state: &State,
     ) -> Result<()> {
+        let bytes =
+            tensors::encode_weights(model, state, record.steps).at(&self.path().join(name))?;
+        self.write_listed(name, record, &bytes)
+    }
+
+    /// Writes which examples of `data` were picked, with a picture of some, among so many `classes`.
+    pub fn write_picks(&self, record: &mut Record, data: &Dataset, classes: usize) -> Result<()> {
+        let table = picked::table(&record.picks, data);
+        self.write_listed(PICKED, record, table.as_bytes())?;
+        let gallery =
+            picked::gallery(&record.picks, data, classes).at(&self.path().join(GALLERY))?;
+        gallery.map_or(Ok(()), |bytes| self.write_listed(GALLERY, record, &bytes))
+    }
+
+    fn write_listed(&self, name: &str, record: &mut Record, bytes: &[u8]) -> Result<()> {
         let path = self.path().join(name);
-        let bytes = tensors::encode_weights(model, state, record.steps).at(&path)?;
-        let checksum = Checksum::of(&bytes).text();
-        // Other weights may be the user's, or those that another machine arrived at.
+        let checksum = Checksum::of(bytes).text();
+        // Another file of that name may be the user's, or what another machine arrived at.
         if self.has(name) && self.check_file(name, &checksum, u64::MAX).is_err() {
             self.set_aside(name)?;
         }
         record.files.insert(name.to_owned(), checksum);
-        write_atomically(&path, &bytes, Durability::after_training(record.train_seconds))
+        write_atomically(&path, bytes, Durability::after_training(record.train_seconds))
     }
 
     /// Marks the end of training. All else in the folder can be written again from this, the steps

@@ -116,6 +116,23 @@ impl EventFile {
         self.value(step, value)
     }
 
+    /// `png` is the file of an image of this `size`.
+    pub fn image(
+        &mut self,
+        step: usize,
+        tag: &str,
+        png: Vec<u8>,
+        [width, height]: [u32; 2],
+    ) -> Result<()> {
+        let mut value = Summary_Value { tag: tag.into(), ..Default::default() };
+        let image = value.mut_image();
+        image.width = width as i32;
+        image.height = height as i32;
+        image.colorspace = 3;
+        image.encoded_image_string = png;
+        self.value(step, value)
+    }
+
     pub fn markdown(&mut self, step: usize, tag: &str, text: String) -> Result<()> {
         self.value(step, with_string(for_plugin("text", tag, Vec::new()), text.into_bytes()))
     }

@@ -27,6 +27,8 @@ pub(super) const STEPS: &str = "steps.bin";
 pub(super) const TRACE: &str = "trace.csv";
 pub(super) const WEIGHTS: &str = "weights.safetensors";
 pub(super) const START: &str = "start.safetensors";
+pub(super) const PICKED: &str = "picked.csv";
+pub(super) const GALLERY: &str = "picked.png";
 pub(super) const MEASUREMENTS: &str = "measurements.json";
 pub(super) const CHECKPOINT: &str = "checkpoint.safetensors";
 
@@ -151,12 +153,23 @@ impl RunFolder {
         Ok(Some(self.tensors(START, record, model)?.weights))
     }
 
+    /// The PNG file of some images that it picked, if it has one.
+    pub fn gallery(&self, record: &Record) -> Result<Option<Vec<u8>>> {
+        record.files.contains_key(GALLERY).then(|| self.listed(GALLERY, record)).transpose()
+    }
+
     fn tensors(&self, name: &str, record: &Record, model: &Model) -> Result<State> {
+        tensors::decode_weights(&self.listed(name, record)?, model)
+            .map_err(|problem| self.damaged(name, problem))
+    }
+
+    /// The bytes of a file that training left, checked against `record`.
+    fn listed(&self, name: &str, record: &Record) -> Result<Vec<u8>> {
         let bytes = self.read(name)?.ok_or_else(|| self.missing(name))?;
         if record.files.get(name).is_some_and(|listed| *listed != Checksum::of(&bytes).text()) {
             return Err(self.damaged(name, CHANGED));
         }
-        tensors::decode_weights(&bytes, model).map_err(|problem| self.damaged(name, problem))
+        Ok(bytes)
     }
 
     /// What was measured up to the last checkpoint, and the state to go on from.

@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Checksums;
-use crate::train::{Descent, Evaluation};
+use crate::train::{Descent, Evaluation, Pick};
 use gengap_bounds::{Extent, Measurements, Observed};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -18,6 +18,8 @@ pub struct Record {
     /// See [`crate::data::Dataset::preprocessing`].
     pub preprocessing: serde_json::Value,
     pub evaluations: Vec<Evaluation>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub picks: Vec<Pick>,
     /// Of the steps done, and of the final weights. Empty in format 1.
     #[serde(default)]
     pub files: Checksums,

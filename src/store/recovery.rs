@@ -99,17 +99,29 @@ impl Recovery<'_> {
     fn fits(&self, descent: &Descent, snapshot: &Snapshot) -> bool {
         let model = &descent.model;
         let weights = model.parameter_count();
-        let velocity = if descent.optimizer.momentum as f32 == 0.0 { 0 } else { weights };
+        let optimizer = &descent.optimizer;
+        let squares = if optimizer.adam.is_some() { weights } else { 0 };
+        let velocity = if optimizer.momentum as f32 == 0.0 { squares } else { weights };
+        let averages = usize::from(optimizer.average.is_some_and(|kept| kept as f32 > 0.0));
         let most_chains = 1 + descent.twin.map_or(0, |twin| twin.pairs);
         let chains_fit = snapshot.chains.iter().all(|chain| {
             let certificates = serde_json::json!(chain)["log_ratio_bits"].as_array().map(Vec::len);
             chain.step <= descent.optimizer.steps
                 && chain.state.weights.len() == weights
                 && chain.state.velocity.len() == velocity
+                && chain.state.squares.len() == squares
+                && chain.state.average.len() == averages * weights
+                && chain.state.average_statistics.len() == averages * model.statistics_len()
                 && chain.state.statistics.len() == model.statistics_len()
                 && chain.state.drift_sums.len() == certificates.unwrap_or(0) * weights
         });
+        let picks_fit = snapshot
+            .picked
+            .picks
+            .iter()
+            .all(|pick| (pick.place as usize) < descent.data.train_size);
         chains_fit
+            && picks_fit
             && (1..=most_chains).contains(&snapshot.chains.len())
             && [0, weights].contains(&snapshot.prior.len())
     }

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::events::{ChartTags, EventFile};
 use crate::base::error::Result;
 use crate::plan::Run;
-use crate::train::{Descent, Evaluation, StepRecord};
+use crate::train::{Descent, Evaluation, Pick, StepRecord};
 use gengap_bounds::{BoundResult, Classifier, Controls, Form};
 
 /// A longer run is logged as this many windows, each with its mean and its maximum.
@@ -31,6 +31,8 @@ pub struct Board<'a> {
     pub file: EventFile,
     window: usize,
     pooled: [Pooled; STEP_TAGS.len()],
+    /// How many picks are logged.
+    picks: usize,
 }
 
 impl<'a> Board<'a> {
@@ -55,7 +57,7 @@ impl<'a> Board<'a> {
             hparams(run),
         )?;
         let window = descent.optimizer.steps.div_ceil(MOST_POINTS);
-        Ok(Self { descent, file, window, pooled: Default::default() })
+        Ok(Self { descent, file, window, pooled: Default::default(), picks: 0 })
     }
 
     pub fn step(&mut self, record: &StepRecord) -> Result<()> {
@@ -139,6 +141,22 @@ impl<'a> Board<'a> {
                 )
             },
         )
+    }
+
+    /// Logs the rounds before `step` that picked any of `picks`, unless they are logged already.
+    pub fn rounds(&mut self, picks: &[Pick], step: usize) -> Result<()> {
+        let due = &picks[self.picks..picks.partition_point(|pick| pick.step < step)];
+        for round in due.chunk_by(|one, next| one.step == next.step) {
+            self.picks += round.len();
+            let margins = || round.iter().map(|pick| f64::from(pick.margin));
+            let scalars = [
+                ("round/picked_so_far", self.picks as f64),
+                ("round/mean_margin", margins().sum::<f64>() / round.len() as f64),
+                ("round/least_margin", margins().fold(f64::INFINITY, f64::min)),
+            ];
+            self.file.scalars(round[0].step, scalars.into_iter())?;
+        }
+        Ok(())
     }
 
     /// Only for the true end of a run, since TensorBoard keeps the first ending that it reads.

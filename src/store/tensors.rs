@@ -68,8 +68,29 @@ pub(super) fn decode_weights(bytes: &[u8], model: &Model) -> Result<State, Strin
     Ok(state)
 }
 
-/// What a checkpoint calls each vector of a chain's state.
-const PARTS: [&str; 4] = ["weights", "velocity", "debts", "statistics"];
+/// Each vector of a chain's state, by its name in a checkpoint.
+macro_rules! parts {
+    ($state:expr) => {{
+        let State {
+            weights,
+            velocity,
+            squares,
+            drift_sums,
+            statistics,
+            average,
+            average_statistics,
+        } = $state;
+        [
+            ("weights", weights),
+            ("velocity", velocity),
+            ("squares", squares),
+            ("debts", drift_sums),
+            ("statistics", statistics),
+            ("average", average),
+            ("average_statistics", average_statistics),
+        ]
+    }};
+}
 
 /// What a checkpoint holds as JSON. Format 1 has the two in a list, which reads just as well.
 #[derive(Serialize, Deserialize)]
@@ -82,13 +103,8 @@ struct Described<R, S> {
 pub(super) fn encode_checkpoint(record: &Record, snapshot: &Snapshot) -> io::Result<Vec<u8>> {
     let mut vectors = vec![("prior".to_owned(), &snapshot.prior)];
     for (index, chain) in snapshot.chains.iter().enumerate() {
-        let State { weights, velocity, drift_sums, statistics } = &chain.state;
-        vectors.extend(
-            PARTS
-                .map(|part| format!("{index}.{part}"))
-                .into_iter()
-                .zip([weights, velocity, drift_sums, statistics]),
-        );
+        vectors
+            .extend(parts!(&chain.state).map(|(part, values)| (format!("{index}.{part}"), values)));
     }
     let mut tensors: Vec<_> =
         vectors.into_iter().map(|(name, values)| vector(name, values)).collect();
@@ -106,9 +122,9 @@ pub(super) fn decode_checkpoint(
         serde_json::from_slice(tensors.tensor("json")?.data())?;
     snapshot.prior = floats(&tensors, "prior")?;
     for (index, chain) in snapshot.chains.iter_mut().enumerate() {
-        let State { weights, velocity, drift_sums, statistics } = &mut chain.state;
-        for (part, values) in PARTS.iter().zip([weights, velocity, drift_sums, statistics]) {
-            *values = floats(&tensors, &format!("{index}.{part}"))?;
+        for (part, values) in parts!(&mut chain.state) {
+            // A vector that is not there is empty. Recovery checks each one's size.
+            *values = floats(&tensors, &format!("{index}.{part}")).unwrap_or_default();
         }
     }
     Ok((record, snapshot))

@@ -12,7 +12,7 @@ use crate::base::error::Result;
 use crate::base::random::Stream;
 use crate::data::TrainingSet;
 use crate::engine::update::shrink_to;
-use crate::engine::{self, Block, Device, Engine, Measured, Rule, Setup, State, Step};
+use crate::engine::{self, Block, Device, Engine, Measured, Rule, Setup, State, Step, StepSums};
 use gengap_bounds::Rates;
 use gengap_bounds::{Ledger, Terms};
 
@@ -66,6 +66,7 @@ pub struct Chain {
     engine: Box<dyn Engine>,
     optimizer: OptimizerConfig,
     train_size: usize,
+    has_example_norms: bool,
     batches: Batches,
     ledgers: Vec<Ledger>,
     log_ratios: Vec<f64>,
@@ -107,15 +108,21 @@ impl Chain {
             example_norms: descent.example_norms,
             noise: stream("noise"),
             augmentation: stream("augmentation"),
+            adam: optimizer.adam,
+            average: optimizer.average.unwrap_or(0.0) as f32,
+            label_smoothing: descent.model_config.label_smoothing.unwrap_or(0.0) as f32,
+            mixup: descent.mixup.unwrap_or(0.0) as f32,
+            mixing: stream("mixup"),
+            dropout: stream("dropout"),
+            separates_examples: descent.pick.is_some(),
         };
-        let mut state = State::start(start.weights, start.statistics, &rule);
+        let mut weights = start.weights;
         if let Some(radius) = rule.max_norm {
-            shrink_to(
-                radius,
-                state.weights.iter().map(|&weight| f64::from(weight).powi(2)).sum(),
-                &mut state.weights,
-            );
+            let squared = weights.iter().map(|&weight| f64::from(weight).powi(2)).sum();
+            shrink_to(radius, squared, &mut weights);
         }
+        let state = State::start(weights, start.statistics, &rule);
+        let has_example_norms = descent.model.has_example_norms(rule.needs_example_norms());
         Ok(Self {
             engine: engine::create(
                 &descent.engine,
@@ -127,6 +134,7 @@ impl Chain {
             block_steps: block_steps(descent),
             optimizer,
             train_size,
+            has_example_norms,
             ledgers,
             block: Block::default(),
             terms: Vec::new(),
@@ -143,6 +151,11 @@ impl Chain {
 
     pub fn engine(&mut self) -> &mut dyn Engine {
         self.engine.as_mut()
+    }
+
+    /// Draws its batches from `pool` from now on.
+    pub fn train_on(&mut self, pool: Vec<u32>) {
+        self.batches.draw_from(pool);
     }
 
     /// `Λ`, if a certificate was declared for the present step.
@@ -175,7 +188,13 @@ impl Chain {
         }
         self.measured.steps.clear();
         self.measured.certificates.clear();
-        self.engine.run(&self.block, &mut self.measured)?;
+        if self.block.rows().is_empty() {
+            // With nothing picked yet, only the schedule moves on.
+            let examples = self.has_example_norms.then(Default::default);
+            self.measured.steps.resize(steps.len(), StepSums { examples, ..StepSums::default() });
+        } else {
+            self.engine.run(&self.block, &mut self.measured)?;
+        }
 
         self.records.clear();
         let certifies_the_end =

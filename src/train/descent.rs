@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use gengap_bounds::Rates;
+use rand::RngExt;
 use rand::seq::SliceRandom;
 
-use super::{OptimizerConfig, TwinConfig};
+use super::{OptimizerConfig, PickConfig, TwinConfig};
 use crate::base::error::{Result, bad_input};
 use crate::base::random::Stream;
 use crate::data::DataFacts;
-use crate::engine::{self, EngineConfig};
+use crate::engine::{self, Device, EngineConfig};
 use crate::model::{CustomModule, Model, ModelConfig, ModelKind};
 use crate::settings::{Allowed, Reader};
 
@@ -30,6 +31,9 @@ pub struct Descent {
     /// Steps before the last that get a certificate of their own, rising.
     pub certify_at: Vec<usize>,
     pub twin: Option<TwinConfig>,
+    pub pick: Option<PickConfig>,
+    /// The largest share of another example that one is blended with.
+    pub mixup: Option<f64>,
     /// How many evenly spaced evaluations follow the one at the start.
     pub evals: usize,
     /// Measure per-example gradient norms even for convolutions, where they cost extra.
@@ -47,15 +51,10 @@ impl Descent {
         modules: &[CustomModule],
     ) -> Result<Self> {
         let mut model_config = ModelConfig::read(reader, data.shape, data.task)?;
-        let optimizer = OptimizerConfig::read(reader, &data, &model_config)?;
-        if model_config.batch_norm && optimizer.clip.is_some() {
-            return Err(
-                reader.error("optimizer.clip", "batch norm leaves no gradient per example to clip")
-            );
-        }
-        let prior_fraction = reader
-            .optional_number("bounds.prior_fraction", Allowed::BelowOne)?
-            .filter(|&share| share > 0.0);
+        let pick = PickConfig::read(reader, &data)?;
+        let optimizer = OptimizerConfig::read(reader, &data, &model_config, pick.is_some())?;
+        let mixup = reader.unless_zero("augment.mixup", Allowed::Probability)?;
+        let prior_fraction = reader.unless_zero("bounds.prior_fraction", Allowed::BelowOne)?;
         let certify_at = read_certify_at(reader, optimizer.steps)?;
         let twin = TwinConfig::read(reader, &data, prior_fraction.is_some())?;
         let evals = reader.count("log.evals", 1, 20)?;
@@ -66,11 +65,10 @@ impl Descent {
             let module = choose_module(reader, modules)?;
             let model = Model::custom(module, data.shape, data.task, model_config.loss)?;
             model_config.module = Some(engine::probe(module, &model)?);
-            model
+            Model { views: model_config.views.clone(), ..model }
         } else {
             Model::new(&model_config, data.shape, data.task)?
         };
-        let n = data.train_size;
         let descent = Self {
             seed,
             data_seed,
@@ -81,17 +79,59 @@ impl Descent {
             prior_fraction,
             certify_at,
             twin,
+            pick,
+            mixup,
             evals,
             example_norms,
             engine,
         };
-        if prior_fraction.is_some() && !(1..n).contains(&descent.prior_size()) {
+        descent.check(reader)?;
+        Ok(descent)
+    }
+
+    /// Refuses settings that are sound alone, but not together.
+    fn check(&self, reader: &Reader) -> Result<()> {
+        let Self { model_config: config, optimizer, .. } = self;
+        let n = self.data.train_size;
+        if self.prior_fraction.is_some() && !(1..n).contains(&self.prior_size()) {
             let problem = format!(
                 "of {n} examples, that leaves none to learn the start on or none to certify"
             );
             return Err(reader.error("bounds.prior_fraction", problem));
+        } else if optimizer.clip.is_some() && !self.model.statistics.is_empty() {
+            return Err(
+                reader.error("optimizer.clip", "batch norm leaves no gradient per example to clip")
+            );
         }
-        Ok(descent)
+        let refuse_any = |keys: &[(bool, &str)], problem: &str| match keys
+            .iter()
+            .find(|(is_used, _)| *is_used)
+        {
+            Some((_, key)) => Err(reader.error(key, problem)),
+            None => Ok(()),
+        };
+        if self.pick.is_some() {
+            let for_other_bounds = [
+                (self.twin.is_some(), "twin.pairs"),
+                (!self.certify_at.is_empty(), "bounds.certify_at"),
+                (optimizer.data_weight.is_some(), "optimizer.data_weight"),
+            ];
+            refuse_any(&for_other_bounds, "it serves bounds that do not hold under [pick]")?;
+        }
+        if self.engine.device == Device::Cuda {
+            let on_cpu_only = [
+                (self.pick.is_some(), "pick.order"),
+                (self.mixup.is_some(), "augment.mixup"),
+                (optimizer.adam.is_some(), "optimizer.kind"),
+                (optimizer.average.is_some(), "optimizer.average"),
+                (config.kind == ModelKind::Layers, "model.layers"),
+                (config.dropout.is_some(), "model.dropout"),
+                (config.label_smoothing.is_some(), "model.label_smoothing"),
+                (!config.views.is_empty(), "model.views"),
+            ];
+            refuse_any(&on_cpu_only, r#"only the CPU has it, so set engine.device = "cpu""#)?;
+        }
+        Ok(())
     }
 
     pub fn rates(&self, step: usize) -> Rates {
@@ -111,6 +151,11 @@ impl Descent {
             in_prior.shuffle(&mut Stream::new(self.data_seed, "prior split").rng());
         }
         in_prior
+    }
+
+    /// A random key for each training example, which picking goes by.
+    pub fn pick_keys(&self) -> Vec<u64> {
+        Stream::new(self.seed, "pick keys").rng().random_iter().take(self.data.train_size).collect()
     }
 
     /// At least as many as [`Self::evaluation_steps`].

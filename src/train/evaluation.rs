@@ -9,7 +9,7 @@ use crate::base::error::{Error, Result};
 use crate::data::{Examples, Task};
 use crate::engine::Engine;
 use crate::model::{Loss, Model, predicted_class};
-use gengap_bounds::{Extent, Observed, Score, WithRepeats};
+use gengap_bounds::{Compression, Extent, Observed, Score, WithRepeats};
 
 const BUCKETS: usize = 30;
 /// Examples are scored in pieces of at most so many outputs and multiplications, which keeps memory
@@ -33,6 +33,8 @@ pub struct Evaluation {
     pub counted_error: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub with_repeats: Option<WithRepeats>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub compression: Option<Compression>,
     /// Under label noise, the training error on the examples whose label it left, and on those
     /// whose label it changed.
     pub clean_error: Option<f64>,
@@ -48,13 +50,15 @@ pub struct Evaluation {
 impl Evaluation {
     /// What the bounds read of it.
     pub fn observed(&self) -> Observed {
-        let Self { step, train, counted_error, test, with_repeats, log_ratio, .. } = *self;
+        let Self { step, train, counted_error, test, with_repeats, compression, log_ratio, .. } =
+            *self;
         Observed {
             steps: step,
             train,
             counted_error,
             test,
             with_repeats,
+            compression,
             log_ratio,
             ..Observed::default()
         }
@@ -73,6 +77,8 @@ impl Evaluation {
             ("test_clean_error", self.test_clean.and_then(error)),
             ("train_clean_accuracy", self.clean_error.map(|error| 1.0 - error)),
             ("train_corrupted_accuracy", self.corrupted_error.map(|error| 1.0 - error)),
+            ("pick_count", self.compression.map(|counts| counts.picked as f64)),
+            ("pick_wrong", self.compression.map(|counts| counts.wrong as f64)),
         ];
         all.into_iter().filter_map(|(name, value)| Some((name, value?)))
     }
@@ -164,10 +170,14 @@ impl<'a> Marks<'a> {
     /// The share of the `chosen` rows that are misclassified. `None` for regression, or if no row
     /// is chosen.
     pub fn error(&self, chosen: impl Fn(usize) -> bool) -> Option<f64> {
-        let rows = || (0..self.wrong.len()).filter(|&row| chosen(row));
-        let count = rows().count();
-        let wrong = rows().filter(|&row| self.wrong[row]).count();
-        (self.task != Task::Regress && count > 0).then(|| wrong as f64 / count as f64)
+        let count = (0..self.wrong.len()).filter(|&row| chosen(row)).count();
+        (self.task != Task::Regress && count > 0)
+            .then(|| self.mistakes(chosen) as f64 / count as f64)
+    }
+
+    /// How many of the `chosen` rows are misclassified.
+    pub fn mistakes(&self, chosen: impl Fn(usize) -> bool) -> usize {
+        (0..self.wrong.len()).filter(|&row| self.wrong[row] && chosen(row)).count()
     }
 
     /// Counts `rows` as misclassified from now on.

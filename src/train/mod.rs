@@ -4,16 +4,20 @@ pub mod chain;
 mod descent;
 mod evaluation;
 mod optimizer;
+mod pick_config;
+mod picker;
 mod rates;
 pub mod sampler;
 mod schedule;
+#[cfg(test)]
+mod tests;
 mod twin_config;
 mod twins;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use gengap_bounds::WithRepeats;
+use gengap_bounds::{Compression, WithRepeats};
 use serde::{Deserialize, Serialize};
 
 use chain::{Chain, Start};
@@ -23,6 +27,9 @@ pub use evaluation::{
     Evaluation, Histogram, Marks, extent, majority_error, rows_at_once, visit_outputs,
 };
 pub use optimizer::{Noise, OptimizerConfig, Sampler};
+pub use pick_config::{Order, PickConfig};
+pub use picker::Pick;
+use picker::{Picked, Picker};
 pub use schedule::Schedule;
 pub use twin_config::{Meeting, TwinConfig};
 use twins::Twins;
@@ -44,6 +51,8 @@ pub struct Snapshot {
     #[serde(skip)]
     pub prior: Vec<f32>,
     pub chains: Vec<Position>,
+    #[serde(default)]
+    pub picked: Picked,
 }
 
 /// Trains one run, a block of steps at a time.
@@ -55,6 +64,7 @@ pub struct Trainer<'a> {
     data: Arc<Dataset>,
     chain: Chain,
     twins: Twins,
+    picker: Option<Picker>,
     learning_prior: bool,
     /// The weights that the main phase starts from.
     start: Vec<f32>,
@@ -86,14 +96,27 @@ impl<'a> Trainer<'a> {
             &start,
             resume.as_ref().map(|snapshot| &snapshot.chains[1..]),
         )?;
+        let mut picked = Picked::default();
         if let Some(snapshot) = resume {
             chain.restore(&snapshot.chains[0])?;
+            picked = snapshot.picked;
         }
+        let picker = descent.pick.map(|config| {
+            Picker::new(
+                descent,
+                config,
+                data.train.examples.clone(),
+                descent.pick_keys(),
+                &in_prior,
+                picked,
+            )
+        });
         Ok(Self {
             descent,
             data,
             chain,
             twins,
+            picker,
             learning_prior,
             start,
             in_prior,
@@ -128,7 +151,8 @@ impl<'a> Trainer<'a> {
         let steps = self.descent.optimizer.steps;
         let finite = self.chain.advance(steps)?.iter().all(StepRecord::is_finite);
         if finite && self.chain.step() == steps {
-            self.chain = new_chain(self.descent, &self.data, self.chain.engine().state()?, None)?;
+            let learnt = self.state()?;
+            self.chain = new_chain(self.descent, &self.data, learnt, None)?;
             self.start = self.chain.engine().state()?.weights;
             self.learning_prior = false;
         }
@@ -136,7 +160,14 @@ impl<'a> Trainer<'a> {
     }
 
     /// Takes a block of steps towards `limit`. The records end early at a step that is not finite.
-    pub fn advance(&mut self, limit: usize) -> Result<&[StepRecord]> {
+    pub fn advance(&mut self, mut limit: usize) -> Result<&[StepRecord]> {
+        if let Some(picker) = &mut self.picker {
+            while picker.next_round() <= self.chain.step() && self.chain.step() < limit {
+                picker.pick(self.chain.engine(), &self.stop)?;
+            }
+            self.chain.train_on(picker.pool());
+            limit = limit.min(picker.next_round());
+        }
         self.twins.advance(limit)?;
         self.chain.advance(limit)
     }
@@ -148,7 +179,7 @@ impl<'a> Trainer<'a> {
         let labels = &data.train.examples.targets;
         let step = self.step();
         let engine = self.chain.engine();
-        let weights = engine.state()?.weights;
+        let weights = engine.state()?.into_classifier().weights;
         let mut train = Marks::new(model.loss, model.task, labels);
         visit_outputs(engine, model, &data.train.examples, &self.stop, |outputs| {
             train.add(outputs)
@@ -169,10 +200,17 @@ impl<'a> Trainer<'a> {
             train.error(|row| (clean[row] != labels[row]) == changed)
         };
         let is_counted = |row: usize| !self.in_prior[row];
+        let is_picked = self.picker.as_ref().map(|picker| picker.picked.marks(labels.len()));
+        let unpicked_mistakes = |train: &Marks| {
+            let is_picked = is_picked.as_ref()?;
+            Some(train.mistakes(|row| is_counted(row) && !is_picked[row]))
+        };
+        let picked = self.picks().len();
         let mut evaluation = Evaluation {
             step,
             counted_error: train.error(is_counted),
             with_repeats: None,
+            compression: unpicked_mistakes(&train).map(|wrong| Compression { picked, wrong }),
             train: train.score(),
             test: test.as_ref().map(Marks::score),
             test_clean: test_clean.as_ref().map(Marks::score),
@@ -192,8 +230,12 @@ impl<'a> Trainer<'a> {
             test.iter_mut().for_each(|marks| marks.count_as_wrong(test_repeated.iter().copied()));
             let test = test.and_then(|marks| marks.error(|_| true));
             let repeated_rows = self.descent.data.independence.repeated_rows();
-            evaluation.with_repeats =
-                train.error(is_counted).map(|counted| WithRepeats { counted, test, repeated_rows });
+            evaluation.with_repeats = train.error(is_counted).map(|counted| WithRepeats {
+                counted,
+                test,
+                unpicked: unpicked_mistakes(&train),
+                repeated_rows,
+            });
         }
         let scores =
             [Some(&evaluation.train), evaluation.test.as_ref(), evaluation.test_clean.as_ref()];
@@ -219,9 +261,14 @@ impl<'a> Trainer<'a> {
         Ok(self.start)
     }
 
-    /// The present weights, with all else that the engine carries.
+    /// The classifier as it is now.
     pub fn state(&mut self) -> Result<State> {
-        self.chain.engine().state()
+        Ok(self.chain.engine().state()?.into_classifier())
+    }
+
+    /// The examples picked so far, in order.
+    pub fn picks(&self) -> &[Pick] {
+        self.picker.as_ref().map_or(&[], |picker| &picker.picked.picks)
     }
 
     /// What a checkpoint must hold to go on from here.
@@ -232,7 +279,8 @@ impl<'a> Trainer<'a> {
             .into_iter()
             .chain(self.twins.positions())
             .collect::<Result<_>>()?;
-        Ok(Snapshot { learning_prior: self.learning_prior, prior, chains })
+        let picked = self.picker.as_ref().map(|picker| picker.picked.clone()).unwrap_or_default();
+        Ok(Snapshot { learning_prior: self.learning_prior, prior, chains, picked })
     }
 }
 
@@ -248,6 +296,8 @@ fn new_chain(
         Some(in_prior) => {
             (PRIOR_PHASE, rows.filter(|&row| in_prior[row as usize]).collect(), Vec::new())
         }
+        // The picker supplies the rows, and the certificate does not hold.
+        None if descent.pick.is_some() => (MAIN_PHASE, Vec::new(), Vec::new()),
         None => (
             MAIN_PHASE,
             rows.collect(),

@@ -42,19 +42,24 @@ pub(super) fn read_rates(
     let sigma = Schedule::read(reader, NOISE_STD, Allowed::NonNegative, horizon, None)?;
     let prior_scale = reader.optional_number("optimizer.prior_scale", Allowed::Positive)?;
     let falling = |reader: &mut Reader, start: f64| {
-        Schedule::Linear { start, end: 0.0 }.recorded(reader, STEP_SIZE)
+        Schedule::Linear { start, end: 0.0, hold: 0.0 }.recorded(reader, STEP_SIZE)
     };
-    if kind == OptimizerKind::Sgd {
-        return Ok((step_size.unwrap_or_else(|| falling(reader, 0.1)), None));
+    let steps = horizon.steps as f64;
+    let adding_up_to = |scale: f64| Schedule::Constant { value: scale / steps.sqrt() };
+    let sigma = sigma.or(prior_scale.map(adding_up_to));
+    let noise = beta.map(Noise::InverseTemperature).or(sigma.map(Noise::NoiseStd));
+    match kind {
+        OptimizerKind::Sgd => return Ok((step_size.unwrap_or_else(|| falling(reader, 0.1)), None)),
+        OptimizerKind::Adam => {
+            return Ok((step_size.unwrap_or_else(|| falling(reader, 0.001)), noise));
+        }
+        OptimizerKind::Sgld => {}
     }
 
-    let steps = horizon.steps as f64;
     let usual_beta = 0.5 * data.train_size as f64;
     let usual_scale = usual_prior_scale(data, model);
-    let adding_up_to = |scale: f64| Schedule::Constant { value: scale / steps.sqrt() };
-    let noise = match (beta, sigma.or(prior_scale.map(adding_up_to))) {
-        (Some(beta), _) => Noise::InverseTemperature(beta),
-        (_, Some(sigma)) => Noise::NoiseStd(sigma),
+    let noise = match noise {
+        Some(noise) => noise,
         _ if step_size.is_some() && data_weight.is_none() => Noise::InverseTemperature(
             Schedule::Constant { value: usual_beta }.recorded(reader, INVERSE_TEMPERATURE),
         ),

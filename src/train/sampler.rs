@@ -27,7 +27,6 @@ pub struct Batches {
 
 impl Batches {
     pub fn new(sampler: Sampler, size: usize, pool: Vec<u32>, stream: Stream) -> Self {
-        let size = size.min(pool.len());
         let taken = vec![false; pool.len()];
         Self {
             sampler,
@@ -40,6 +39,12 @@ impl Batches {
             groups: None,
             members: Vec::new(),
         }
+    }
+
+    pub fn draw_from(&mut self, pool: Vec<u32>) {
+        self.taken.resize(pool.len(), false);
+        self.pool = pool;
+        self.epoch = None;
     }
 
     /// Takes the pool for places among `groups`, if there are any.
@@ -59,7 +64,7 @@ impl Batches {
 
     fn examples_at(&mut self, step: usize) -> &[u32] {
         match self.sampler {
-            _ if self.size == self.pool.len() => &self.pool,
+            _ if self.size >= self.pool.len() => &self.pool,
             Sampler::Uniform => self.fresh_set(step),
             Sampler::Shuffle => self.part_of_epoch(step),
         }

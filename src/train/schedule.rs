@@ -19,12 +19,18 @@ pub enum Schedule {
         start: f64,
         #[serde(default)]
         end: f64,
+        /// The share of the steps that stay at `start` first.
+        #[serde(default, skip_serializing_if = "is_zero")]
+        hold: f64,
     },
     /// Half a cosine wave from `start` towards `end`.
     Cosine {
         start: f64,
         #[serde(default)]
         end: f64,
+        /// The share of the steps that stay at `start` first.
+        #[serde(default, skip_serializing_if = "is_zero")]
+        hold: f64,
     },
     /// `start / (k + 1)`.
     Inverse {
@@ -49,6 +55,10 @@ pub enum Schedule {
     },
 }
 
+fn is_zero(share: &f64) -> bool {
+    *share == 0.0
+}
+
 fn one() -> f64 {
     1.0
 }
@@ -62,12 +72,13 @@ pub struct Horizon {
 
 impl Schedule {
     pub fn at(&self, step: usize, horizon: Horizon) -> f64 {
-        let progress = step as f64 / horizon.steps as f64;
+        let progress =
+            |hold: f64| (step as f64 / horizon.steps as f64 - hold).max(0.0) / (1.0 - hold);
         match self {
             Self::Constant { value } => *value,
-            Self::Linear { start, end } => start + (end - start) * progress,
-            Self::Cosine { start, end } => {
-                end + (start - end) * (PI * progress / 2.0).cos().powi(2)
+            Self::Linear { start, end, hold } => start + (end - start) * progress(*hold),
+            Self::Cosine { start, end, hold } => {
+                end + (start - end) * (PI * progress(*hold) / 2.0).cos().powi(2)
             }
             Self::Inverse { start } => start / (step + 1) as f64,
             Self::Polynomial { start, power, offset } => {
@@ -138,8 +149,11 @@ impl Schedule {
                 }
                 turning_points.extend(boundaries);
             }
-            Self::Linear { end, .. } | Self::Cosine { end, .. } => {
-                shape.push(("end", Allowed::NonNegative, end))
+            Self::Linear { end, hold, .. } | Self::Cosine { end, hold, .. } => {
+                shape.extend([
+                    ("end", Allowed::NonNegative, end),
+                    ("hold", Allowed::BelowOne, hold),
+                ]);
             }
             Self::Exponential { factor, .. } => shape.push(("factor", Allowed::Positive, factor)),
             Self::Polynomial { power, offset, .. } => {

@@ -134,7 +134,7 @@ impl Twins {
         let squared =
             |values: &[f32]| values.iter().map(|&value| f64::from(value).powi(2)).sum::<f64>();
         let compare = |chain: &mut Chain| {
-            let theirs = chain.engine().state()?.weights;
+            let theirs = chain.engine().state()?.into_classifier().weights;
             let apart: Vec<f32> =
                 weights.iter().zip(&theirs).map(|(ours, theirs)| ours - theirs).collect();
             let distance = squared(&apart).sqrt();

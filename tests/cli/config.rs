@@ -173,5 +173,5 @@ fn a_printed_preset_is_a_config() {
     let sandbox = Sandbox::new();
     assert!(sandbox.exits(0, "init").0.contains("quickstart"));
     sandbox.write("c.toml", sandbox.exits(0, "init quickstart").0);
-    assert_eq!(planned(&sandbox, "").len(), 6);
+    assert_eq!(planned(&sandbox, "").len(), 8);
 }

@@ -44,7 +44,7 @@ fn every_preset_trains() {
     let sandbox = Sandbox::new();
     add_named_sets(&sandbox);
     let presets: Vec<Value> = serde_json::from_str(&sandbox.exits(0, "init --json").0).unwrap();
-    assert!(presets.len() >= 19);
+    assert!(presets.len() >= 24);
     for preset in presets {
         let name = preset["name"].as_str().unwrap();
         let text = preset["toml"].as_str().unwrap();
@@ -53,6 +53,9 @@ fn every_preset_trains() {
         if !text.contains("[interpolate]") {
             flags += " --set optimizer.steps=2 --set optimizer.batch_size=2 --set log.evals=1 \
                       --set bounds.draws=8";
+        }
+        if name.starts_with("pick/") {
+            flags += " --set pick.rounds=2 --set pick.slices=2";
         }
         if text.contains("certify_at") {
             flags += " --set bounds.certify_at=[1]";

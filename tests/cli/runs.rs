@@ -294,6 +294,13 @@ fn the_quickstart_tells_its_story() {
         memorized.train.unwrap().error.unwrap() < 0.1
             && memorized.test.unwrap().error.unwrap() > 0.87
     );
+    for (label, limits) in
+        [("picking-net,label_noise=0.0", 0.0..0.45), ("picking-net,label_noise=1.0", 0.9..1.0)]
+    {
+        assert!(run(label).train.unwrap().error.unwrap() < 0.02);
+        assert!(limits.contains(&run(label).bound("sgd-compression").unwrap().value.unwrap()));
+    }
+    assert!(table.lines().count() < 36 && table.contains("clean test"), "{table}");
     assert!(certificate(run("sgld-net,label_noise=0.0")) < 0.42);
     assert!(
         certificate(run("sgld-net,label_noise=1.0"))

@@ -149,7 +149,9 @@ fn a_run_of_a_newer_format_is_left_alone() {
 
 #[test]
 fn a_run_whose_identity_held_its_draws_keeps_its_results() {
-    let values = |bounds: &[BoundResult]| Vec::from_iter(bounds.iter().map(|bound| bound.value));
+    let values = |bounds: &[BoundResult]| {
+        Vec::from_iter(bounds.iter().filter_map(|bound| Some((bound.id.clone(), bound.value?))))
+    };
     let (sandbox, stored) = restored("drawn,seed=0");
     let from_log = sandbox.exits(0, "bounds --json out/drawn,seed=0/trace.csv").0;
     assert_eq!(

@@ -49,7 +49,7 @@ fn every_certified_bound_stands_and_wrong_variants_do_not() {
     }
     tried.sort_unstable();
     tried.dedup();
-    assert_eq!(tried.len(), 10, "{tried:?}");
+    assert_eq!(tried.len(), 11, "{tried:?}");
 
     // One output's Lipschitz constant used for four; a lost factor of n; Λ with its sign flipped;
     // no margin at all.
@@ -60,6 +60,12 @@ fn every_certified_bound_stands_and_wrong_variants_do_not() {
     );
     let flipped = |bound: &BoundResult| certificate_with(bound, -bound.term("log_ratio").unwrap());
     assert!(refuted(&runs, "momentum", "sgld-certificate", flipped));
+    // The share of examples that were needed, with nothing added.
+    let bare = |bound: &BoundResult| {
+        let [picked, wrong, n] = ["picked", "wrong", "n"].map(|name| bound.term(name).unwrap());
+        (picked + wrong) / n
+    };
+    assert!(refuted(&runs, "picking", "sgd-compression", bare));
     assert!(refuted(&runs, "signal", "holdout", |bound| bound.measured.unwrap()));
 }
 

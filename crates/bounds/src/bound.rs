@@ -82,6 +82,7 @@ pub fn before_training(
         counted_error: Some(0.0),
         test: (training.test_size > 0).then_some(perfect),
         with_repeats: None,
+        compression: Some(Default::default()),
         log_ratio: Some(0.0),
         extent: Some(Extent::default()),
         measurements: Measurements(planned.iter().map(|&name| (name, None)).collect()),

@@ -38,7 +38,7 @@ pub use bound::{
 };
 pub use history::{History, Rates};
 pub use ledger::{CertificateSums, Ledger, Terms};
-pub use observed::{Extent, Measurement, Measurements, Observed, Score, WithRepeats};
+pub use observed::{Compression, Extent, Measurement, Measurements, Observed, Score, WithRepeats};
 pub use result::{BoundResult, Classifier, Controls, Form, Holds, Standing};
 pub use theorems::*;
 pub use training::{Architecture, DriftNorms, Ingredient, Loss, RowFacts, Supplied, Training};

@@ -19,6 +19,8 @@ pub struct Observed {
     pub test: Option<Score>,
     /// `None` if no example repeats, or if it is not known which of those were wrong.
     pub with_repeats: Option<WithRepeats>,
+    /// Under picking, how many examples were needed.
+    pub compression: Option<Compression>,
     /// `Λ`, only at a step whose certificate was declared before training.
     pub log_ratio: Option<f64>,
     /// Stands in for the limits on the data that nothing enforces.
@@ -34,8 +36,20 @@ pub struct WithRepeats {
     pub counted: f64,
     /// Among the test examples.
     pub test: Option<f64>,
+    /// Under picking, how many of the counted examples that were not picked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unpicked: Option<usize>,
     /// See [`super::RowFacts::repeated_rows`].
     pub repeated_rows: u64,
+}
+
+/// What a run that picks has needed, of the examples that its start was not learnt on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Compression {
+    /// How many it has picked.
+    pub picked: usize,
+    /// How many of the others it gets wrong.
+    pub wrong: usize,
 }
 
 /// Means over some examples.

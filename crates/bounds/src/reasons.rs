@@ -50,6 +50,8 @@ pub(crate) enum Refusal {
     DriftUnmeasured,
     NoExampleNorms,
     NoLogRatio,
+    NoPicking,
+    NoPickCount,
     NoTrainError,
     NoTestSet,
     NoParameterCount,
@@ -194,6 +196,10 @@ impl Refusal {
             Self::NoLogRatio => say("there is no Λ for this step")
                 .setting("add it to bounds.certify_at")
                 .flag("log it as log_ratio"),
+            Self::NoPicking => {
+                say("it needs a run that picks its examples").setting("add pick = {}")
+            }
+            Self::NoPickCount => say("it needs the numbers of examples picked and wrong"),
             Self::NoTrainError => say("it needs the training error").flag("pass --train-error"),
             Self::NoTestSet => say("it needs a test set")
                 .setting("set data.test_fraction or data.test_size")
@@ -240,7 +246,14 @@ fn uncovered(ingredient: Ingredient) -> Message {
         ShuffledBatches => {
             say("it needs independent batches").setting("set optimizer.sampler to uniform")
         }
-        Augmentation => not_covered("augmentation").setting("unset data.random_crop"),
+        Augmentation => not_covered("augmentation").setting("unset data.random_crop and augment"),
+        Picking => say("the batches depend on the data").setting("unset pick"),
+        Adam => not_covered("Adam").setting("change optimizer.kind"),
+        Averaging => not_covered("an average of the weights").setting("unset optimizer.average"),
+        LabelSmoothing => not_covered("label smoothing").setting("unset model.label_smoothing"),
+        Dropout => not_covered("dropout").setting("take it out of the model"),
+        Mixup => not_covered("mixup").setting("unset augment.mixup"),
+        Views => not_covered("scores added over views").setting("unset model.views"),
     }
 }
 

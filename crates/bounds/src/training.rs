@@ -12,6 +12,8 @@ use serde::{Deserialize, Serialize};
 pub enum Ingredient {
     /// The classifier was solved for, and took no steps.
     Interpolation,
+    /// Only examples that the model got wrong were trained on, and no other had a say in anything.
+    Picking,
     /// Layers that couple a batch's examples, and keep statistics of the data outside the weights.
     BatchNorm,
     /// Steps along the gradient, without noise.
@@ -32,7 +34,7 @@ pub enum Ingredient {
     UnknownLayers,
     /// The number of steps was decided by looking at the training data.
     StoppedOnData,
-    /// The drift remembers earlier gradients, as under momentum or Adam.
+    /// The drift remembers earlier gradients.
     Momentum,
     /// The drift is steered by the certificate's vector `r`.
     DataWeight,
@@ -54,6 +56,18 @@ pub enum Ingredient {
     ShuffledBatches,
     /// An example is varied at random each time that it is in a batch, blind to all others.
     Augmentation,
+    /// Each weight's drift is its mean gradient over the root of its mean squared gradient.
+    Adam,
+    /// The classifier is a running average of the weights, and not the last of them.
+    Averaging,
+    /// The loss that is trained on spreads some of each label over all classes.
+    LabelSmoothing,
+    /// In training, a random share of a layer's values is set to zero.
+    Dropout,
+    /// Each example of a batch is blended with another, and so is its label.
+    Mixup,
+    /// The classifier adds its scores over fixed copies of an image.
+    Views,
 }
 
 /// All that the bounds know of a run before it has measured anything.

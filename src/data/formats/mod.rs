@@ -59,8 +59,8 @@ pub struct Rows {
     pub labels: Vec<f64>,
     /// Each row's line in its file, for a format that has lines.
     pub lines: Vec<u32>,
-    /// How many rows were passed over because they have no label.
-    pub unlabelled: usize,
+    /// For each row that was dropped for having no label, how many were kept before it.
+    pub unlabelled: Vec<u32>,
     /// The number of classes, where the format fixes it.
     pub fixed_classes: Option<u8>,
     /// The rows from this one on are the source's own test set.
@@ -79,7 +79,7 @@ impl Rows {
             label: Column { name: "label".into(), ..Column::default() },
             labels,
             lines: Vec::new(),
-            unlabelled: 0,
+            unlabelled: Vec::new(),
             fixed_classes: None,
             test_from: None,
             notes: Vec::new(),

@@ -251,8 +251,8 @@ pub fn read(file: &DataFile, test: Option<&DataFile>, reading: &Reading) -> Resu
     if reading.classes.is_none() && !reading.categories.contains_key(&folded(&filler.label.name)) {
         filler.ask_about_missing_label()?;
     }
-    if filler.unlabelled > 0 {
-        notes.push(format!("dropped {} rows whose label is missing", filler.unlabelled));
+    if !filler.unlabelled.is_empty() {
+        notes.push(format!("dropped {} rows whose label is missing", filler.unlabelled.len()));
     }
     Ok(Rows { header: Some(header), test_from, notes, ..filler.into_rows() })
 }
@@ -271,7 +271,7 @@ struct Filler {
     numbers: Numbers,
     labels: Vec<f64>,
     lines: Vec<u32>,
-    unlabelled: usize,
+    unlabelled: Vec<u32>,
     /// The first label that is a word for "missing" and not simply empty, and where it stands.
     doubtful_label: Option<(String, String)>,
 }
@@ -399,7 +399,7 @@ impl Filler {
                 format!("{problem}; for classes, set data.task = \"classify\"")
             })?;
             if label.is_nan() {
-                self.unlabelled += 1;
+                self.unlabelled.push(self.labels.len() as u32);
                 if !written.is_empty() && self.doubtful_label.is_none() {
                     self.doubtful_label =
                         Some((written.to_owned(), format!("{}, line {line}", reading.file)));

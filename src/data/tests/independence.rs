@@ -412,6 +412,30 @@ fn an_owner_in_part_of_an_id_or_in_several_columns_is_asked_about() {
 }
 
 #[test]
+fn snapshots_that_drift_are_asked_about_while_they_follow_one_another() {
+    let mut rng = rng(8);
+    let mut rows = Vec::new();
+    for _ in 0..40 {
+        let mut state: [f64; 8] = rng.random();
+        let label = rng.random_bool(0.5);
+        for _ in 0..15 {
+            state = state.map(|value| value + rng.random_range(-0.03..0.03));
+            rows.push(format!(
+                "{}{label}\n",
+                String::from_iter(state.map(|value| format!("{value},")))
+            ));
+        }
+    }
+    let doubt = |rows: &[String]| {
+        let table = format!("a,b,c,d,e,f,g,h,label\n{}", rows.concat());
+        load(Folder::new().file("t.csv", table), "").facts.independence.doubt.clone()
+    };
+    assert!(doubt(&rows).unwrap().contains("follow one another"));
+    // With one row of each owner, nothing is left to ask.
+    assert_eq!(doubt(&Vec::from_iter(rows.into_iter().step_by(15))), None);
+}
+
+#[test]
 fn copies_of_a_wide_row_match_under_fresh_ids() {
     let mut rng = rng(7);
     let mut answers = || String::from_iter((0..30).map(|_| format!("{},", rng.random_range(1..6))));

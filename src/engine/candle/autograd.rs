@@ -8,6 +8,7 @@ use super::layers::{Pass, Tap};
 use super::loss::losses;
 use crate::base::error::{Result, bad_input};
 use crate::engine::Rule;
+use crate::engine::batch::Batch;
 use crate::model::Model;
 
 /// Autograd keeps every layer's output, so larger batches are taken in pieces of this many
@@ -79,7 +80,7 @@ impl Autograd {
             vec![Tensor::zeros((0, self.model.outputs()), DType::F32, inputs.device())?];
         for start in (0..count).step_by(PIECE) {
             outputs.push(
-                self.forward(&inputs.narrow(0, start, PIECE.min(count - start))?, false)?
+                self.forward(&inputs.narrow(0, start, PIECE.min(count - start))?, false, None)?
                     .0
                     .detach(),
             );
@@ -87,7 +88,13 @@ impl Autograd {
         Ok(Tensor::cat(&outputs, 0)?)
     }
 
-    pub fn differentiate(&mut self, inputs: &Tensor, targets: &[f32]) -> Result<Differentiated> {
+    /// Dropout, mixup and label smoothing come from `batch`, and without one there is none.
+    pub fn differentiate(
+        &mut self,
+        inputs: &Tensor,
+        targets: &[f32],
+        batch: Option<&Batch>,
+    ) -> Result<Differentiated> {
         let piece = match self.norms {
             Norms::OneByOne => 1,
             _ if self.model.statistics.is_empty() => PIECE,
@@ -96,10 +103,17 @@ impl Autograd {
         let mut total = Tensor::zeros(self.model.parameter_count(), DType::F32, inputs.device())?;
         let mut all_losses = Vec::new();
         let mut all_norms = Vec::new();
+        let mut parts = batch.into_iter().flat_map(|batch| batch.parts(piece));
         for (index, targets) in targets.chunks(piece).enumerate() {
-            let (outputs, taps) =
-                self.forward(&inputs.narrow(0, index * piece, targets.len())?, true)?;
-            let losses = losses(&self.model, &outputs, targets)?;
+            let part = parts.next();
+            let inputs = inputs.narrow(0, index * piece, targets.len())?;
+            let (outputs, taps) = self.forward(&inputs, true, part.as_ref())?;
+            let smoothing = batch.map_or(0.0, |batch| batch.rule.label_smoothing);
+            let against = |targets: &[f32]| losses(&self.model, smoothing, &outputs, targets);
+            let mut losses = against(targets)?;
+            if let Some((share, targets)) = part.and_then(|part| part.partners()) {
+                losses = (&losses + ((against(&targets)? - &losses)? * f64::from(share))?)?;
+            }
             let (sum, squared_norms) = self.clipped_sum(&losses, &taps)?;
             total = (total + sum)?;
             all_losses.push(losses.detach());
@@ -114,7 +128,12 @@ impl Autograd {
         })
     }
 
-    fn forward(&mut self, inputs: &Tensor, training: bool) -> Result<(Tensor, Vec<Tap>)> {
+    fn forward(
+        &mut self,
+        inputs: &Tensor,
+        training: bool,
+        batch: Option<&Batch>,
+    ) -> Result<(Tensor, Vec<Tap>)> {
         let Self { model, variables, statistics, .. } = self;
         if let Some(custom) = &model.custom {
             let names = model.parameters.iter().map(|parameter| parameter.name.clone());
@@ -123,7 +142,7 @@ impl Autograd {
             let variables = VarBuilder::from_tensors(tensors, DType::F32, inputs.device());
             return Ok((custom.module.outputs(model, variables, inputs)?, Vec::new()));
         }
-        let mut pass = Pass { model, variables, statistics, training, taps: Vec::new() };
+        let mut pass = Pass { model, variables, statistics, training, batch, taps: Vec::new() };
         Ok((pass.outputs(inputs)?, pass.taps))
     }
 

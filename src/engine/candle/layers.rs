@@ -7,8 +7,9 @@ use candle_core::{DType, Module, ModuleT, Result, Tensor, Var};
 use candle_nn::{BatchNorm, Conv2d, Conv2dConfig, Linear};
 
 use crate::data::Shape;
+use crate::engine::batch::Batch;
 use crate::model::{
-    Activation, Affine, BATCH_NORM_EPSILON, BATCH_NORM_MOMENTUM, Layer, Model, Operation,
+    Activation, Affine, BATCH_NORM_EPSILON, BATCH_NORM_MOMENTUM, Dropout, Layer, Model, Operation,
     RESPONSE_ALPHA, RESPONSE_RADIUS, Window,
 };
 
@@ -18,6 +19,8 @@ pub struct Pass<'a> {
     pub variables: &'a [Var],
     pub statistics: &'a mut Tensor,
     pub training: bool,
+    /// The source of dropout's masks, if it is to have any.
+    pub batch: Option<&'a Batch<'a>>,
     /// One for each dense layer that a training pass has been through.
     pub taps: Vec<Tap>,
 }
@@ -41,11 +44,8 @@ impl Tap {
 
 impl Pass<'_> {
     pub fn outputs(&mut self, inputs: &Tensor) -> Result<Tensor> {
-        let Model { input: Shape { channels, height, width }, layers, .. } = self.model;
-        match self.model.trunk_and_head() {
-            ([], _) => self.through(layers, inputs),
-            _ => self.through(layers, &inputs.reshape(((), *channels, *height, *width))?),
-        }
+        let layers = &self.model.layers;
+        self.through(layers, &shaped(inputs, layers[0].input)?)
     }
 
     fn through(&mut self, layers: &[Layer], input: &Tensor) -> Result<Tensor> {
@@ -53,23 +53,49 @@ impl Pass<'_> {
     }
 
     fn apply(&mut self, layer: &Layer, input: &Tensor) -> Result<Tensor> {
+        let Shape { channels, height, width } = layer.input;
+        let images = || input.reshape(((), channels, height, width));
         match &layer.operation {
             Operation::Dense(affine) => self.dense(affine, input),
             Operation::Convolution(affine, window) => {
-                self.convolution(layer, affine, *window, input)
+                self.convolution(layer, affine, *window, &images()?)
             }
             Operation::Activation(Activation::Relu) => relu(input),
             Operation::Activation(Activation::Tanh) => input.tanh(),
             Operation::Activation(Activation::Softplus) => softplus(input),
-            Operation::MaxPool(window) => max_pool(layer, *window, input),
-            Operation::MeanPool => input.flatten_from(2)?.mean(2),
+            Operation::MaxPool(window) => max_pool(layer, *window, &images()?),
+            Operation::MeanPool => images()?.flatten_from(2)?.mean(2),
             Operation::ResponseNorm => response_norm(input),
             Operation::BatchNorm { shift, statistics } => self.batch_norm(shift, statistics, input),
             Operation::Join(branches) => {
-                let outputs = branches.iter().map(|branch| self.through(branch, input));
-                Tensor::cat(&outputs.collect::<Result<Vec<_>>>()?, 1)?.contiguous()
+                Tensor::cat(&self.branches(layer, branches, input)?, 1)?.contiguous()
             }
+            Operation::Sum(branches) => {
+                Tensor::stack(&self.branches(layer, branches, input)?, 0)?.sum(0)
+            }
+            Operation::Dropout(dropout) => self.dropout(*dropout, layer.input, input),
         }
+    }
+
+    fn branches(
+        &mut self,
+        layer: &Layer,
+        branches: &[Vec<Layer>],
+        input: &Tensor,
+    ) -> Result<Vec<Tensor>> {
+        let images = (input.dim(0)?, (), layer.output.height, layer.output.width);
+        branches.iter().map(|branch| self.through(branch, input)?.reshape(images)).collect()
+    }
+
+    fn dropout(&self, dropout: Dropout, shape: Shape, input: &Tensor) -> Result<Tensor> {
+        let Some(batch) = self.batch else { return Ok(input.clone()) };
+        let mut masks = vec![0.0; input.elem_count()];
+        for (index, mask) in masks.chunks_exact_mut(shape.len()).enumerate() {
+            batch.write_mask(dropout, index, mask);
+        }
+        // A mask has the channels innermost.
+        let masks = Tensor::from_vec(masks, ((), shape.pixels(), shape.channels), input.device())?;
+        input * masks.transpose(1, 2)?.reshape(input.shape())?
     }
 
     fn variable(&self, range: &Range<usize>) -> Tensor {
@@ -147,6 +173,15 @@ impl Pass<'_> {
         let running = Tensor::cat(&[norm.running_mean(), norm.running_var()], 0)?;
         *self.statistics = self.statistics.slice_scatter0(&running, place.start)?.detach();
         output.contiguous()
+    }
+}
+
+/// A row of `values` for each example, as images if `shape` is an image's.
+fn shaped(values: &Tensor, shape: Shape) -> Result<Tensor> {
+    if shape.is_image() {
+        values.reshape(((), shape.channels, shape.height, shape.width))
+    } else {
+        Ok(values.clone())
     }
 }
 

@@ -8,7 +8,7 @@ use super::layers::{positive, relu, softplus};
 use crate::model::{Loss, Model};
 
 /// The loss of each row of `outputs`.
-pub fn losses(model: &Model, outputs: &Tensor, targets: &[f32]) -> Result<Tensor> {
+pub fn losses(model: &Model, smoothing: f32, outputs: &Tensor, targets: &[f32]) -> Result<Tensor> {
     let width = model.outputs();
     let code = |&target| {
         (0..width).map(move |index| model.loss.coded_target(model.task, width, index, target))
@@ -21,6 +21,11 @@ pub fn losses(model: &Model, outputs: &Tensor, targets: &[f32]) -> Result<Tensor
     let minus_margins = || (outputs * &coded)?.neg();
     let log_likelihoods = || (log_softmax(outputs, 1)? * &coded)?.sum_keepdim(1);
     let terms = match model.loss {
+        Loss::CrossEntropy if smoothing > 0.0 => {
+            let smoothed =
+                coded.affine((1.0 - smoothing).into(), f64::from(smoothing) / width as f64)?;
+            (log_softmax(outputs, 1)? * smoothed)?.neg()
+        }
         Loss::CrossEntropy => log_likelihoods()?.neg(),
         Loss::BoundedCrossEntropy { power } => {
             (1.0 - (log_likelihoods()? * power)?.exp()?)? / power

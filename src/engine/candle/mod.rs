@@ -11,6 +11,7 @@ use candle_core::{Device, Tensor};
 pub use autograd::Autograd;
 pub use probe::probe;
 
+use super::batch::Batch;
 use super::update::Updater;
 use super::{Block, Engine, ExampleNorms, Measured, Rule, Setup, State};
 use crate::base::error::Result;
@@ -23,6 +24,8 @@ pub struct CandleEngine {
     rule: Rule,
     data: TrainingSet,
     state: State,
+    /// Whether `autograd` has the weights that `state` scores with.
+    holds_classifier: bool,
 }
 
 impl CandleEngine {
@@ -34,14 +37,14 @@ impl CandleEngine {
             rule,
             data,
             state,
+            holds_classifier: false,
         })
     }
+}
 
-    fn load(&mut self) -> Result<()> {
-        let [weights, statistics] = [&self.state.weights, &self.state.statistics]
-            .map(|values| Tensor::new(values.as_slice(), &Device::Cpu));
-        self.autograd.load(&weights?, statistics?)
-    }
+fn load(autograd: &mut Autograd, vectors: [&[f32]; 2]) -> Result<()> {
+    let [weights, statistics] = vectors.map(|values| Tensor::new(values, &Device::Cpu));
+    autograd.load(&weights?, statistics?)
 }
 
 impl Engine for CandleEngine {
@@ -49,15 +52,15 @@ impl Engine for CandleEngine {
         let width = self.data.examples.shape.len();
         for step in block.steps() {
             let mut inputs = vec![0.0; step.rows.len() * width];
-            let mut targets = Vec::new();
-            for (&row, input) in step.rows.iter().zip(inputs.chunks_exact_mut(width)) {
-                let row = row as usize;
-                self.data.write(row, || self.rule.augmentation_choice(step.index, row), input);
-                targets.push(self.data.examples.targets[row]);
+            let examples = Batch::new(&self.data, &self.rule, &step);
+            for (index, input) in inputs.chunks_exact_mut(width).enumerate() {
+                examples.write(index, input);
             }
-            self.load()?;
+            let targets: Vec<f32> = examples.targets().collect();
+            self.holds_classifier = false;
+            load(&mut self.autograd, [&self.state.weights, &self.state.statistics])?;
             let inputs = Tensor::from_vec(inputs, (targets.len(), width), &Device::Cpu)?;
-            let batch = self.autograd.differentiate(&inputs, &targets)?;
+            let batch = self.autograd.differentiate(&inputs, &targets, Some(&examples))?;
             self.state.statistics = self.autograd.statistics().to_vec1()?;
             self.updater.apply(&step, &mut self.state, &batch.gradient.to_vec1()?, measured);
 
@@ -75,7 +78,10 @@ impl Engine for CandleEngine {
     }
 
     fn outputs(&mut self, inputs: &[f32]) -> Result<Vec<f32>> {
-        self.load()?;
+        if !self.holds_classifier {
+            load(&mut self.autograd, self.state.classifier())?;
+            self.holds_classifier = true;
+        }
         let inputs =
             Tensor::from_slice(inputs, ((), self.data.examples.shape.len()), &Device::Cpu)?;
         Ok(self.autograd.outputs(&inputs)?.flatten_all()?.to_vec1()?)
@@ -87,6 +93,7 @@ impl Engine for CandleEngine {
 
     fn restore(&mut self, state: &State) -> Result<()> {
         self.state.clone_from(state);
+        self.holds_classifier = false;
         Ok(())
     }
 }

@@ -18,7 +18,7 @@ impl Differentiator for Autograd {
         results: &Results,
     ) -> Result<f32> {
         load(self, gpu, state)?;
-        let found = self.differentiate(&gather(gpu, batch.inputs)?, &batch.host_targets())?;
+        let found = self.differentiate(&gather(gpu, batch.inputs)?, &batch.host_targets(), None)?;
         store(gpu, &found.gradient, results.gradient)?;
         store(gpu, &found.losses, results.losses)?;
         found.squared_norms.map_or(Ok(()), |norms| store(gpu, &norms, results.squared_norms))?;

@@ -137,6 +137,9 @@ impl Chain {
                 Operation::MeanPool => chain.push(MeanPool(layer.input), *output),
                 Operation::ResponseNorm => chain.push(ResponseNorm::new(*output), *output),
                 Operation::Join(branches) => chain.push(Join::new(branches), *output),
+                Operation::Sum(_) | Operation::Dropout(_) => {
+                    unreachable!("no run on a card is planned with these")
+                }
             }
             if pointwise.shift.is_some()
                 && let Some(Layer { operation: Operation::Activation(activation), .. }) =

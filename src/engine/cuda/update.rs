@@ -44,6 +44,7 @@ impl DeviceState {
             statistics: gpu.download(self.statistics.pointer(), self.statistics_len)?,
             velocity: gpu.download(self.velocity.pointer(), self.velocity_len)?,
             drift_sums: gpu.download(self.drift_sums.pointer(), self.drift_sums_len)?,
+            ..State::default()
         })
     }
 }

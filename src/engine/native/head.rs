@@ -1,6 +1,8 @@
 //! The dense layers at the end of a model, which for linear models and MLPs are all of it.
 
 use super::activation::{activate_with, pass_back_with};
+use super::dropout::Mask;
+use super::network::Mode;
 use super::rows::sum_rows;
 use crate::engine::update::Tile;
 use crate::model::{Activation, Affine, Layer, Operation};
@@ -26,6 +28,10 @@ struct Dense {
     inputs: usize,
     outputs: usize,
     activation: Option<Activation>,
+    /// The dropout before it.
+    mask: Option<Mask>,
+    /// Its input before that, which the activation before needs for its slopes.
+    unmasked: Vec<f32>,
     /// What the layer read, with a row per example.
     input: Buffer,
     /// The loss's gradient in its outputs before the activation, with a row per example.
@@ -40,6 +46,7 @@ pub struct Head {
 impl Head {
     pub fn new(layers: &[Layer]) -> Self {
         let mut dense: Vec<Dense> = Vec::new();
+        let mut mask = None;
         for layer in layers {
             match (&layer.operation, dense.last_mut()) {
                 (Operation::Activation(activation), Some(last)) => {
@@ -50,10 +57,13 @@ impl Head {
                     inputs: layer.input.len(),
                     outputs: layer.output.len(),
                     activation: None,
+                    mask: mask.take(),
+                    unmasked: Vec::new(),
                     input: Buffer::default(),
                     delta: Buffer::default(),
                 }),
-                _ => unreachable!("a head holds dense layers and their activations"),
+                (Operation::Dropout(dropout), _) => mask = Some(Mask::new(*dropout)),
+                _ => unreachable!("a head holds dense layers, their activations and dropout"),
             }
         }
         Self { layers: dense, rows: 0 }
@@ -71,16 +81,22 @@ impl Head {
 
     /// Returns the outputs, which the caller overwrites with the loss's gradient before
     /// [`Self::backward`].
-    pub fn forward(&mut self, weights: &[f32]) -> &mut [f32] {
+    pub fn forward(&mut self, weights: &[f32], mode: Mode) -> &mut [f32] {
         for index in 0..self.layers.len() {
             let (layer, later) =
                 self.layers[index..].split_first_mut().expect("the index is in range");
+            if let (Some(mask), Mode::Training(batch)) = (&mut layer.mask, mode) {
+                layer.unmasked.clear();
+                layer.unmasked.extend_from_slice(&layer.input);
+                mask.forward(batch, &mut layer.input);
+            }
             let output = later.first_mut().map_or(&mut layer.delta, |next| &mut next.input);
             let input = Matrix::new(&layer.input, layer.inputs);
             let matrix = Matrix::new(&weights[layer.affine.weight.clone()], layer.inputs);
             let bias = &weights[layer.affine.bias.clone()];
             let work = self.rows.max(8) * layer.inputs * layer.outputs.max(16);
-            let (block, product) = plan_product(input, matrix.transposed());
+            let may_skip_zeros = !matches!(mode, Mode::Scoring { separately: true });
+            let (block, product) = plan_product(input, matrix.transposed(), may_skip_zeros);
             MatrixMut::new(output, layer.outputs).for_each_block(
                 block,
                 work,
@@ -120,7 +136,9 @@ impl Head {
             let matrix = Matrix::new(&weights[layer.affine.weight.clone()], layer.inputs);
             let work = self.rows * layer.inputs * layer.outputs.max(16);
             let output_delta = Matrix::new(&layer.delta, layer.outputs);
-            let (block, product) = plan_product(output_delta, matrix);
+            let (block, product) = plan_product(output_delta, matrix, true);
+            let activated =
+                if layer.mask.is_some() { &layer.unmasked[..] } else { &layer.input[..] };
             MatrixMut::new(delta, layer.inputs).for_each_block(
                 block,
                 work,
@@ -134,13 +152,16 @@ impl Head {
                     );
                     if let Some(activation) = activation {
                         let outputs =
-                            Matrix::new(&layer.input, layer.inputs).rows(rows).columns(columns);
+                            Matrix::new(activated, layer.inputs).rows(rows).columns(columns);
                         vectorized!(|simd| for row in 0..delta.height() {
                             pass_back_with(simd, activation, outputs.row(row), delta.row(row));
                         });
                     }
                 },
             );
+            if let Some(mask) = &layer.mask {
+                mask.backward(delta);
+            }
         }
     }
 
@@ -195,9 +216,13 @@ impl Head {
 
 /// The sides of the pieces in which `examples` are multiplied by `weights`, and the product for a
 /// piece.
-fn plan_product(examples: Matrix, weights: Matrix) -> ((usize, usize), Product) {
+fn plan_product(
+    examples: Matrix,
+    weights: Matrix,
+    may_skip_zeros: bool,
+) -> ((usize, usize), Product) {
     let outputs = weights.columns;
-    let is_sparse = looks_sparse(examples, weights.columns);
+    let is_sparse = may_skip_zeros && looks_sparse(examples, weights.columns);
     let product: Product = if is_sparse { multiply_sparse } else { multiply };
     if examples.columns * outputs <= FEW_WEIGHTS {
         return ((SHORT, outputs), product);

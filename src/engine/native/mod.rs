@@ -3,6 +3,7 @@
 
 mod activation;
 mod convolution;
+mod dropout;
 mod head;
 mod network;
 mod norm;
@@ -16,6 +17,7 @@ pub(crate) use activation::activate;
 use rayon::prelude::*;
 use worker::{Shared, Totals, Worker};
 
+use super::batch::Batch;
 use super::update::Updater;
 use super::{Block, Engine, ExampleNorms, Measured, Rule, Setup, State, Step};
 use crate::base::error::Result;
@@ -24,6 +26,7 @@ use crate::model::Model;
 use gengap_kernel::matrix::Write;
 use gengap_kernel::pieces::with_threads_awake;
 use gengap_kernel::simd::{add_scaled, vectorized};
+use network::Mode;
 
 /// Larger batches pass through the model this many examples at a time, so that memory does not grow
 /// with them.
@@ -58,34 +61,23 @@ impl Native {
         let Self { model, rule, data, state, updater, .. } = self;
         let batch = step.rows.len();
         let len = state.weights.len();
-        let shared = Shared {
-            model,
-            rule,
-            data,
-            weights: &state.weights,
-            step: step.index,
-            measures_examples: self.measures_examples,
-        };
+        let shared =
+            Shared { model, weights: &state.weights, measures_examples: self.measures_examples };
+        let whole = Batch::new(data, rule, step);
         let factor = 1.0 / batch as f32;
         self.workers.iter_mut().for_each(|worker| worker.totals = Totals::default());
         // Batch norm needs the whole batch at once.
         if batch <= self.most_rows || !model.statistics.is_empty() {
-            self.workers[0].differentiate(&shared, &mut state.statistics, step.rows);
+            self.workers[0].differentiate(&shared, &mut state.statistics, &whole);
             updater.apply_with(step, state, measured, batch * len, |tile, gradient| {
                 self.workers[0].network.write_gradient(tile, Write::Replace, factor, gradient);
             });
         } else {
-            let parts = step
-                .rows
-                .chunks(batch.div_ceil(batch.div_ceil(self.most_rows).next_multiple_of(2)));
-            let count = self.workers.len().min(parts.len());
+            let part_len = batch.div_ceil(batch.div_ceil(self.most_rows).next_multiple_of(2));
+            let count = self.workers.len().min(whole.parts(part_len).len());
             self.workers[..count].par_iter_mut().enumerate().for_each(|(index, worker)| {
-                worker.accumulate(
-                    &shared,
-                    updater,
-                    factor,
-                    parts.clone().skip(index).step_by(count),
-                );
+                let parts = whole.parts(part_len).skip(index).step_by(count);
+                worker.accumulate(&shared, updater, factor, parts);
             });
             updater.apply_with(step, state, measured, 8 * count * len, |tile, gradient| {
                 gradient.fill(0.0);
@@ -114,12 +106,13 @@ impl Engine for Native {
     fn outputs(&mut self, inputs: &[f32]) -> Result<Vec<f32>> {
         let width = self.model.input.len();
         let count = self.model.outputs();
-        let state = &self.state;
+        let [weights, statistics] = self.state.classifier();
+        let mode = Mode::Scoring { separately: self.rule.separates_examples };
         let mut outputs = vec![0.0; inputs.len() / width * count];
         let share = (inputs.len() / width).div_ceil(self.workers.len()).max(self.most_rows);
         let shares = inputs.par_chunks(share * width).zip(outputs.par_chunks_mut(share * count));
         shares.zip(&mut self.workers).for_each(|((inputs, outputs), worker)| {
-            let mut statistics = state.statistics.clone();
+            let mut statistics = statistics.to_vec();
             for (inputs, outputs) in inputs
                 .chunks(self.most_rows * width)
                 .zip(outputs.chunks_mut(self.most_rows * count))
@@ -129,9 +122,9 @@ impl Engine for Native {
                 };
                 let rows = inputs.len() / width;
                 outputs.copy_from_slice(worker.network.forward(
-                    &state.weights,
+                    weights,
                     &mut statistics,
-                    false,
+                    mode,
                     rows,
                     write,
                 ));

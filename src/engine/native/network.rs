@@ -5,12 +5,23 @@ use std::cell::RefCell;
 use super::head::Head;
 use super::trunk::{Pass, Trunk};
 use crate::data::Shape;
+use crate::engine::batch::Batch;
 use crate::engine::update::Tile;
 use crate::model::Model;
 use gengap_kernel::matrix::Write;
 use gengap_kernel::pieces::for_each_rows;
 
 thread_local!(static IMAGE: RefCell<Vec<f32>> = RefCell::default());
+
+/// What a forward pass is for.
+#[derive(Clone, Copy)]
+pub enum Mode<'a> {
+    Training(&'a Batch<'a>),
+    /// See [`crate::engine::Rule::separates_examples`].
+    Scoring {
+        separately: bool,
+    },
+}
 
 pub struct Network {
     shape: Shape,
@@ -24,8 +35,14 @@ pub struct Network {
 impl Network {
     pub fn new(model: &Model) -> Self {
         let (trunk, head) = model.trunk_and_head();
-        let trunk = if trunk.is_empty() { None } else { Some(Trunk::new(trunk)) };
-        Self { shape: model.input, trunk, images: Vec::new(), head: Head::new(head), rows: 0 }
+        let trunk = if trunk.is_empty() { None } else { Some(Trunk::new(trunk, trunk[0].input)) };
+        Self {
+            shape: model.layers[0].input,
+            trunk,
+            images: Vec::new(),
+            head: Head::new(head),
+            rows: 0,
+        }
     }
 
     /// Passes `rows` examples forward, each of which `supply` writes as the data lays it out.
@@ -35,21 +52,23 @@ impl Network {
         &mut self,
         weights: &[f32],
         statistics: &mut [f32],
-        training: bool,
+        mode: Mode,
         rows: usize,
         supply: impl Fn(usize, &mut [f32]) + Sync,
     ) -> &mut [f32] {
         let shape = self.shape;
         let head_input = self.head.input(rows);
-        let work = 16 * rows * shape.len();
+        let is_varied = matches!(mode, Mode::Training(batch) if batch.is_varied());
+        let work = rows * shape.len() * if is_varied { 256 } else { 16 };
         self.rows = rows;
         let Some(trunk) = &mut self.trunk else {
-            for_each_rows([head_input], rows, 32, work, |examples, [inputs]| {
+            let per_piece = if is_varied { 4 } else { 32 };
+            for_each_rows([head_input], rows, per_piece, work, |examples, [inputs]| {
                 examples
                     .zip(inputs.chunks_exact_mut(shape.len()))
                     .for_each(|(row, input)| supply(row, input));
             });
-            return self.head.forward(weights);
+            return self.head.forward(weights, mode);
         };
         self.images.resize(rows * shape.len(), 0.0);
         for_each_rows([&mut self.images], rows, 1, work, |row, [image]| {
@@ -65,9 +84,9 @@ impl Network {
                 }
             });
         });
-        let mut pass = Pass { weights, statistics, training, rows };
+        let mut pass = Pass { weights, statistics, mode, rows };
         head_input.copy_from_slice(trunk.forward(&mut pass, &self.images));
-        self.head.forward(weights)
+        self.head.forward(weights, mode)
     }
 
     pub fn backward(&mut self, weights: &[f32]) {

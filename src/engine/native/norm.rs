@@ -8,6 +8,7 @@ use gengap_kernel::matrix::Matrix;
 use gengap_kernel::pieces::for_each_rows;
 use gengap_kernel::simd::vectorized;
 
+use super::network::Mode;
 use super::rows::of_rows;
 use super::trunk::Pass;
 
@@ -103,7 +104,7 @@ impl BatchNorm {
             pass.statistics[self.statistics.clone()].split_at_mut(channels);
         let len = input.len() / rows;
         let variance = &mut self.inverse_std;
-        if pass.training {
+        if matches!(pass.mode, Mode::Training(_)) {
             channel_means(
                 rows,
                 [input; 2],
@@ -144,8 +145,14 @@ impl BatchNorm {
         });
     }
 
-    /// Adds the gradient in the input to `input_delta`.
-    pub fn backward(&mut self, rows: usize, input: &[f32], delta: &[f32], input_delta: &mut [f32]) {
+    /// Sums the gradient of the shift, and adds that in the input to `input_delta` if it is wanted.
+    pub fn backward(
+        &mut self,
+        rows: usize,
+        input: &[f32],
+        delta: &[f32],
+        input_delta: Option<&mut [f32]>,
+    ) {
         let channels = self.shift.len();
         let len = input.len() / rows;
         let mean = &self.mean[..channels];
@@ -160,6 +167,7 @@ impl BatchNorm {
         );
         // This comes last, so that the sums are left holding the gradient of the shift.
         channel_means(rows, [input, delta], mean, sums, &mut self.mean_delta, |_, delta, _| delta);
+        let Some(input_delta) = input_delta else { return };
         let [inverse_std, mean_delta, mean_product] =
             [&self.inverse_std, &self.mean_delta, &self.mean_product].map(|each| &each[..channels]);
         for_each_rows([input_delta], rows, 1, 8 * input.len(), |example, [input_delta]| {

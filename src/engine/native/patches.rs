@@ -72,15 +72,21 @@ impl Patches {
         self.window.size * self.input.channels
     }
 
-    /// The values in a row of the padded image. It is wide enough for any padding that a window
-    /// allows.
+    /// The pixels along one side of the padded image, which holds the image and every window.
+    fn padded_side(&self, side: usize, before: usize, windows: usize) -> usize {
+        (before + side).max((windows - 1) * self.window.stride + self.window.size)
+    }
+
+    /// The values in a row of the padded image.
     fn padded_row(&self) -> usize {
-        (self.input.width + self.window.size) * self.input.channels
+        self.padded_side(self.input.width, self.window.pad_left, self.output.width)
+            * self.input.channels
     }
 
     fn clear(&self, padded: &mut Vec<f32>) {
+        let rows = self.padded_side(self.input.height, self.window.pad_top, self.output.height);
         padded.clear();
-        padded.resize((self.input.height + self.window.size) * self.padded_row() + LANES, 0.0);
+        padded.resize(rows * self.padded_row() + LANES, 0.0);
     }
 
     /// Where each row of the image starts in the padded one.

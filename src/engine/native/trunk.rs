@@ -3,13 +3,15 @@
 
 use super::activation::{activate, pass_back};
 use super::convolution::Convolution;
+use super::dropout::Mask;
+use super::network::Mode;
 use super::norm::{BatchNorm, response_norm, response_norm_backward};
 use super::patches::Patches;
 use super::pool::{MaxPool, unpool};
 use super::rows::{add_to_rows, of_rows, sum_rows};
 use crate::data::Shape;
 use crate::engine::update::Tile;
-use crate::model::{Activation, Layer, Operation};
+use crate::model::{Activation, Layer, Operation, Window};
 use gengap_kernel::matrix::{Matrix, Write};
 use gengap_kernel::pieces::for_each_rows;
 
@@ -30,27 +32,37 @@ struct Node {
 
 enum Kind {
     Convolution(Convolution),
-    MaxPool { pool: MaxPool, sources: Vec<f32> },
+    MaxPool {
+        pool: MaxPool,
+        sources: Vec<f32>,
+    },
     MeanPool,
     ResponseNorm,
     BatchNorm(BatchNorm),
     Join(Vec<Trunk>),
+    Sum(Vec<Trunk>),
+    /// Passes its input on, to an activation that follows no layer, or through dropout.
+    Copy(Option<Mask>),
 }
 
 /// What a forward pass reads besides its input.
 pub struct Pass<'a> {
     pub weights: &'a [f32],
     pub statistics: &'a mut [f32],
-    pub training: bool,
+    pub mode: Mode<'a>,
     pub rows: usize,
 }
 
 impl Trunk {
-    pub fn new(layers: &[Layer]) -> Self {
+    /// The `layers`, for inputs of this `shape`. With none, it passes its input on.
+    pub fn new(layers: &[Layer], shape: Shape) -> Self {
         let mut nodes: Vec<Node> = Vec::new();
         for &Layer { ref operation, input, output } in layers {
+            let trunks = |branches: &[Vec<Layer>]| {
+                branches.iter().map(|branch| Self::new(branch, input)).collect()
+            };
             let kind = match (operation, nodes.last_mut()) {
-                (&Operation::Activation(activation), Some(last)) => {
+                (&Operation::Activation(activation), Some(last)) if last.activation.is_none() => {
                     last.activation = Some(activation);
                     continue;
                 }
@@ -78,21 +90,27 @@ impl Trunk {
                 (Operation::BatchNorm { shift, statistics }, _) => {
                     Kind::BatchNorm(BatchNorm::new(shift.clone(), statistics.clone()))
                 }
-                (Operation::Join(branches), _) => {
-                    Kind::Join(branches.iter().map(|branch| Self::new(branch)).collect())
+                (Operation::Join(branches), _) => Kind::Join(trunks(branches)),
+                (Operation::Sum(branches), _) => Kind::Sum(trunks(branches)),
+                (&Operation::Dropout(dropout), _) => Kind::Copy(Some(Mask::new(dropout))),
+                (&Operation::Activation(activation), _) => {
+                    nodes.push(Node {
+                        activation: Some(activation),
+                        ..Node::new(Kind::Copy(None), input, output)
+                    });
+                    continue;
                 }
-                (Operation::Dense(_) | Operation::Activation(_), _) => {
-                    unreachable!("a trunk has no dense layer, nor starts with an activation")
+                // A dense layer is a convolution over one pixel that has all the values as its channels.
+                (Operation::Dense(affine), _) => {
+                    let window = Window { size: 1, stride: 1, pad_top: 0, pad_left: 0 };
+                    let patches = Patches { window, input: Shape::flat(input.len()), output };
+                    Kind::Convolution(Convolution::new(affine.clone(), patches))
                 }
             };
-            nodes.push(Node {
-                kind,
-                input_shape: input,
-                output_shape: output,
-                activation: None,
-                output: Vec::new(),
-                delta: Vec::new(),
-            });
+            nodes.push(Node::new(kind, input, output));
+        }
+        if nodes.is_empty() {
+            nodes.push(Node::new(Kind::Copy(None), shape, shape));
         }
         Self(nodes)
     }
@@ -140,7 +158,7 @@ impl Trunk {
         self.0.iter_mut().fold(input, |input, node| {
             match &mut node.kind {
                 Kind::Convolution(convolution) => each(convolution, input, &mut node.delta),
-                Kind::Join(branches) => {
+                Kind::Join(branches) | Kind::Sum(branches) => {
                     branches.iter_mut().for_each(|branch| branch.for_each_convolution(input, each))
                 }
                 _ => {}
@@ -158,7 +176,7 @@ impl Trunk {
                     (convolution.affine.weight.start, convolution.gradient_parts())
                 }
                 Kind::BatchNorm(norm) => (norm.shift.start, norm.gradient_parts()),
-                Kind::Join(branches) => {
+                Kind::Join(branches) | Kind::Sum(branches) => {
                     branches
                         .iter()
                         .for_each(|branch| branch.write_gradient(tile, write, factor, gradient));
@@ -178,6 +196,17 @@ impl Trunk {
 }
 
 impl Node {
+    fn new(kind: Kind, input_shape: Shape, output_shape: Shape) -> Self {
+        Self {
+            kind,
+            input_shape,
+            output_shape,
+            activation: None,
+            output: Vec::new(),
+            delta: Vec::new(),
+        }
+    }
+
     fn forward(&mut self, pass: &mut Pass, input: &[f32]) -> &[f32] {
         let rows = pass.rows;
         let shape = self.input_shape;
@@ -191,6 +220,18 @@ impl Node {
                 convolution.forward(pass.weights, rows, input, output)
             }
             Kind::BatchNorm(norm) => norm.forward(pass, input, output),
+            Kind::Copy(mask) => {
+                output.copy_from_slice(input);
+                if let (Some(mask), Mode::Training(batch)) = (mask, pass.mode) {
+                    mask.forward(batch, output);
+                }
+            }
+            Kind::Sum(branches) => {
+                output.fill(0.0);
+                branches
+                    .iter_mut()
+                    .for_each(|branch| add_to_rows(output, branch.forward(pass, input)));
+            }
             Kind::MaxPool { pool, sources } => {
                 sources.resize(output.len(), 0.0);
                 for_each_rows([output, sources], rows, 1, work, |example, [output, sources]| {
@@ -267,12 +308,23 @@ impl Node {
                 first += width;
             }
         }
+        match &mut self.kind {
+            Kind::Sum(branches) => {
+                for branch in branches {
+                    branch.delta().copy_from_slice(delta);
+                    branch.backward(weights, rows, input, input_delta.as_deref_mut());
+                }
+            }
+            Kind::BatchNorm(norm) => norm.backward(rows, input, delta, input_delta.as_deref_mut()),
+            Kind::Copy(Some(mask)) => mask.backward(delta),
+            _ => {}
+        }
         let Some(input_delta) = input_delta else { return };
         match &mut self.kind {
             Kind::Convolution(convolution) => {
                 convolution.backward(weights, rows, delta, input_delta)
             }
-            Kind::BatchNorm(norm) => norm.backward(rows, input, delta, input_delta),
+            Kind::Copy(_) => add_to_rows(input_delta, delta),
             Kind::MaxPool { sources, .. } => {
                 for_each_rows([input_delta], rows, 1, work, |example, [input_delta]| {
                     unpool(
@@ -298,7 +350,7 @@ impl Node {
                     );
                 })
             }
-            Kind::Join(_) => {}
+            Kind::Join(_) | Kind::Sum(_) | Kind::BatchNorm(_) => {}
         }
     }
 }

@@ -1,8 +1,7 @@
 //! The buffers for one part of a batch. A large batch passes through several workers side by side.
 
-use super::network::Network;
-use crate::data::TrainingSet;
-use crate::engine::Rule;
+use super::network::{Mode, Network};
+use crate::engine::batch::{Batch, blend};
 use crate::engine::update::Updater;
 use crate::model::Model;
 use gengap_kernel::matrix::Write;
@@ -10,10 +9,9 @@ use gengap_kernel::matrix::Write;
 /// What all workers read during a step.
 pub struct Shared<'a> {
     pub model: &'a Model,
-    pub rule: &'a Rule,
-    pub data: &'a TrainingSet,
+
     pub weights: &'a [f32],
-    pub step: usize,
+
     pub measures_examples: bool,
 }
 
@@ -49,17 +47,28 @@ impl Worker {
         }
     }
 
-    /// Passes `rows` forward and back, leaving the network ready to give their clipped gradient.
-    pub fn differentiate(&mut self, shared: &Shared, statistics: &mut [f32], rows: &[u32]) {
-        let &Shared { model, rule, data, weights, step, .. } = shared;
+    /// Passes `batch` forward and back, leaving the network ready to give its clipped gradient.
+    pub fn differentiate(&mut self, shared: &Shared, statistics: &mut [f32], batch: &Batch) {
+        let &Shared { model, weights, .. } = shared;
+        let rule = batch.rule;
+        let write = |index, input: &mut [f32]| batch.write(index, input);
         let outputs =
-            self.network.forward(weights, statistics, true, rows.len(), |index, input| {
-                let row = rows[index] as usize;
-                data.write(row, || rule.augmentation_choice(step, row), input);
-            });
+            self.network.forward(weights, statistics, Mode::Training(batch), batch.len(), write);
         self.targets.clear();
-        self.targets.extend(rows.iter().map(|&row| data.examples.targets[row as usize]));
-        self.totals.loss += model.loss.differentiate(model.task, outputs, &self.targets);
+        self.targets.extend(batch.targets());
+        let differentiate = |outputs: &mut [f32], targets: &[f32]| {
+            model.loss.differentiate_smoothed(model.task, rule.label_smoothing, outputs, targets)
+        };
+        self.totals.loss += match batch.partners() {
+            None => differentiate(outputs, &self.targets),
+            Some((share, targets)) => {
+                let mut slopes = outputs.to_vec();
+                let partners = differentiate(&mut slopes, &targets);
+                let own = differentiate(outputs, &self.targets);
+                blend(outputs, share, &slopes);
+                own + f64::from(share) * (partners - own)
+            }
+        };
         self.network.backward(weights);
         if shared.measures_examples {
             self.measure_and_clip(rule.clip);
@@ -90,15 +99,15 @@ impl Worker {
         shared: &Shared,
         updater: &Updater,
         factor: f32,
-        parts: impl Iterator<Item = &'a [u32]>,
+        parts: impl Iterator<Item = Batch<'a>>,
     ) {
         self.gradient.resize(shared.weights.len(), 0.0);
-        for (index, rows) in parts.enumerate() {
-            self.differentiate(shared, &mut [], rows);
+        for (index, part) in parts.enumerate() {
+            self.differentiate(shared, &mut [], &part);
             let write = if index == 0 { Write::Replace } else { Write::Add };
             updater.for_each_tile(
                 &mut self.gradient,
-                rows.len() * shared.weights.len(),
+                part.len() * shared.weights.len(),
                 |tile, gradient| {
                     self.network.write_gradient(tile, write, factor, gradient);
                 },

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::models::{self, THREE_CLASSES};
 use super::*;
 use crate::data::{Augmentation, Shape};
-use crate::model::{Activation, Builder, Loss, Padding};
+use crate::model::{Activation, Listed, Loss, ModelConfig, ModelKind, Padding};
 
 on_every_engine!(
     gradients_match_finite_differences,
@@ -40,7 +40,8 @@ fn small_cases() -> impl Iterator<Item = Case> {
 }
 
 fn gradients_match_finite_differences(config: EngineConfig) {
-    for case in small_cases() {
+    let more = if config.device == Device::Cpu { models::for_the_cpu() } else { Vec::new() };
+    for case in small_cases().chain(more) {
         let mut engine = case.engine(config);
         let rows = case.rows();
         let (found, sums) = gradient(engine.as_mut(), &case, &rows);
@@ -109,12 +110,18 @@ fn clipping_holds_each_example_and_norms_are_the_applied_ones(config: EngineConf
 
 fn a_tie_in_a_pool_goes_to_the_first_and_relu_is_flat_at_zero(config: EngineConfig) {
     let image = Shape { channels: 2, height: 2, width: 2 };
-    let mut net = Builder::new(Model::without_layers(image, Task::Regress, Loss::Squared), &[]);
-    net.convolution(2, 1, 1, Padding::None, false).unwrap();
-    net.max_pool(2, 2, Padding::None).unwrap();
-    net.activation(crate::model::Activation::Relu);
-    net.dense(1, false).unwrap();
-    let mut case = Case::new("tie", net.finish().unwrap(), 1);
+    let layers = vec![
+        Listed::Conv { filters: 2, size: 1, stride: 1, padding: Padding::NONE },
+        Listed::MaxPool { size: 2, stride: None, padding: Padding::NONE },
+        Listed::Relu {},
+    ];
+    let model = ModelConfig {
+        layers,
+        bias: false,
+        loss: Loss::Squared,
+        ..ModelConfig::of_kind(ModelKind::Layers)
+    };
+    let mut case = Case::new("tie", Model::new(&model, image, Task::Regress).unwrap(), 1);
     // The first filter copies the first channel, where the pixels 1 and 2 tie. The second filter
     // gives zeros.
     case.weights = vec![1.0, 0.0, 0.0, 0.0, 1.0, 1.0];
@@ -239,6 +246,22 @@ fn the_cpu_engines_agree() {
     at_each_level(|| assert_parity_in_full_precision(config(EngineKind::Native, Device::Cpu)));
 }
 
+#[test]
+fn the_cpu_engines_agree_on_listed_nets_and_soft_labels() {
+    for case in models::for_the_cpu() {
+        let clip = case.model.statistics.is_empty().then_some(0.5);
+        assert_parity(
+            config(EngineKind::Native, Device::Cpu),
+            &case.with(|rule| rule.clip = clip),
+            1e-4,
+        );
+    }
+    // A batch that is cut into parts has the masks and the partners of the whole.
+    let model = models::mlp(5, &[6], THREE_CLASSES, |model| model.dropout = Some(0.5));
+    let large = Case::new("large", model, 1100).with(|rule| rule.mixup = 0.5);
+    assert_parity(config(EngineKind::Native, Device::Cpu), &large, 1e-4);
+}
+
 /// The native engine cuts such layers both ways, and chooses their products by the batch and by the
 /// share of zeros.
 #[test]
@@ -260,8 +283,6 @@ fn the_cpu_engines_agree_on_wide_layers() {
 #[cfg(feature = "cuda")]
 mod parity {
     use super::*;
-    use crate::model::ModelConfig;
-    use crate::model::ModelKind;
 
     #[test]
     fn native_cuda_agrees_with_the_cpu() {

@@ -1,10 +1,10 @@
 //! Small models that between them have every layer and loss.
 
 use super::Case;
-use crate::base::error::Result;
 use crate::data::{Shape, Task};
+use crate::engine::Rule;
 use crate::model::ModelConfig;
-use crate::model::{Activation, Builder, Loss, Model, ModelKind, Padding};
+use crate::model::{Activation, Loss, Model, ModelKind};
 
 pub const THREE_CLASSES: Task = Task::Classify { classes: 3 };
 
@@ -56,62 +56,85 @@ pub fn dense() -> Vec<Case> {
     cases
 }
 
-type Layers = fn(&mut Builder) -> Result<()>;
+/// A net of three classes for small images that are not square, from entries of `model.layers`.
+pub fn listed(entries: &str) -> Model {
+    let config = format!(
+        "data = {{ source = 'pure-noise', dimension = [2, 6, 5], class_count = 3 }}
+optimizer.kind = 'sgd'
+model.layers = [{entries}]"
+    );
+    let plan = crate::Experiment::from_toml(&config).unwrap().plan().unwrap();
+    plan.runs[0].descent().unwrap().model.clone()
+}
 
-/// Each layer for images, behind a convolution whose gradient passes through it. The images are not
-/// square.
+/// Each layer of the built-in nets, behind a convolution whose gradient passes through it.
 pub fn convolutional() -> Vec<Case> {
-    let layers: [(&str, Layers); 11] = [
-        ("unpadded convolution", |net| net.convolution(2, 3, 1, Padding::None, true)),
-        ("padded convolution", |net| net.convolution(2, 5, 1, Padding::Same, false)),
-        ("strided convolution", |net| net.convolution(2, 3, 2, Padding::Same, true)),
-        ("convolution of one pixel", |net| net.convolution(2, 1, 1, Padding::Same, true)),
-        ("max-pool", |net| net.max_pool(2, 2, Padding::None)),
-        ("overlapping max-pool", |net| net.max_pool(3, 2, Padding::Same)),
-        ("activations", |net| {
-            net.activation(Activation::Softplus);
-            net.convolution(2, 1, 1, Padding::Same, true).map(|()| net.activation(Activation::Relu))
-        }),
-        ("response norm", |net| {
-            net.convolution(11, 1, 1, Padding::Same, true).map(|()| net.response_norm())
-        }),
-        ("batch norm", |net| {
-            net.convolution(3, 3, 1, Padding::Same, false)?;
-            net.batch_norm().map(|()| net.activation(Activation::Tanh))
-        }),
-        ("join", |net| {
-            let branch = |net: &mut Builder, filters, size| {
-                net.convolution(filters, size, 1, Padding::Same, true)
-                    .map(|()| net.activation(Activation::Tanh))
-            };
-            net.join([&|net| branch(net, 3, 1), &|net| branch(net, 2, 3)])
-        }),
-        ("join with a pool", |net| {
-            net.join([&|net| net.convolution(3, 3, 2, Padding::Same, true), &|net| {
-                net.max_pool(3, 2, Padding::Same)
-            }])
-        }),
+    let lists = [
+        "{ kind = 'conv', filters = 2, padding = 0 }",
+        "{ kind = 'conv', filters = 2, size = 5 }",
+        "{ kind = 'conv', filters = 2, stride = 2 }",
+        "{ kind = 'conv', filters = 2, size = 1 }",
+        "'max-pool'",
+        "{ kind = 'max-pool', size = 3, stride = 2, padding = 'same' }",
+        "'softplus', { kind = 'conv', filters = 2, size = 1 }, 'relu'",
+        "{ kind = 'conv', filters = 11, size = 1 }, 'response-norm', 'mean-pool'",
+        "{ kind = 'conv', filters = 3 }, 'batch-norm', 'tanh'",
+        "{ kind = 'join', branches = [
+            [{ kind = 'conv', filters = 3, size = 1 }, 'tanh'],
+            [{ kind = 'conv', filters = 2 }, 'tanh'],
+        ] }, 'mean-pool'",
+        "{ kind = 'join', branches = [
+            [{ kind = 'conv', filters = 3, stride = 2 }],
+            [{ kind = 'max-pool', size = 3, stride = 2, padding = 'same' }],
+        ] }, 'mean-pool'",
     ];
-    let case = |(name, layers): (&str, Layers)| {
-        let image = Shape { channels: 2, height: 6, width: 5 };
-        let mut net =
-            Builder::new(Model::without_layers(image, THREE_CLASSES, Loss::CrossEntropy), &[]);
-        net.convolution(2, 3, 1, Padding::Same, true)?;
-        layers(&mut net)?;
-        if name.starts_with("join") || name == "response norm" {
-            net.mean_pool();
-        }
-        net.dense(3, true)?;
-        let mut case = Case::new(name, net.finish()?, 3);
-        if name == "response norm" {
+    let case = |list: &str| {
+        let mut case = Case::new(
+            list,
+            listed(&format!(
+                "{{ kind = 'conv', filters = 2 }},
+         {list}"
+            )),
+            3,
+        );
+        if list.contains("response-norm") {
             // It is close to the identity until its inputs are large.
-            case.weights[case.model.parameters[2].range.clone()]
-                .iter_mut()
-                .for_each(|weight| *weight *= 40.0);
+            let weights = &mut case.weights[case.model.parameters[2].range.clone()];
+            weights.iter_mut().for_each(|weight| *weight *= 40.0);
         }
-        Result::<Case>::Ok(case)
+        case
     };
-    layers.into_iter().map(|layers| case(layers).unwrap()).collect()
+    lists.map(case).into()
+}
+
+/// What only `model.layers` can build, and the ways of training that only the CPU has.
+pub fn for_the_cpu() -> Vec<Case> {
+    let lists = [
+        "{ kind = 'conv', filters = 2 },
+         { kind = 'conv', filters = 3, size = 4, stride = 3, padding = 3 }",
+        "{ kind = 'conv', filters = 2, size = 2 },
+         { kind = 'conv', filters = 2, size = 1, stride = 4 }",
+        "{ kind = 'conv', filters = 2 }, { kind = 'max-pool', size = 3, stride = 2, padding = 1 }",
+        "'batch-norm', 'tanh', 'softplus'",
+        "{ kind = 'conv', filters = 2 }, { kind = 'skip', layers = ['tanh',
+         { kind = 'conv', filters = 2 }] }, 'tanh'",
+        "{ kind = 'skip', layers = [{ kind = 'conv', filters = 3, stride = 2 }, 'batch-norm'],
+         shortcut = [{ kind = 'conv', filters = 3, size = 1, stride = 2 }] }",
+        "{ kind = 'dense', width = 4 }, 'batch-norm', 'tanh'",
+        "'tanh', { kind = 'dense', width = 4 },
+         { kind = 'skip', layers = [{ kind = 'dense', width = 4 }, 'tanh'] }",
+        "{ kind = 'dropout', rate = 0.2 }, { kind = 'dense', width = 9 }, 'tanh',
+         { kind = 'dropout', rate = 0.4 }",
+        "{ kind = 'conv', filters = 3 }, { kind = 'dropout', rate = 0.3 },
+         { kind = 'conv', filters = 2 }, { kind = 'dropout', rate = 0.5 }",
+    ];
+    let mut cases = Vec::from(lists.map(|list| Case::new(list, listed(list), 6)));
+    let plain = || Case::new("soft labels", mlp(5, &[4], THREE_CLASSES, |_| {}), 7);
+    cases.push(plain().with(|rule| rule.label_smoothing = 0.3));
+    cases.push(
+        plain().with(|rule| *rule = Rule { mixup: 0.9, label_smoothing: 0.1, ..Rule::plain(3) }),
+    );
+    cases
 }
 
 /// The built-in architectures on small images.

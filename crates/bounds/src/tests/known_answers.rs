@@ -270,7 +270,7 @@ fn repeated_rows_are_mistakes() {
     let budget = (100.0 + (200.0_f64 / 0.05).ln()) / 1e4;
     assert!((kl(0.15, case.value("sgld-certificate")) - budget).abs() < 1e-12);
     case.observed.with_repeats =
-        Some(WithRepeats { counted: 0.12, test: Some(0.04), repeated_rows: 0 });
+        Some(WithRepeats { unpicked: None, counted: 0.12, test: Some(0.04), repeated_rows: 0 });
     let result = case.result("sgld-certificate");
     assert!((kl(0.12, result.value.unwrap()) - budget).abs() < 1e-12);
     assert!((kl(0.1, result.term("if_independent").unwrap()) - budget).abs() < 1e-12);
@@ -285,4 +285,38 @@ fn an_unforeseen_class_costs_one_example_and_its_choice() {
         .value("sgld-certificate");
     let budget = (100.0 + 2.0 * 1e6_f64.ln() + (2.0 * 9998_f64.sqrt() / 0.05).ln()) / 9998.0;
     assert!((kl(1000.0 / 9998.0, value) - budget).abs() < 1e-12);
+}
+
+#[test]
+fn compression_counts_the_picked_the_wrong_and_the_repeated() {
+    let picking = |picked, wrong, n, delta| {
+        Case::default().with(|case| {
+            case.training.ingredients.insert(Ingredient::Picking);
+            case.training.train_size = n;
+            case.training.delta = delta;
+            case.observed.test = None;
+            case.observed.compression = Some(Compression { picked, wrong });
+        })
+    };
+    let assert_limit = |case: Case, expected: f64| {
+        let value = case.value("sgd-compression");
+        assert!((value - expected).abs() < 1e-6, "{value} is not {expected}");
+    };
+    assert_limit(picking(0, 0, 100, 0.05), 0.043_865);
+    assert_limit(picking(7, 3, 100, 0.05), 0.205_132);
+    assert_limit(picking(0, 50, 1000, 0.05), 0.073_232);
+    assert_limit(picking(300, 0, 30_000, 0.05), 0.011_950);
+    assert_limit(picking(1000, 179, 43_200, 0.005), 0.030_554);
+    // Each of these is 10 of 100 at δ = 0.05 again.
+    assert_limit(picking(7, 3, 100, 0.5).with(|case| case.training.trials = 10.0), 0.205_132);
+    assert_limit(picking(7, 3, 150, 0.05).with(|case| case.training.prior_size = 50), 0.205_132);
+    assert_limit(
+        picking(7, 2, 100, 0.05).with(|case| case.training.rows.unforeseen_classes = 1),
+        0.205_132,
+    );
+    let repeats =
+        |count| picking(4, 2, 100, 0.05).with(|case| case.training.rows.counted_repeated = count);
+    assert_limit(repeats(4), 0.205_132);
+    let counted_once = Some(WithRepeats { unpicked: Some(6), ..WithRepeats::default() });
+    assert_limit(repeats(7).with(|case| case.observed.with_repeats = counted_once), 0.205_132);
 }

@@ -119,3 +119,24 @@ fn a_supplied_limit_that_the_run_exceeded_is_not_used() {
         .result("sgld-stability");
     assert_eq!(result.term("gradient_limit"), Some(1.0));
 }
+
+#[test]
+fn each_way_of_training_keeps_only_the_bounds_that_were_shown_to_cover_it() {
+    use Ingredient::*;
+    let of_any = ["pac-bayes-gaussian", "holdout", "finite-class", "vc"];
+    let of_drift = ["sgld-pac-bayes-kl", "sgld-certificate"];
+    let with = |ingredient| {
+        let mut case = Case::default();
+        case.training.architecture = Architecture::Linear { inputs: 2, bias: true };
+        case.training.parameters = Some(3);
+        case.training.ingredients.insert(ingredient);
+        case.observed.compression = Some(Compression { picked: 2000, wrong: 0 });
+        with_a_value(case.results())
+    };
+    assert_eq!(with(Picking), [&["sgd-compression"][..], &of_any].concat());
+    assert_eq!(with(Averaging), of_any);
+    assert_eq!(with(Views), [of_drift, ["holdout", "finite-class"]].concat());
+    for ingredient in [Adam, LabelSmoothing, Dropout, Mixup] {
+        assert_eq!(with(ingredient), [&of_drift[..], &of_any].concat());
+    }
+}

@@ -23,7 +23,8 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         Interpolation | BatchNorm | Sgd | Sgld | MaxPool | Convolution | Relu
         | SmoothActivation | Dense | UnknownLayers | StoppedOnData | Momentum | DataWeight
         | LearntStart | LayerScales | Clipping | MaxNorm | L1 | WeightDecay | UniformBatches
-        | ShuffledBatches | Augmentation => Ok(()),
+        | ShuffledBatches | Augmentation | Picking | Adam | Averaging | LabelSmoothing
+        | Dropout | Mixup | Views => Ok(()),
     }
 }
 

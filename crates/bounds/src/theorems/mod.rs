@@ -6,6 +6,7 @@
 mod finite_class;
 mod holdout;
 mod pac_bayes_gaussian;
+mod sgd_compression;
 mod sgd_convex;
 mod sgd_nonconvex;
 mod sgd_strongly_convex;
@@ -31,6 +32,7 @@ pub const ALL: &[Bound] = &[
     sgd_convex::BOUND,
     sgd_strongly_convex::BOUND,
     sgd_nonconvex::BOUND,
+    sgd_compression::BOUND,
     sgld_stability::BOUND,
     sgld_stability_sharp::BOUND,
     sgld_bayes_stability::BOUND,

@@ -24,8 +24,9 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
     match ingredient {
         Sgd | Sgld | MaxPool | Convolution | Relu | SmoothActivation | Dense | UnknownLayers
         | StoppedOnData | Momentum | DataWeight | LearntStart | LayerScales | Clipping
-        | MaxNorm | L1 | WeightDecay | UniformBatches | ShuffledBatches | Augmentation => Ok(()),
-        Interpolation | BatchNorm => Err(Refusal::Uncovered(ingredient)),
+        | MaxNorm | L1 | WeightDecay | UniformBatches | ShuffledBatches | Augmentation
+        | Picking | Adam | Averaging | LabelSmoothing | Dropout | Mixup => Ok(()),
+        Interpolation | BatchNorm | Views => Err(Refusal::Uncovered(ingredient)),
     }
 }
 

@@ -22,7 +22,8 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         Sgd | Sgld | Dense | UnknownLayers | MaxNorm | L1 | WeightDecay | UniformBatches
         | ShuffledBatches | Augmentation => Ok(()),
         Interpolation | BatchNorm | StoppedOnData | Momentum | DataWeight | LearntStart
-        | LayerScales | Clipping => Err(Refusal::Uncovered(ingredient)),
+        | LayerScales | Clipping | Picking | Adam | Averaging | LabelSmoothing | Dropout
+        | Mixup | Views => Err(Refusal::Uncovered(ingredient)),
         MaxPool | Convolution | Relu | SmoothActivation => Err(Refusal::NetIsNotConvex),
     }
 }

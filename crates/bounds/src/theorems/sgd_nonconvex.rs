@@ -25,9 +25,8 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         Sgd | Sgld | SmoothActivation | Dense | UnknownLayers | MaxNorm | L1 | WeightDecay
         | UniformBatches | Augmentation => Ok(()),
         Interpolation | BatchNorm | Convolution | StoppedOnData | Momentum | DataWeight
-        | LearntStart | LayerScales | Clipping | ShuffledBatches => {
-            Err(Refusal::Uncovered(ingredient))
-        }
+        | LearntStart | LayerScales | Clipping | ShuffledBatches | Picking | Adam | Averaging
+        | LabelSmoothing | Dropout | Mixup | Views => Err(Refusal::Uncovered(ingredient)),
         Relu => Err(Refusal::ReluIsNotSmooth),
         MaxPool => Err(Refusal::PoolingIsNotSmooth),
     }

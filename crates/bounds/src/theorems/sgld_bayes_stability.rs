@@ -23,7 +23,8 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         Sgld | MaxPool | Convolution | Relu | SmoothActivation | Dense | UnknownLayers
         | Clipping | MaxNorm | L1 | WeightDecay | UniformBatches | Augmentation => Ok(()),
         Interpolation | BatchNorm | Sgd | StoppedOnData | Momentum | DataWeight | LearntStart
-        | LayerScales | ShuffledBatches => Err(Refusal::Uncovered(ingredient)),
+        | LayerScales | ShuffledBatches | Picking | Adam | Averaging | LabelSmoothing | Dropout
+        | Mixup | Views => Err(Refusal::Uncovered(ingredient)),
     }
 }
 

@@ -22,8 +22,9 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
     match ingredient {
         Sgld | MaxPool | Convolution | Relu | SmoothActivation | Dense | UnknownLayers
         | Momentum | DataWeight | LearntStart | LayerScales | Clipping | WeightDecay
-        | UniformBatches | ShuffledBatches | Augmentation => Ok(()),
-        Interpolation | BatchNorm | Sgd | StoppedOnData | MaxNorm | L1 => {
+        | UniformBatches | ShuffledBatches | Augmentation | Adam | LabelSmoothing | Dropout
+        | Mixup | Views => Ok(()),
+        Interpolation | BatchNorm | Sgd | StoppedOnData | MaxNorm | L1 | Picking | Averaging => {
             Err(Refusal::Uncovered(ingredient))
         }
     }

@@ -23,7 +23,9 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         Sgld | MaxPool | Convolution | Relu | SmoothActivation | Dense | UnknownLayers
         | Clipping | MaxNorm | L1 | WeightDecay | UniformBatches | Augmentation => Ok(()),
         Interpolation | BatchNorm | Sgd | StoppedOnData | Momentum | DataWeight | LearntStart
-        | LayerScales => Err(Refusal::Uncovered(ingredient)),
+        | LayerScales | Picking | Adam | Averaging | LabelSmoothing | Dropout | Mixup | Views => {
+            Err(Refusal::Uncovered(ingredient))
+        }
         ShuffledBatches => Err(Refusal::NotFullBatch),
     }
 }

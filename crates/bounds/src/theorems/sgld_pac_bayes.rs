@@ -26,7 +26,9 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         | LayerScales | Clipping | WeightDecay | UniformBatches | ShuffledBatches
         | Augmentation => Ok(()),
         Interpolation | BatchNorm | Sgd | StoppedOnData | Momentum | DataWeight | LearntStart
-        | MaxNorm | L1 => Err(Refusal::Uncovered(ingredient)),
+        | MaxNorm | L1 | Picking | Adam | Averaging | LabelSmoothing | Dropout | Mixup | Views => {
+            Err(Refusal::Uncovered(ingredient))
+        }
     }
 }
 

@@ -26,7 +26,9 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         | Clipping | MaxNorm | L1 | WeightDecay | UniformBatches | ShuffledBatches
         | Augmentation => Ok(()),
         Interpolation | BatchNorm | Sgd | StoppedOnData | Momentum | DataWeight | LearntStart
-        | LayerScales => Err(Refusal::Uncovered(ingredient)),
+        | LayerScales | Picking | Adam | Averaging | LabelSmoothing | Dropout | Mixup | Views => {
+            Err(Refusal::Uncovered(ingredient))
+        }
     }
 }
 

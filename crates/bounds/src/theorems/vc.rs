@@ -23,8 +23,9 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
     match ingredient {
         Sgd | Sgld | Relu | Dense | StoppedOnData | Momentum | DataWeight | LearntStart
         | LayerScales | Clipping | MaxNorm | L1 | WeightDecay | UniformBatches
-        | ShuffledBatches | Augmentation => Ok(()),
-        Interpolation | BatchNorm => Err(Refusal::Uncovered(ingredient)),
+        | ShuffledBatches | Augmentation | Picking | Adam | Averaging | LabelSmoothing
+        | Dropout | Mixup => Ok(()),
+        Interpolation | BatchNorm | Views => Err(Refusal::Uncovered(ingredient)),
         MaxPool | Convolution | SmoothActivation | UnknownLayers => Err(Refusal::DimensionUnknown),
     }
 }

@@ -1,0 +1,66 @@
+//! The short table that `run` prints under `log.brief`: each case's rows, and what they show.
+
+use gengap_bounds::{Controls, Form, Standing};
+use serde_json::Value;
+
+use super::comparison::label;
+use crate::analysis::{BoundColumn, Pooled, Quantity, Repeats, Table, cell};
+
+/// The ids of the bounds that a setting asks to show, if it asks for the short table.
+fn shown<'a>(setting: &Repeats<'a>) -> Option<impl Iterator<Item = &'a str> + use<'a>> {
+    Some(setting.runs[0].setting("log.brief")?.as_array()?.iter().filter_map(Value::as_str))
+}
+
+/// `None` unless every setting asks for it and has finished, with no bound refuted.
+pub fn table(settings: &[Repeats]) -> Option<Table> {
+    let is_plain = |setting: &Repeats| {
+        shown(setting).is_some()
+            && setting.unfinished().is_empty()
+            && setting.runs[0].majority_error.is_some()
+            && !Pooled::all(setting).iter().any(Pooled::is_refuted)
+    };
+    if !settings.iter().all(is_plain) {
+        return None;
+    }
+    let mut table =
+        Table::titled(["run", ">n", ">train", ">test", ">clean test", "bound", ">proves"]);
+    for case in settings.chunk_by(|one, next| one.runs[0].case == next.runs[0].case) {
+        table.text(0, "");
+        for setting in case {
+            let errors = [Quantity::TRAIN_ERROR, Quantity::TEST_ERROR, Quantity::CLEAN_TEST_ERROR];
+            let mut cells = vec![label(setting), setting.runs[0].train_size.to_string()];
+            cells.extend(errors.map(|error| cell(setting.mean(error))));
+            let mut bounds: Vec<_> = shown(setting)?
+                .filter_map(|id| Pooled::of(setting, id))
+                .map(|bound| bound_cells(&bound))
+                .collect();
+            bounds.resize(bounds.len().max(1), Default::default());
+            for bound in bounds {
+                table.row(cells.iter().cloned().chain(bound));
+                cells.fill(String::new());
+            }
+        }
+        if let Some(description) = case[0].runs[0].setting("description").and_then(Value::as_str) {
+            table.text(2, &description.split_whitespace().collect::<Vec<_>>().join(" "));
+        }
+    }
+    table.text(0, "");
+    table.text(0, "The errors are on the n training examples, on test examples with the same label noise, and on those with their true labels. The report has every bound.");
+    Some(table)
+}
+
+fn bound_cells(bound: &Pooled) -> [String; 2] {
+    let subject = match (bound.weakest.form, bound.weakest.controls) {
+        (Form::Gap, Controls::Error) => "gap",
+        (Form::Gap, Controls::Loss) => "loss gap",
+        (Form::Risk, _) => "error",
+    };
+    let limit = BoundColumn::Limit.cell(bound);
+    let claim = match bound.value {
+        None => "-".into(),
+        Some(_) if bound.vacuous => "vacuous".into(),
+        Some(_) if bound.standing == Standing::Certified => format!("{subject} ≤ {limit}"),
+        Some(_) => format!("{subject} ≤ {limit} (estimate)"),
+    };
+    [BoundColumn::Id.cell(bound), claim]
+}
