@@ -93,6 +93,11 @@ fn judge_columns(source: &Source, aside: &[u32]) -> Result<RuledOut> {
             ruled_out
                 .notes
                 .push(format!("ignored `{name}` as an ID: {reason}; data.columns can keep it"));
+        } else if column.texts.as_ref().is_some_and(|texts| texts.is_full()) {
+            // Counted rows have filled it, so they must not decide that the model does without it.
+            bad_input!(
+                "the column `{name}` has too many different texts to learn from; list it in data.ignore, or name it in data.group"
+            );
         } else if column.declared {
             continue;
         } else if cells.iter().all(|cell| cell.is_nan()) {

@@ -129,9 +129,6 @@ pub fn parts_of(id: &str) -> Vec<String> {
 
 /// Why `column` is an ID, if its `cells` in the rows `aside` show that it is.
 pub fn judge(rows: &Rows, column: &Column, aside: &[u32], cells: &[f64]) -> Option<&'static str> {
-    if column.texts.as_ref().is_some_and(|texts| texts.is_full()) {
-        return Some("it has too many different texts");
-    }
     let known: Vec<f64> = cells.iter().copied().filter(|cell| !cell.is_nan()).collect();
     if column.declared || known.len() < LEAST_CELLS || !are_whole(&known) {
         return None;
@@ -155,7 +152,8 @@ pub fn judge(rows: &Rows, column: &Column, aside: &[u32], cells: &[f64]) -> Opti
     };
     let cells = || known.iter().map(|&cell| &texts.names[cell as usize]);
     let without_digits = |text: &String| text.replace(|letter: char| letter.is_ascii_digit(), "");
-    let are_serial = cells().map(without_digits).collect::<HashSet<_>>().len() == 1;
+    let are_serial =
+        !texts.is_full() && cells().map(without_digits).collect::<HashSet<_>>().len() == 1;
     // A short code with letters of its own, such as a diagnosis, is a category.
     let is_code = |text: &String| {
         let is_mixed = text.contains(|letter: char| letter.is_ascii_digit())
@@ -164,7 +162,7 @@ pub fn judge(rows: &Rows, column: &Column, aside: &[u32], cells: &[f64]) -> Opti
     };
     if 5 * distinct >= 4 * known.len() {
         Some("its texts hardly repeat")
-    } else if distinct >= LEAST_CODES && cells().all(is_code) {
+    } else if distinct >= LEAST_CODES && !texts.is_full() && cells().all(is_code) {
         Some("it holds many different codes")
     } else {
         None

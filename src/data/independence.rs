@@ -95,7 +95,7 @@ impl Inspection<'_> {
         test_repeated.dedup();
         found.test_repeated = test_repeated.into();
         notes.extend(self.note_on(&sets, &found));
-        self.add_classes(&mut found, notes);
+        self.add_classes(&dropped, &mut found, notes);
         notes.extend(found.doubt.iter().map(|doubt| format!("nothing is certified: {doubt}")));
         found
     }
@@ -197,12 +197,12 @@ impl Inspection<'_> {
     }
 
     /// The list of classes shapes the model, so it matters which rows show them.
-    fn add_classes(&self, found: &mut Independence, notes: &mut Vec<String>) {
+    fn add_classes(&self, dropped: &[u32], found: &mut Independence, notes: &mut Vec<String>) {
         if self.knows_classes {
             return;
         }
         let declare = || format!("data.classes = {}", as_toml(&self.source.classes));
-        let unforeseen = self.classes_only_in(&self.rows.train);
+        let unforeseen = self.classes_only_in(&self.rows.train, dropped);
         found.unforeseen_classes = unforeseen.len();
         if let Some(class) = unforeseen.first() {
             notes.push(format!(
@@ -210,7 +210,7 @@ impl Inspection<'_> {
                  bounds pay a little; if you knew the classes beforehand, say so in data.classes"
             ));
         }
-        if let Some(class) = self.classes_only_in(&self.rows.test).first() {
+        if let Some(class) = self.classes_only_in(&self.rows.test, dropped).first() {
             let shown_by =
                 if found.group.is_some() { "groups that are tested on" } else { "test examples" };
             let doubt = format!(
@@ -221,14 +221,14 @@ impl Inspection<'_> {
         }
     }
 
-    /// The classes that no row shows outside the groups of `part`.
-    fn classes_only_in(&self, part: &[u32]) -> Vec<&String> {
+    /// The classes that no row shows outside the groups of `part`, but for `dropped` copies.
+    fn classes_only_in(&self, part: &[u32], dropped: &[u32]) -> Vec<&String> {
         let count = self.source.rows.labels.len();
         let mut in_part = vec![false; count];
         part.iter().for_each(|&row| in_part[self.grouping.group(row) as usize] = true);
         let mut elsewhere = vec![false; self.source.classes.len()];
         for row in (0..count as u32).filter(|&row| !in_part[self.grouping.group(row) as usize]) {
-            elsewhere[self.source.class(row)] = true;
+            elsewhere[self.source.class(row)] |= dropped.binary_search(&row).is_err();
         }
         self.source
             .classes

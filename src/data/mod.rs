@@ -16,6 +16,7 @@ mod formats;
 mod groups;
 mod ids;
 mod independence;
+mod likeness;
 mod matches;
 mod memo;
 mod number;

@@ -1,24 +1,24 @@
 //! Looks for owners that no group accounts for: in a column of any name, in a part of an ID, in
-//! several columns together, or in the order of the rows.
+//! several columns together, or
+//! in near-copies.
 //!
 //! This reads the labels of counted rows. So it may withhold a certificate, and must do no more.
 
 use std::collections::HashMap;
-use std::ops::Range;
 
 use rand::seq::SliceRandom;
 
+use super::columns::Column;
 use super::formats::Rows;
 use super::ids::{are_whole, count_distinct, parts_of, words};
+use super::likeness::{LEAST_PAIRS, Pairs, count_traits, has_near_copies, label_changes};
 use crate::base::random::Stream;
 
-/// The labels alone can show so many owners. With traits that bear them out, fewer will do.
+/// With fewer owners than this, a column may well be an ordinary category.
 const MANY_OWNERS: usize = 21;
 const LEAST_OWNERS: usize = 8;
-/// With fewer pairs of rows that differ, a rate of differing shows nothing.
-const LEAST_PAIRS: f64 = 20.0;
-/// A file that is sorted by a few of its columns has neighbours that agree in those.
-const LEAST_TRAITS: usize = 5;
+/// Two columns of one key are at most this far apart.
+const MOST_APART: usize = 2;
 /// An owner is looked for among this many of an ID's first parts.
 const MOST_PARTS: usize = 10;
 
@@ -27,7 +27,7 @@ struct Candidate {
     /// Completes "rows that share".
     what: String,
     /// The columns that it is read from.
-    columns: Range<usize>,
+    columns: Vec<usize>,
     is_whole_column: bool,
     /// Whether keys that are close in size stand for values that are alike.
     is_ordered: bool,
@@ -39,8 +39,8 @@ struct Candidate {
 #[derive(Default)]
 pub struct Suspects {
     candidates: Vec<Candidate>,
-    /// Whether [`come_in_stretches`] holds.
-    in_stretches: bool,
+    /// Whether [`has_near_copies`] holds.
+    has_copies: bool,
     /// For each column, its cells in the first rows.
     cells: Vec<Vec<f64>>,
 }
@@ -51,13 +51,13 @@ impl Suspects {
         let candidates: Vec<Candidate> = (alone.chain(in_several_columns(rows, &cells)))
             .filter(|candidate| candidate.acts_as_owner(rows, &cells, |row| Some(row as u32)))
             .collect();
-        let in_stretches = come_in_stretches(rows, &cells, |row| Some(row as u32));
-        let suspects = Self { candidates, in_stretches, cells };
+        let has_copies = has_near_copies(rows, &cells, |row| Some(row as u32));
+        let suspects = Self { candidates, has_copies, cells };
         if suspects.is_empty() { Self::default() } else { suspects }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.candidates.is_empty() && !self.in_stretches
+        self.candidates.is_empty() && !self.has_copies
     }
 
     /// What to ask the user, if one of them still acts as an owner across groups.
@@ -65,16 +65,18 @@ impl Suspects {
     /// `group` gives each row's group, or `None` to pass the row over.
     pub fn question(&self, rows: &Rows, group: impl Fn(usize) -> Option<u32>) -> Option<String> {
         let acts = |candidate: &&Candidate| candidate.acts_as_owner(rows, &self.cells, &group);
-        let (what, has_column) = match self.candidates.iter().find(acts) {
-            Some(owner) => (format!("share {}", owner.what), owner.is_whole_column),
-            None if come_in_stretches(rows, &self.cells, &group) => {
-                ("follow one another".into(), false)
+        let (finding, has_column) = match self.candidates.iter().find(acts) {
+            Some(owner) => {
+                (format!("rows that share {} are alike", owner.what), owner.is_whole_column)
+            }
+            None if self.has_copies && has_near_copies(rows, &self.cells, &group) => {
+                ("many rows are near-copies of others".into(), false)
             }
             None => return None,
         };
         let remedy = if has_column { "" } else { "give the owner a column and " };
         Some(format!(
-            "rows that {what} are alike, as one owner's rows would be, so {remedy}name it in \
+            "{finding}, as one owner's rows would be, so {remedy}name it in \
              data.group, or set data.group = false if the rows are independent"
         ))
     }
@@ -86,7 +88,7 @@ fn in_one_column(rows: &Rows, at: usize, cells: &[f64]) -> Vec<Candidate> {
     let name = &column.name;
     let candidate = |what: String, is_whole_column, keys| Candidate {
         what,
-        columns: at..at + 1,
+        columns: vec![at],
         is_whole_column,
         is_ordered: column.texts.is_none(),
         keys,
@@ -107,12 +109,21 @@ fn in_one_column(rows: &Rows, at: usize, cells: &[f64]) -> Vec<Candidate> {
         let starts = (1..=most).map(|end| 0..end);
         for range in starts.chain((1..most).map(|place| place..place + 1)) {
             let each = || parts.iter().map(|parts| parts.get(range.clone()));
-            let example = each().flatten().next().unwrap_or_default().join(" ");
-            let what = format!("a part of `{name}`, such as `{example}`,");
+            let Some((example, cell)) =
+                each().zip(cells).find_map(|(part, cell)| part.zip(text(cell)))
+            else {
+                continue;
+            };
+            let example = example.last().map_or("", String::as_str);
+            let which = if range.len() > 1 { "all up to " } else { "" };
+            let what = format!("a part of `{name}`, such as {which}`{example}` in `{cell}`,");
             candidates.push(candidate(what, false, numbered(each())));
         }
         let last_number = |parts: &Vec<String>| parts.last()?.parse().ok();
         numbers = parts.iter().map(|parts| last_number(parts).unwrap_or(f64::NAN)).collect();
+    }
+    if let Some(keys) = restarts(&numbers) {
+        candidates.push(candidate(format!("one count of `{name}` from its start"), false, keys));
     }
     // An owner's number may be followed by that of the visit, with nothing between.
     if column.is_id || 10 * count_distinct(&numbers) > 9 * cells.len() && are_whole(&numbers) {
@@ -125,6 +136,14 @@ fn in_one_column(rows: &Rows, at: usize, cells: &[f64]) -> Vec<Candidate> {
     candidates
 }
 
+/// If `numbers` mostly count up, how often they have started again by each row.
+fn restarts(numbers: &[f64]) -> Option<Vec<f64>> {
+    let steps = numbers.windows(2).filter(|pair| pair[1] - pair[0] == 1.0).count();
+    let counts = numbers.chunk_by(|one, next| one < next).zip(0_u32..);
+    let keys = counts.flat_map(|(count, key)| std::iter::repeat_n(f64::from(key), count.len()));
+    (3 * steps > 2 * numbers.len()).then(|| keys.collect())
+}
+
 /// A number for each different text, in the order that they first appear.
 fn numbered<'a>(texts: impl Iterator<Item = Option<&'a [String]>>) -> Vec<f64> {
     let mut numbers = HashMap::new();
@@ -132,25 +151,29 @@ fn numbered<'a>(texts: impl Iterator<Item = Option<&'a [String]>>) -> Vec<f64> {
     texts.zip(0..).map(|(text, row)| text.map_or(f64::NAN, |text| number(text, row))).collect()
 }
 
-/// Two neighbours, such as a first and a last name, and the columns of one dummy-coded category.
+/// Two columns that stand close together, such as a first and a last name, and the columns of one
+/// dummy-coded category.
 fn in_several_columns<'a>(
     rows: &'a Rows,
     cells: &'a [Vec<f64>],
 ) -> impl Iterator<Item = Candidate> + 'a {
-    let mut choices: Vec<Range<usize>> = (1..cells.len()).map(|at| at - 1..at + 1).collect();
+    let pairs =
+        (1..=MOST_APART).flat_map(|apart| (apart..cells.len()).map(move |at| vec![at - apart, at]));
+    let mut choices: Vec<Vec<usize>> = pairs.collect();
     let mut start = 0;
     for run in rows.columns.chunk_by(|one, next| words(&one.name) == words(&next.name)) {
         if run.len() >= LEAST_OWNERS {
-            choices.push(start..start + run.len());
+            choices.push((start..start + run.len()).collect());
         }
         start += run.len();
     }
-    choices.retain(|range| {
-        let is_plain = |at: usize| !rows.columns[at].declared && !rows.columns[at].is_id;
-        range.clone().all(|at| is_plain(at) && are_whole(&cells[at]))
-    });
-    choices.into_iter().map(|columns| {
-        let values = |row: usize| cells[columns.clone()].iter().map(move |cells| cells[row] as i64);
+    let is_plain = |(column, cells): (&Column, &Vec<f64>)| {
+        !column.declared && !column.is_id && are_whole(cells)
+    };
+    let is_plain: Vec<bool> = rows.columns.iter().zip(cells).map(is_plain).collect();
+    choices.retain(|columns| columns.iter().all(|&at| is_plain[at]));
+    choices.into_iter().map(move |columns| {
+        let values = |row: usize| columns.iter().map(move |&at| cells[at][row] as i64);
         let mut order: Vec<usize> = (0..cells[0].len()).collect();
         order.sort_unstable_by(|&one, &other| values(one).cmp(values(other)));
         let mut keys = vec![0.0; order.len()];
@@ -158,17 +181,12 @@ fn in_several_columns<'a>(
         for (rank, rows) in sharing.enumerate() {
             rows.iter().for_each(|&row| keys[row] = rank as f64);
         }
-        let [first, last] = [columns.start, columns.end - 1].map(|at| &rows.columns[at].name);
+        let [first, last] =
+            [columns[0], columns[columns.len() - 1]].map(|at| &rows.columns[at].name);
         let joining = if columns.len() == 2 { "and" } else { "to" };
         let what = format!("their values of `{first}` {joining} `{last}`");
         Candidate { what, columns, is_whole_column: false, is_ordered: true, keys }
     })
-}
-
-type Pairs = Vec<(usize, usize)>;
-
-fn mean(pairs: &Pairs, difference: impl Fn(usize, usize) -> f64) -> f64 {
-    pairs.iter().map(|&(one, other)| difference(one, other)).sum::<f64>() / pairs.len() as f64
 }
 
 impl Candidate {
@@ -212,10 +230,11 @@ impl Candidate {
 
         let changes = |pairs| label_changes(rows, pairs);
         let elsewhere = changes(if self.is_ordered { &next } else { &any });
-        let decides_label = self.columns.len() == 1
-            && owners.len() >= MANY_OWNERS
-            && elsewhere * owners.len() as f64 >= LEAST_PAIRS / 2.0
-            && 8.0 * changes(&within) < elsewhere;
+        // Few owners must all but decide the label. Of many texts, it is enough that they mostly do.
+        let factor = if count >= MANY_OWNERS && !self.is_ordered { 2.0 } else { 8.0 };
+        let decides_label = elsewhere * owners.len() as f64 >= LEAST_OWNERS as f64 / 2.0
+            && 2.0 * elsewhere > changes(&any)
+            && factor * changes(&within) < elsewhere;
         // Fractions are measurements, which rows share when they share what those derive from.
         let is_code = keys.iter().all(|key| key.is_nan() || key.fract() == 0.0);
         let sways_label = is_code
@@ -228,64 +247,4 @@ impl Candidate {
         };
         decides_label || (sways_label && has_traits())
     }
-}
-
-/// Whether most rows are near-copies of the one before, as a series of snapshots is.
-fn come_in_stretches(
-    rows: &Rows,
-    cells: &[Vec<f64>],
-    group: impl Fn(usize) -> Option<u32>,
-) -> bool {
-    let count = cells.first().map_or(0, Vec::len);
-    let mut order: Vec<usize> = (0..count).filter(|&row| group(row).is_some()).collect();
-    let kept = order.len();
-    let neighbours = |order: &[usize]| -> Pairs {
-        let pairs = order.windows(2).map(|pair| (pair[0], pair[1]));
-        pairs.filter(|&(one, other)| group(one) != group(other)).collect()
-    };
-    let near = neighbours(&order);
-    order.shuffle(&mut Stream::new(0, "stretches").rng());
-    let changes = label_changes(rows, &near);
-    let sways_label = changes < 0.7 * label_changes(rows, &neighbours(&order));
-    order.sort_by(|&one, &other| rows.labels[one].total_cmp(&rows.labels[other]));
-    let of_one_label = neighbours(&order);
-    // In a file that is sorted by its label, the label changes once for each class.
-    let classes = order.chunk_by(|&one, &next| rows.labels[one] == rows.labels[next]).count();
-    let alternates = changes * near.len() as f64 >= (classes + LEAST_OWNERS) as f64;
-    if !(sways_label && alternates && 3 * near.len() >= kept) {
-        return false;
-    }
-    let (traits, others) = count_traits(rows, cells, &(0..0), 3.0, [&near, &of_one_label]);
-    traits >= (others / 2).max(LEAST_TRAITS)
-}
-
-/// The share of `pairs` whose labels differ.
-fn label_changes(rows: &Rows, pairs: &Pairs) -> f64 {
-    mean(pairs, |one, other| f64::from(rows.labels[one] != rows.labels[other]))
-}
-
-/// Of the inputs outside `left_out`, how many vary `factor` times less in the `near` pairs than in
-/// the `far` ones, and how many there are.
-fn count_traits(
-    rows: &Rows,
-    cells: &[Vec<f64>],
-    left_out: &Range<usize>,
-    factor: f64,
-    [near, far]: [&Pairs; 2],
-) -> (usize, usize) {
-    let is_trait = |&at: &usize| {
-        let cells = &cells[at];
-        let is_text = rows.columns[at].texts.is_some();
-        let distance = |one: usize, other: usize| match (cells[one] - cells[other]).abs() {
-            apart if apart.is_nan() => 0.0,
-            apart if is_text => apart.min(1.0),
-            apart => apart,
-        };
-        let differing = far.iter().filter(|&&(one, other)| distance(one, other) > 0.0);
-        differing.count() as f64 >= LEAST_PAIRS
-            && factor * mean(near, distance) < mean(far, distance)
-    };
-    let is_other = |at: &usize| !left_out.contains(at) && !rows.columns[*at].is_id;
-    let others: Vec<usize> = (0..cells.len()).filter(is_other).collect();
-    (others.iter().copied().filter(is_trait).count(), others.len())
 }

@@ -81,7 +81,9 @@ impl<'a> Builder<'a> {
             Listed::Softplus {} => (Operation::Activation(Activation::Softplus), shape),
             Listed::Dropout { rate } => {
                 if !(0.0..1.0).contains(&(rate as f32)) {
-                    bad_input!("a dropout rate of {rate} is not at least 0 and below 1");
+                    bad_input!(
+                        "a dropout in model.layers has the rate {rate}, which must be at least 0 and below 1 in f32"
+                    );
                 }
                 self.dropouts += 1;
                 (Operation::Dropout(Dropout { rate: rate as f32, number: self.dropouts }), shape)

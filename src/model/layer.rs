@@ -85,3 +85,37 @@ pub struct Window {
     pub pad_top: usize,
     pub pad_left: usize,
 }
+
+impl Layer {
+    /// How many weights it multiplies by, without those of its branches.
+    pub fn weights(&self) -> usize {
+        match &self.operation {
+            Operation::Dense(affine) | Operation::Convolution(affine, _) => affine.weight.len(),
+            _ => 0,
+        }
+    }
+
+    /// The values in all the windows that it reads of one example.
+    pub fn patches(&self) -> f64 {
+        match self.operation {
+            Operation::Convolution(_, window) | Operation::MaxPool(window) => {
+                self.output.pixels() as f64
+                    * (window.size as f64).powi(2)
+                    * self.input.channels as f64
+            }
+            _ => 0.0,
+        }
+    }
+}
+
+/// `layers`, and all that their branches hold.
+pub fn with_branches(layers: &[Layer]) -> Vec<&Layer> {
+    let mut all = Vec::new();
+    for layer in layers {
+        all.push(layer);
+        if let Operation::Join(branches) | Operation::Sum(branches) = &layer.operation {
+            all.extend(branches.iter().flat_map(|branch| with_branches(branch)));
+        }
+    }
+    all
+}

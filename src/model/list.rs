@@ -12,6 +12,7 @@ const KEY: &str = "model.layers";
 /// One entry of the list. `docs/config.md` says what each does.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case", deny_unknown_fields)]
+#[serde(expecting = "a word, or a table with a kind")]
 pub enum Listed {
     Conv {
         filters: usize,
@@ -98,6 +99,9 @@ pub(super) fn read_list(reader: &mut Reader) -> Result<Vec<Listed>> {
     };
     let mut list = Vec::new();
     for (entry, number) in entries.iter().zip(1..) {
+        if entry.is_array() {
+            return Err(reader.error(KEY, format!("entry {number} is a list, and not a layer")));
+        }
         list.push(spelt_out(entry).try_into().map_err(|error: toml::de::Error| {
             let problem = error.message().replace("variant", "kind").replace("field", "key");
             reader.error(KEY, format!("entry {number}: {problem}"))

@@ -157,37 +157,18 @@ impl Model {
 
     /// Multiplications in one example's forward pass.
     pub fn multiplications(&self) -> usize {
-        fn count(layer: &Layer) -> usize {
-            match &layer.operation {
-                Operation::Dense(affine) | Operation::Convolution(affine, _) => {
-                    affine.weight.len() * layer.output.pixels()
-                }
-                Operation::Join(branches) | Operation::Sum(branches) => {
-                    branches.iter().flatten().map(count).sum()
-                }
-                _ => 0,
-            }
-        }
         // A custom module is taken to use each weight once.
         if self.custom.is_some() {
-            self.parameter_count()
-        } else {
-            self.layers.iter().map(count).sum()
+            return self.parameter_count();
         }
+        let each = |layer: &Layer| layer.weights() * layer.output.pixels();
+        with_branches(&self.layers).into_iter().map(each).fold(0, usize::saturating_add)
     }
 
     /// How many values one example has on its way through, the input included.
     pub fn activations(&self) -> usize {
-        fn count(layer: &Layer) -> usize {
-            let inner = match &layer.operation {
-                Operation::Join(branches) | Operation::Sum(branches) => {
-                    branches.iter().flatten().map(count).sum()
-                }
-                _ => 0,
-            };
-            layer.output.len() + inner
-        }
-        self.input.len() + self.outputs() + self.layers.iter().map(count).sum::<usize>()
+        let outputs = with_branches(&self.layers).into_iter().map(|layer| layer.output.len());
+        self.input.len() + self.outputs() + outputs.sum::<usize>()
     }
 
     /// Weights drawn from `N(0, init_scale² / fan_in)`, and biases of zero. A custom module names

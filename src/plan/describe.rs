@@ -16,7 +16,7 @@ use super::config::{Method, Reporting, RunConfig};
 use crate::data::{DataConfig, DataFacts, Independence, Task};
 use crate::engine::{Device, EngineConfig, EngineKind};
 use crate::interpolation::Interpolation;
-use crate::model::{Activation, Layer, Loss, Model, ModelConfig, Operation};
+use crate::model::{Activation, Layer, Loss, Model, ModelConfig, Operation, with_branches};
 use crate::train::{Descent, Noise, OptimizerConfig, Sampler};
 
 pub fn describe(config: &RunConfig, facts: &DataFacts) -> Training {
@@ -215,7 +215,7 @@ fn add_model(training: &mut Training, config: &ModelConfig, model: &Model) {
         module: _,
     } = config;
     let Model { input, loss, layers, parameters, custom, views, task: _, statistics: _ } = model;
-    layers.iter().for_each(|layer| add_layer(&mut training.ingredients, layer));
+    training.ingredients.extend(with_branches(layers).into_iter().map(ingredient_of));
     add_used(
         training,
         [
@@ -252,8 +252,8 @@ fn add_model(training: &mut Training, config: &ModelConfig, model: &Model) {
     });
 }
 
-fn add_layer(ingredients: &mut BTreeSet<Ingredient>, layer: &Layer) {
-    let ingredient = match &layer.operation {
+fn ingredient_of(layer: &Layer) -> Ingredient {
+    match &layer.operation {
         Operation::Dense(_) => Ingredient::Dense,
         Operation::Activation(Activation::Relu) => Ingredient::Relu,
         Operation::Activation(Activation::Tanh | Activation::Softplus) => {
@@ -265,10 +265,6 @@ fn add_layer(ingredients: &mut BTreeSet<Ingredient>, layer: &Layer) {
         Operation::MaxPool(_) => Ingredient::MaxPool,
         Operation::BatchNorm { .. } => Ingredient::BatchNorm,
         Operation::Dropout(_) => Ingredient::Dropout,
-        Operation::Join(branches) | Operation::Sum(branches) => {
-            branches.iter().flatten().for_each(|layer| add_layer(ingredients, layer));
-            Ingredient::Convolution
-        }
-    };
-    ingredients.insert(ingredient);
+        Operation::Join(_) | Operation::Sum(_) => Ingredient::Convolution,
+    }
 }

@@ -5,6 +5,7 @@ use crate::base::error::{Error, Result};
 use crate::base::{memory, names};
 use crate::engine::{Device, EngineKind};
 use crate::interpolation::{self, Interpolation};
+use crate::model::{Layer, with_branches};
 use crate::train::{Descent, rows_at_once};
 
 /// What a command keeps of each run until it ends: its summary, and its share of the report.
@@ -48,7 +49,7 @@ fn parts(run: &Run) -> Vec<Part> {
 }
 
 /// `chains` counts the run and its twins.
-fn parts_of_descent(descent: &Descent, chains: f64) -> [Part; 5] {
+fn parts_of_descent(descent: &Descent, chains: f64) -> [Part; 6] {
     let model = &descent.model;
     let optimizer = &descent.optimizer;
     let certificates = if optimizer.noise.is_some() { 1 + descent.certify_at.len() } else { 0 };
@@ -73,11 +74,28 @@ fn parts_of_descent(descent: &Descent, chains: f64) -> [Part; 5] {
     let passing = copies * 4.0 * model.activations() as f64 * (2 * trained + scored) as f64;
     let passing = if descent.engine.device == Device::Cuda { 0.0 } else { chains * passing };
 
+    let trunk = with_branches(model.trunk_and_head().0);
+    let working = if is_candle {
+        // Autograd keeps each layer's windows, and their slopes.
+        12.0 * trunk.iter().map(|layer| layer.patches()).sum::<f64>() * trained.max(scored) as f64
+    } else {
+        // Each thread gathers the windows of one image, or 128 windows, and may hold one example's
+        // gradient. A layer keeps its gradient in 8 parts, and its weights once more.
+        let of_thread = |layer: &&Layer| {
+            layer.patches() * (128.0 / layer.output.pixels() as f64).ceil() + layer.weights() as f64
+        };
+        let threads = std::thread::available_parallelism().map_or(1, usize::from) as f64;
+        let kept = 9.0 * trunk.iter().map(|layer| layer.weights() as f64).sum::<f64>();
+        4.0 * (kept + 2.0 * threads * trunk.iter().map(of_thread).fold(0.0, f64::max))
+    };
+    let working = if descent.engine.device == Device::Cuda { 0.0 } else { chains * working };
+
     let evaluations = descent.evaluation_count() as f64
         * (1e3 + 600.0 * model.parameters.len() as f64 + 40.0 * chains);
     [
         ("the weights (the model's size, twin.pairs, bounds.certify_at)", weights),
         ("the layers' outputs (the model's size, optimizer.batch_size)", passing),
+        ("the convolutions' windows and gradients (the model's size)", working),
         ("the steps' records (optimizer.steps)", 24.0 * optimizer.steps as f64),
         ("the evaluations (log.evals)", evaluations),
         (

@@ -31,11 +31,14 @@ impl Allowed {
             Self::Positive => (value > 0.0, "a finite number above 0"),
             Self::NonNegative => (value >= 0.0, "a finite number, 0 or more"),
             Self::Probability => ((0.0..=1.0).contains(&value), "from 0 to 1"),
-            Self::BelowOne => ((0.0..1.0).contains(&value), "at least 0 and below 1"),
+            Self::BelowOne => (value >= 0.0 && (value as f32) < 1.0, "at least 0 and below 1"),
             Self::Fraction => (value > 0.0 && value < 1.0, "above 0 and below 1"),
         };
         // Training is in f32, where anything larger is infinite.
-        (!admitted || value > f64::from(f32::MAX)).then_some(wanted)
+        if admitted && value.is_finite() && value > f64::from(f32::MAX) {
+            return Some("at most 3.4e38");
+        }
+        (!admitted || value.is_infinite()).then_some(wanted)
     }
 }
 

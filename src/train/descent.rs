@@ -120,7 +120,7 @@ impl Descent {
         }
         if self.engine.device == Device::Cuda {
             let on_cpu_only = [
-                (self.pick.is_some(), "pick.order"),
+                (self.pick.is_some(), "[pick]"),
                 (self.mixup.is_some(), "augment.mixup"),
                 (optimizer.adam.is_some(), "optimizer.kind"),
                 (optimizer.average.is_some(), "optimizer.average"),

@@ -139,7 +139,12 @@ fn read_adam(reader: &mut Reader) -> Result<Adam> {
     let betas = betas.filter(|betas| betas.iter().all(|beta| (0.0..1.0).contains(beta)));
     let betas = betas
         .ok_or_else(|| reader.error(KEY, "it must be two numbers, each at least 0 and below 1"))?;
-    Ok(Adam { betas, epsilon: reader.number("optimizer.epsilon", Allowed::Positive, 1e-8)? })
+    let epsilon = reader.number("optimizer.epsilon", Allowed::Positive, 1e-8)?;
+    if !(epsilon as f32).is_normal() {
+        return Err(reader
+            .error("optimizer.epsilon", "it must be at least 1.2e-38, since training is in f32"));
+    }
+    Ok(Adam { betas, epsilon })
 }
 
 fn read_batch_size(reader: &mut Reader, n: usize) -> Result<usize> {

@@ -430,9 +430,56 @@ fn snapshots_that_drift_are_asked_about_while_they_follow_one_another() {
         let table = format!("a,b,c,d,e,f,g,h,label\n{}", rows.concat());
         load(Folder::new().file("t.csv", table), "").facts.independence.doubt.clone()
     };
-    assert!(doubt(&rows).unwrap().contains("follow one another"));
+    assert!(doubt(&rows).unwrap().contains("near-copies"));
     // With one row of each owner, nothing is left to ask.
     assert_eq!(doubt(&Vec::from_iter(rows.into_iter().step_by(15))), None);
+}
+
+#[test]
+fn jittered_copies_and_owners_with_no_traits_are_asked_about() {
+    let doubt = |header: &str, row: &dyn Fn(usize, &mut Rng) -> String| {
+        let mut rng = rng(9);
+        let rows = (0..600).map(|index| row(index, &mut rng) + "\n");
+        let table = format!("{header},label\n{}", String::from_iter(rows));
+        load(Folder::new().file("t.csv", table), "")
+            .facts
+            .independence
+            .doubt
+            .clone()
+            .unwrap_or_default()
+    };
+    let label = |owner: usize| rng(owner as u64).random_bool(0.5);
+    let jittered = |jitter: f64| {
+        move |row: usize, noise: &mut Rng| {
+            let original: [f64; 6] = rng(1000 + row as u64 % 97).random();
+            let values =
+                original.map(|value| format!("{},", value + jitter * noise.random::<f64>()));
+            format!("{}{}", values.concat(), label(row % 97))
+        }
+    };
+    assert!(doubt("a,b,c,d,e,f", &jittered(0.02)).contains("near-copies"));
+    assert_eq!(doubt("a,b,c,d,e,f", &jittered(20.0)), "");
+    let named = |row: usize, rng: &mut Rng| {
+        format!("{},{}{}", "x".repeat(1 + row % 12), normals(rng, 1), label(row % 12))
+    };
+    assert!(doubt("dog,x", &named).contains("a value of `dog`"));
+    let counted =
+        |row: usize, rng: &mut Rng| format!("{},{}{}", row % 20, normals(rng, 1), label(row / 20));
+    assert!(doubt("replicate,x", &counted).contains("one count of `replicate`"));
+}
+
+#[test]
+fn a_dropped_copy_does_not_make_its_class_foreseen() {
+    let mut rng = rng(10);
+    let rows: String =
+        (0..60).map(|row| format!("{}{}\n", normals(&mut rng, 1), ["a", "b"][row % 2])).collect();
+    let file = |copies| format!("x,label\n{}", format!("{rows}0.5,rare\n").repeat(copies));
+    let unforeseen = |copies| {
+        let loaded =
+            load(Folder::new().file("t.csv", file(copies)), &format!("{WHOLE}duplicates = 'drop'"));
+        loaded.facts.independence.unforeseen_classes
+    };
+    assert!(unforeseen(1) > 0 && unforeseen(2) == unforeseen(1));
 }
 
 #[test]
