@@ -24,7 +24,8 @@ pub fn table(settings: &[Repeats]) -> Option<Table> {
     }
     let mut table =
         Table::titled(["run", ">n", ">train", ">test", ">clean test", "bound", ">proves"]);
-    for case in settings.chunk_by(|one, next| one.runs[0].case == next.runs[0].case) {
+    let mut cases = settings.chunk_by(|one, next| one.runs[0].case == next.runs[0].case).peekable();
+    while let Some(case) = cases.next() {
         table.text(0, "");
         for setting in case {
             let errors = [Quantity::TRAIN_ERROR, Quantity::TEST_ERROR, Quantity::CLEAN_TEST_ERROR];
@@ -40,13 +41,21 @@ pub fn table(settings: &[Repeats]) -> Option<Table> {
                 cells.fill(String::new());
             }
         }
-        if let Some(description) = case[0].runs[0].setting("description").and_then(Value::as_str) {
-            table.text(2, &description.split_whitespace().collect::<Vec<_>>().join(" "));
+        // A description that the next case shares is the whole config's, and waits for the last.
+        let next = cases.peek().map(|next| description(next));
+        if let Some(text) = description(case)
+            && next != Some(Some(text))
+        {
+            table.text(2, &text.split_whitespace().collect::<Vec<_>>().join(" "));
         }
     }
     table.text(0, "");
     table.text(0, "The errors are on the n training examples, on test examples with the same label noise, and on those with their true labels. The report has every bound.");
     Some(table)
+}
+
+fn description<'a>(case: &[Repeats<'a>]) -> Option<&'a str> {
+    case[0].runs[0].setting("description")?.as_str()
 }
 
 fn bound_cells(bound: &Pooled) -> [String; 2] {

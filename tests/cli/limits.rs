@@ -26,6 +26,11 @@ fn what_cannot_fit_is_refused_with_the_key_to_lower() {
         ("--set data.train_size=7e7", "data.train_size"),
         ("--set model.hidden=[20000,20000]", "model's size"),
         ("--set model.hidden=[3000,3000] --set twin.pairs=100", "twin.pairs"),
+        (
+            "--set data.dimension=[1,900,900] --set data.train_size=16 --set data.test_size=0 \
+             --unset model --set model.layers=[{kind='conv',filters=1,size=61},'mean-pool']",
+            "windows",
+        ),
         ("--set optimizer.steps=1e7 --set log.evals=1e7", "log.evals"),
     ] {
         for command in ["check c.toml", "run c.toml --threads 2"] {
