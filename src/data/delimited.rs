@@ -102,7 +102,8 @@ impl Guess {
         match (shown(DecimalMark::Point), shown(DecimalMark::Comma), self.delimiter) {
             (true, true, _) => None,
             (false, true, _) => Some(DecimalMark::Comma),
-            // Semicolons speak for a comma, and no single cell may turn every other's meaning round.
+            // Semicolons speak for a comma, and no single cell may turn every other's meaning
+            // round.
             (true, false, b';') if open() => None,
             (false, false, b';') if open() => Some(DecimalMark::Comma),
             (false, false, b'\t' | b'|') if open() => None,

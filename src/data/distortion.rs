@@ -129,7 +129,8 @@ mod tests {
 
     const SHAPE: Shape = Shape { channels: 2, height: 9, width: 12 };
 
-    /// Variants of an image whose first channel holds each pixel's row, and its second its column, from 1.
+    /// Variants of an image whose first channel holds each pixel's row, and its second its column,
+    /// from 1.
     fn variants(distortion: Distortion) -> impl Iterator<Item = Vec<f32>> {
         let pixels = || 0..SHAPE.pixels();
         let places = pixels()

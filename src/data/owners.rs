@@ -1,12 +1,12 @@
 //! Looks for owners that no group accounts for: in a column of any name, in a part of an ID, in
-//! several columns together, or
-//! in near-copies.
+//! several columns together, or in near-copies.
 //!
 //! This reads the labels of counted rows. So it may withhold a certificate, and must do no more.
 
 use std::collections::HashMap;
 
 use rand::seq::SliceRandom;
+use rayon::prelude::*;
 
 use super::columns::Column;
 use super::formats::Rows;
@@ -15,8 +15,9 @@ use super::likeness::{LEAST_PAIRS, Pairs, count_traits, has_near_copies, label_c
 use crate::base::random::Stream;
 
 /// With fewer owners than this, a column may well be an ordinary category.
-const MANY_OWNERS: usize = 21;
 const LEAST_OWNERS: usize = 8;
+/// With this many, weaker evidence will do.
+const MANY_OWNERS: usize = 21;
 /// Two columns of one key are at most this far apart.
 const MOST_APART: usize = 2;
 /// An owner is looked for among this many of an ID's first parts.
@@ -47,10 +48,15 @@ pub struct Suspects {
 
 impl Suspects {
     pub fn find(rows: &Rows, cells: Vec<Vec<f64>>) -> Self {
-        let alone = (0..cells.len()).flat_map(|at| in_one_column(rows, at, &cells[at]));
-        let candidates: Vec<Candidate> = (alone.chain(in_several_columns(rows, &cells)))
-            .filter(|candidate| candidate.acts_as_owner(rows, &cells, |row| Some(row as u32)))
-            .collect();
+        let alone = (0..cells.len())
+            .into_par_iter()
+            .flat_map_iter(|at| in_one_column(rows, at, &cells[at]));
+        let together = sets_of_columns(rows, &cells)
+            .into_par_iter()
+            .map(|columns| in_several_columns(rows, columns, &cells));
+        let acts =
+            |candidate: &Candidate| candidate.acts_as_owner(rows, &cells, |row| Some(row as u32));
+        let candidates = alone.chain(together).filter(acts).collect();
         let has_copies = has_near_copies(rows, &cells, |row| Some(row as u32));
         let suspects = Self { candidates, has_copies, cells };
         if suspects.is_empty() { Self::default() } else { suspects }
@@ -153,10 +159,7 @@ fn numbered<'a>(texts: impl Iterator<Item = Option<&'a [String]>>) -> Vec<f64> {
 
 /// Two columns that stand close together, such as a first and a last name, and the columns of one
 /// dummy-coded category.
-fn in_several_columns<'a>(
-    rows: &'a Rows,
-    cells: &'a [Vec<f64>],
-) -> impl Iterator<Item = Candidate> + 'a {
+fn sets_of_columns(rows: &Rows, cells: &[Vec<f64>]) -> Vec<Vec<usize>> {
     let pairs =
         (1..=MOST_APART).flat_map(|apart| (apart..cells.len()).map(move |at| vec![at - apart, at]));
     let mut choices: Vec<Vec<usize>> = pairs.collect();
@@ -172,21 +175,23 @@ fn in_several_columns<'a>(
     };
     let is_plain: Vec<bool> = rows.columns.iter().zip(cells).map(is_plain).collect();
     choices.retain(|columns| columns.iter().all(|&at| is_plain[at]));
-    choices.into_iter().map(move |columns| {
-        let values = |row: usize| columns.iter().map(move |&at| cells[at][row] as i64);
-        let mut order: Vec<usize> = (0..cells[0].len()).collect();
-        order.sort_unstable_by(|&one, &other| values(one).cmp(values(other)));
-        let mut keys = vec![0.0; order.len()];
-        let sharing = order.chunk_by(|&one, &next| values(one).eq(values(next)));
-        for (rank, rows) in sharing.enumerate() {
-            rows.iter().for_each(|&row| keys[row] = rank as f64);
-        }
-        let [first, last] =
-            [columns[0], columns[columns.len() - 1]].map(|at| &rows.columns[at].name);
-        let joining = if columns.len() == 2 { "and" } else { "to" };
-        let what = format!("their values of `{first}` {joining} `{last}`");
-        Candidate { what, columns, is_whole_column: false, is_ordered: true, keys }
-    })
+    choices
+}
+
+/// The keys rise as the values do, those of the first column first.
+fn in_several_columns(rows: &Rows, columns: Vec<usize>, cells: &[Vec<f64>]) -> Candidate {
+    let values = |row: usize| columns.iter().map(move |&at| cells[at][row] as i64);
+    let mut order: Vec<usize> = (0..cells[0].len()).collect();
+    order.sort_unstable_by(|&one, &other| values(one).cmp(values(other)));
+    let mut keys = vec![0.0; order.len()];
+    let sharing = order.chunk_by(|&one, &next| values(one).eq(values(next)));
+    for (rank, rows) in sharing.enumerate() {
+        rows.iter().for_each(|&row| keys[row] = rank as f64);
+    }
+    let [first, last] = [columns[0], columns[columns.len() - 1]].map(|at| &rows.columns[at].name);
+    let joining = if columns.len() == 2 { "and" } else { "to" };
+    let what = format!("their values of `{first}` {joining} `{last}`");
+    Candidate { what, columns, is_whole_column: false, is_ordered: true, keys }
 }
 
 impl Candidate {
@@ -229,17 +234,19 @@ impl Candidate {
         let next: Pairs = next.collect();
 
         let changes = |pairs| label_changes(rows, pairs);
+        if changes(&any) * (within.len() as f64) < LEAST_PAIRS {
+            return false;
+        }
         let elsewhere = changes(if self.is_ordered { &next } else { &any });
-        // Few owners must all but decide the label. Of many texts, it is enough that they mostly do.
+        // Few owners must all but decide the label. Of many texts, it is enough that they mostly
+        // do.
         let factor = if count >= MANY_OWNERS && !self.is_ordered { 2.0 } else { 8.0 };
         let decides_label = elsewhere * owners.len() as f64 >= LEAST_OWNERS as f64 / 2.0
             && 2.0 * elsewhere > changes(&any)
             && factor * changes(&within) < elsewhere;
         // Fractions are measurements, which rows share when they share what those derive from.
         let is_code = keys.iter().all(|key| key.is_nan() || key.fract() == 0.0);
-        let sways_label = is_code
-            && changes(&any) * within.len() as f64 >= LEAST_PAIRS
-            && changes(&within) < 0.7 * changes(&any);
+        let sways_label = is_code && changes(&within) < 0.7 * changes(&any);
         // A model can tell an owner by such traits.
         let has_traits = || {
             let (traits, others) = count_traits(rows, cells, &self.columns, 2.0, [&within, &next]);

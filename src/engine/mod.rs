@@ -30,8 +30,8 @@ pub trait Engine: Send {
     /// Takes the steps of `block`, and appends what it measured to `measured`.
     fn run(&mut self, block: &Block, measured: &mut Measured) -> Result<()>;
 
-    /// The outputs of [`State::classifier`] for `inputs`, one example after another. Batch norm uses
-    /// its running statistics.
+    /// The outputs of [`State::classifier`] for `inputs`, one example after another. Batch norm
+    /// uses its running statistics.
     fn outputs(&mut self, inputs: &[f32]) -> Result<Vec<f32>>;
 
     fn state(&self) -> Result<State>;

@@ -19,7 +19,8 @@ use crate::base::random::Stream;
 /// r ← r + share · drift / c                  (for each certificate)
 /// ```
 ///
-/// followed by the proximal step on all but the biases, and then the projection. Under Adam, the first two lines give way to [`Adam`].
+/// followed by the proximal step on all but the biases, and then the projection. Under Adam, the
+/// first two lines give way to [`Adam`].
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rule {
     /// `λ`
@@ -58,9 +59,9 @@ pub struct Rule {
     pub dropout: Stream,
     /// Whether an example that is not trained on must leave no trace, as picking needs.
     ///
-    /// Augmentation then goes by the place in the batch, which no other row shifts. And outputs come
-    /// from products that are chosen by their sizes alone, so that they are rounded the same whatever
-    /// the examples beside them hold.
+    /// Augmentation then goes by the place in the batch, which no other row shifts. And outputs
+    /// come from products that are chosen by their sizes alone, so that they are rounded the same
+    /// whatever the examples beside them hold.
     pub separates_examples: bool,
 }
 
@@ -235,7 +236,8 @@ impl State {
         }
     }
 
-    /// The weights and the statistics that are scored with and returned: the averages, if any are kept.
+    /// The weights and the statistics that are scored with and returned: the averages, if any are
+    /// kept.
     pub fn classifier(&self) -> [&[f32]; 2] {
         if self.average.is_empty() {
             [&self.weights, &self.statistics]

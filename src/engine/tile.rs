@@ -25,7 +25,8 @@ pub struct TileStep<'a> {
 }
 
 impl TileStep<'_> {
-    /// Moves the tile's part of the state's `vectors` along `gradient`. `room` is for a strip's noise.
+    /// Moves the tile's part of the state's `vectors` along `gradient`. `room` is for a strip's
+    /// noise.
     #[inline]
     pub fn take(
         &self,

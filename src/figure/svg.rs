@@ -72,7 +72,8 @@ pub(super) fn render(figure: &Figure) -> String {
     document(scene)
 }
 
-/// The picture at the address `source`, of this size in pixels, with a label for each of its equal rows.
+/// The picture at the address `source`, of this size in pixels, with a label for each of its equal
+/// rows.
 pub(crate) fn labelled_picture(
     source: &str,
     [width, height]: [u32; 2],

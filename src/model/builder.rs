@@ -22,7 +22,8 @@ pub struct Builder<'a> {
 impl<'a> Builder<'a> {
     /// Gives `model`, which has no layers yet, those of `list`.
     pub fn build(model: Model, list: &[Listed], config: &'a ModelConfig) -> Result<Model> {
-        // Dense layers read an image in the data's own order, where others put its channels innermost.
+        // Dense layers read an image in the data's own order, where others put its channels
+        // innermost.
         let shape = match list {
             [Listed::Dense { .. }, ..] | [Listed::Dropout { .. }, Listed::Dense { .. }, ..] => {
                 Shape::flat(model.input.len())
@@ -102,7 +103,8 @@ impl<'a> Builder<'a> {
         })
     }
 
-    /// The layers of one of several branches that read the same input, and the shape that they end in.
+    /// The layers of one of several branches that read the same input, and the shape that they end
+    /// in.
     fn branch(&mut self, list: &[Listed]) -> Result<(Vec<Layer>, Shape)> {
         let input = self.shape;
         let layers = self.stack(list)?;

@@ -130,8 +130,8 @@ impl Model {
         self.loss.outputs(self.task)
     }
 
-    /// The head is the dense layers at the end, each with any dropout before it and activation after
-    /// it. The trunk is all that comes first.
+    /// The head is the dense layers at the end, each with any dropout before it and activation
+    /// after it. The trunk is all that comes first.
     pub fn trunk_and_head(&self) -> (&[Layer], &[Layer]) {
         let mut start = self.layers.len();
         loop {

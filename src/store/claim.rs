@@ -152,7 +152,8 @@ impl Claim {
         self.write_listed(name, record, &bytes)
     }
 
-    /// Writes which examples of `data` were picked, with a picture of some, among so many `classes`.
+    /// Writes which examples of `data` were picked, with a picture of some, among so many
+    /// `classes`.
     pub fn write_picks(&self, record: &mut Record, data: &Dataset, classes: usize) -> Result<()> {
         let table = picked::table(&record.picks, data);
         self.write_listed(PICKED, record, table.as_bytes())?;

@@ -54,7 +54,8 @@ pub struct Picker {
 }
 
 impl Picker {
-    /// Goes on from `picked`. Each example has one of `keys`, and `is_given` if it needs no picking.
+    /// Goes on from `picked`. Each example has one of `keys`, and `is_given` if it needs no
+    /// picking.
     pub fn new(
         descent: &Descent,
         config: PickConfig,

@@ -20,7 +20,8 @@ const NET: &str = r#"model.layers=[
     { kind = "dropout", rate = 0.2 },
 ]"#;
 
-/// Between them, all that a run which picks may use. The wide layers would skip zeros if they could.
+/// Between them, all that a run which picks may use. The wide layers would skip zeros if they
+/// could.
 const VARIANTS: &[&[&str]] = &[
     &["model.kind=mlp", "model.hidden=[400, 200]", "pick.order=worst", "optimizer.average=0.9"],
     &["model.kind=mlp", "optimizer.kind=adam", "model.dropout=0.3", "optimizer.sampler=shuffle"],

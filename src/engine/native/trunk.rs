@@ -100,7 +100,8 @@ impl Trunk {
                     });
                     continue;
                 }
-                // A dense layer is a convolution over one pixel that has all the values as its channels.
+                // A dense layer is a convolution over one pixel that has all the values as its
+                // channels.
                 (Operation::Dense(affine), _) => {
                     let window = Window { size: 1, stride: 1, pad_top: 0, pad_left: 0 };
                     let patches = Patches { window, input: Shape::flat(input.len()), output };
