@@ -148,3 +148,25 @@ fn a_module_that_would_void_the_bounds_is_refused_before_training() {
     assert!(refusal(sound().set("model.module=nett").unwrap()).contains("modules are net"));
     Sandbox::with(SMALL).refuses("run c.toml --set model.kind=custom", &["Experiment::module"]);
 }
+
+#[test]
+fn a_module_picks_what_the_built_in_model_that_it_copies_does() {
+    let config = r#"
+        data = { source = "gaussian-classes", dimension = 5, separation = 4.0, train_size = 200 }
+        optimizer = { kind = "adam", steps = 60, step_size = 0.05, average = 0.5 }
+        pick = { rounds = 20, slices = 5, most = 2 }
+        model.init_scale = 0
+        sweep.model.kind = ["linear", "custom"]
+    "#;
+    let module = |variables: VarBuilder, input: Shape, outputs| {
+        linear(input.len(), outputs, variables.pp("layers.0"))
+    };
+    let sandbox = Sandbox::new();
+    let runs = train(Experiment::from_toml(config).unwrap().module("linear", module), &sandbox);
+    let [built_in, custom] = [0, 1].map(|index| {
+        let bound = runs[index].bound("sgd-compression").unwrap();
+        assert!(bound.standing == Standing::Certified && bound.value.unwrap() < 0.3);
+        sandbox.columns(format!("out/{}/picked.csv", runs[index].name))["row"].clone()
+    });
+    assert!(built_in.len() > 4 && built_in == custom, "{built_in:?}\n{custom:?}");
+}

@@ -481,3 +481,19 @@ fn an_address_that_reads_as_a_number_shows_no_decimal_mark() {
         1
     );
 }
+
+#[test]
+fn one_row_cannot_change_how_the_others_are_read() {
+    let folder = Folder::new();
+    let amounts =
+        String::from_iter((0..40).map(|row| format!("{row};1,{};{}\n", 200 + row, row % 2)));
+    let file = folder.file("amounts.csv", format!("a;b;label\n{amounts}9.5;7;0\n"));
+    assert_refused(file, "", &["data.decimal"]);
+
+    // Half of the rows share one text, so those set aside do not show an ID.
+    let place =
+        |row: usize| if row.is_multiple_of(2) { "home".into() } else { format!("road {row}") };
+    let rows = (0..210_000).map(|row| format!("{},{},{}\n", row % 7, place(row), row % 3));
+    let file = folder.file("places.csv", format!("a,place,label\n{}", String::from_iter(rows)));
+    assert_refused(file, "", &["`place` has too many different texts", "data.ignore"]);
+}
