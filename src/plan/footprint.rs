@@ -1,5 +1,7 @@
 //! How much memory a run will take, worked out before it takes any.
 
+use std::sync::LazyLock;
+
 use super::{Method, Run};
 use crate::base::error::{Error, Result};
 use crate::base::{memory, names};
@@ -13,6 +15,10 @@ const KEPT_PER_RUN: f64 = 30e3;
 /// The most examples that an engine trains on at once, unless batch norm needs the whole batch.
 const DENSE_ROWS: usize = 1024;
 const IMAGE_ROWS: usize = 128;
+
+/// Counting them reads files, which a sweep should not do again for each run.
+static CORES: LazyLock<usize> =
+    LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
 
 /// What a large part of the memory is for, with the keys that decide it, and its bytes.
 type Part = (&'static str, f64);
@@ -72,7 +78,6 @@ fn parts_of_descent(descent: &Descent, chains: f64) -> [Part; 6] {
     // Training keeps a slope beside each value, and autograd every step between.
     let copies = if is_candle { 12.0 } else { 1.0 };
     let passing = copies * 4.0 * model.activations() as f64 * (2 * trained + scored) as f64;
-    let passing = if descent.engine.device == Device::Cuda { 0.0 } else { chains * passing };
 
     let trunk = with_branches(model.trunk_and_head().0);
     let working = if is_candle {
@@ -84,18 +89,18 @@ fn parts_of_descent(descent: &Descent, chains: f64) -> [Part; 6] {
         let of_thread = |layer: &&Layer| {
             layer.patches() * (128.0 / layer.output.pixels() as f64).ceil() + layer.weights() as f64
         };
-        let threads = std::thread::available_parallelism().map_or(1, usize::from) as f64;
         let kept = 9.0 * trunk.iter().map(|layer| layer.weights() as f64).sum::<f64>();
-        4.0 * (kept + 2.0 * threads * trunk.iter().map(of_thread).fold(0.0, f64::max))
+        4.0 * (kept + 2.0 * *CORES as f64 * trunk.iter().map(of_thread).fold(0.0, f64::max))
     };
-    let working = if descent.engine.device == Device::Cuda { 0.0 } else { chains * working };
+    // A GPU holds both in its own memory.
+    let chains_on_host = if descent.engine.device == Device::Cuda { 0.0 } else { chains };
 
     let evaluations = descent.evaluation_count() as f64
         * (1e3 + 600.0 * model.parameters.len() as f64 + 40.0 * chains);
     [
         ("the weights (the model's size, twin.pairs, bounds.certify_at)", weights),
-        ("the layers' outputs (the model's size, optimizer.batch_size)", passing),
-        ("the convolutions' windows and gradients (the model's size)", working),
+        ("the layers' outputs (the model's size, optimizer.batch_size)", chains_on_host * passing),
+        ("the convolutions' windows and gradients (the model's size)", chains_on_host * working),
         ("the steps' records (optimizer.steps)", 24.0 * optimizer.steps as f64),
         ("the evaluations (log.evals)", evaluations),
         (
