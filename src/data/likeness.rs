@@ -16,6 +16,12 @@ const MOST_COPIES: usize = 60;
 
 pub type Pairs = Vec<(usize, usize)>;
 
+/// Each row of `order` with the next, unless the two are in one group.
+pub fn neighbours(order: &[usize], group: impl Fn(usize) -> Option<u32>) -> Pairs {
+    let pairs = order.windows(2).map(|pair| (pair[0], pair[1]));
+    pairs.filter(|&(one, other)| group(one) != group(other)).collect()
+}
+
 fn mean(pairs: &Pairs, difference: impl Fn(usize, usize) -> f64) -> f64 {
     pairs.iter().map(|&(one, other)| difference(one, other)).sum::<f64>() / pairs.len() as f64
 }
@@ -59,13 +65,9 @@ pub fn has_near_copies(
     if inputs.len() < LEAST_TRAITS || order.len() < 2 * MOST_COPIES {
         return false;
     }
-    let neighbours = |order: &[usize]| -> Pairs {
-        let pairs = order.windows(2).map(|pair| (pair[0], pair[1]));
-        pairs.filter(|&(one, other)| group(one) != group(other)).collect()
-    };
-    let following = neighbours(&order);
+    let following = neighbours(&order, &group);
     order.shuffle(&mut Stream::new(0, "near-copies").rng());
-    let any = neighbours(&order);
+    let any = neighbours(&order, &group);
     let shares_labels =
         |pairs: &Pairs| label_changes(rows, pairs) < 0.7 * label_changes(rows, &any);
 
@@ -78,7 +80,8 @@ pub fn has_near_copies(
     }
     // Snapshots that drift have no gap round them, but they follow one another.
     order.sort_by(|&one, &other| rows.labels[one].total_cmp(&rows.labels[other]));
-    let (traits, _) = count_traits(rows, cells, &[], 3.0, [&following, &neighbours(&order)]);
+    let (traits, _) =
+        count_traits(rows, cells, &[], 3.0, [&following, &neighbours(&order, &group)]);
     traits >= (inputs.len() / 2).max(LEAST_TRAITS)
 }
 

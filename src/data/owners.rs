@@ -11,7 +11,9 @@ use rayon::prelude::*;
 use super::columns::Column;
 use super::formats::Rows;
 use super::ids::{are_whole, count_distinct, parts_of, words};
-use super::likeness::{LEAST_PAIRS, Pairs, count_traits, has_near_copies, label_changes};
+use super::likeness::{
+    LEAST_PAIRS, Pairs, count_traits, has_near_copies, label_changes, neighbours,
+};
 use crate::base::random::Stream;
 
 /// With fewer owners than this, a column may well be an ordinary category.
@@ -214,10 +216,7 @@ impl Candidate {
         owners.retain(|rows| 7 * rows.len() < keys.len());
 
         let across_groups = |&(one, other): &(usize, usize)| group(one) != group(other);
-        let neighbours = |rows: &[usize]| -> Pairs {
-            rows.windows(2).map(|pair| (pair[0], pair[1])).filter(across_groups).collect()
-        };
-        let within: Pairs = owners.iter().flat_map(|rows| neighbours(rows)).collect();
+        let within: Pairs = owners.iter().flat_map(|rows| neighbours(rows, &group)).collect();
         // Any two small categories have some combinations that are kinds of their own.
         let least = if self.columns.len() == 2 { MANY_OWNERS } else { LEAST_OWNERS };
         // As many keys of one size would meet as often. Rare ones hardly add to this.
@@ -227,7 +226,7 @@ impl Candidate {
         if count < least || 3 * within.len() < shuffled.len() {
             return false;
         }
-        let any = neighbours(&shuffled);
+        let any = neighbours(&shuffled, &group);
         let next = owners.windows(2).flat_map(|pair| {
             pair[0].iter().copied().zip(pair[1].iter().copied().cycle()).filter(across_groups)
         });

@@ -9,9 +9,7 @@ use gengap_kernel::matrix::Write;
 /// What all workers read during a step.
 pub struct Shared<'a> {
     pub model: &'a Model,
-
     pub weights: &'a [f32],
-
     pub measures_examples: bool,
 }
 
