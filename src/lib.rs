@@ -95,8 +95,8 @@ pub use base::error::{Error, Result};
 pub use gengap_bounds as bounds;
 pub use plan::{Run, RunConfig};
 pub use run::{
-    Answer, Certificate, Experiment, Observer, Options, Plan, Prediction, Predictor, Search, Shard,
-    certify,
+    Answer, Certificate, ClassLimit, Experiment, Guarantee, Observer, Options, Plan, Prediction,
+    Predictor, Search, Shard, certify,
 };
 pub use store::{FORMAT, Status, Summary};
 

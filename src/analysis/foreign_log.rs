@@ -96,7 +96,15 @@ impl ForeignLog {
         };
         let mut cells = StringRecord::new();
         let mut next_step = None;
+        let of_a_step =
+            [step_size, noise_std, gradient, drift, example, example_max, log_ratio, loss];
+        let of_a_step: Vec<usize> = of_a_step.into_iter().flatten().collect();
         while table.next_row(&mut cells)? {
+            // Loggers give a validation's results a row of their own.
+            let is_empty = |column: &usize| cells[*column].trim().is_empty();
+            if !of_a_step.is_empty() && of_a_step.iter().all(is_empty) {
+                continue;
+            }
             let row = Row { table: &table, cells: &cells };
             next_step =
                 row.size(step)?.map(|step| row.follow(step, next_step, format)).transpose()?;

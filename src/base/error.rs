@@ -83,6 +83,14 @@ pub enum Error {
     /// A search ended with no run certified, for this reason.
     #[error("nothing is certified: {0}")]
     NotCertified(String),
+    /// A search failed on a table whose label the user had not named.
+    #[error("the column `{label}` was taken for the label (--label names another), and {source}")]
+    GuessedLabel {
+        /// The column.
+        label: String,
+        /// What went wrong.
+        source: Box<Error>,
+    },
     /// Candle could not carry out a model's operation.
     #[error("candle: {0}")]
     Candle(Box<candle_core::Error>),
@@ -101,6 +109,9 @@ impl Error {
     /// Whether the caller's settings or data are at fault, for which the command exits with 2.
     pub fn is_bad_input(&self) -> bool {
         use Error::*;
+        if let GuessedLabel { source, .. } = self {
+            return source.is_bad_input();
+        }
         matches!(
             self,
             Setting { .. }

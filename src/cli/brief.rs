@@ -1,10 +1,10 @@
 //! The short table that `run` prints under `log.brief`: each case's rows, and what they show.
 
-use gengap_bounds::{Controls, Form, Standing};
 use serde_json::Value;
 
 use super::comparison::label;
-use crate::analysis::{BoundColumn, Pooled, Quantity, Repeats, Table, cell};
+use super::text::in_one_line;
+use crate::analysis::{BoundColumn, Pooled, Quantity, Repeats, Table, cell, subject};
 
 /// The ids of the bounds that a setting asks to show, if it asks for the short table.
 fn shown<'a>(setting: &Repeats<'a>) -> Option<impl Iterator<Item = &'a str> + use<'a>> {
@@ -46,11 +46,15 @@ pub fn table(settings: &[Repeats]) -> Option<Table> {
         if let Some(text) = description(case)
             && next != Some(Some(text))
         {
-            table.text(2, &text.split_whitespace().collect::<Vec<_>>().join(" "));
+            table.text(2, &in_one_line(text));
         }
     }
     table.text(0, "");
-    table.text(0, "The errors are on the n training examples, on test examples with the same label noise, and on those with their true labels. The report has every bound.");
+    table.text(
+        0,
+        "The errors are on the n training examples, on test examples with the same label \
+    noise, and on those with their true labels. The report has every bound.",
+    );
     Some(table)
 }
 
@@ -59,17 +63,12 @@ fn description<'a>(case: &[Repeats<'a>]) -> Option<&'a str> {
 }
 
 fn bound_cells(bound: &Pooled) -> [String; 2] {
-    let subject = match (bound.weakest.form, bound.weakest.controls) {
-        (Form::Gap, Controls::Error) => "gap",
-        (Form::Gap, Controls::Loss) => "loss gap",
-        (Form::Risk, _) => "error",
-    };
-    let limit = BoundColumn::Limit.cell(bound);
-    let claim = match bound.value {
-        None => "-".into(),
-        Some(_) if bound.vacuous => "vacuous".into(),
-        Some(_) if bound.standing == Standing::Certified => format!("{subject} ≤ {limit}"),
-        Some(_) => format!("{subject} ≤ {limit} (estimate)"),
+    let limit = format!("{} ≤ {}", subject(bound.weakest), BoundColumn::Limit.cell(bound));
+    let claim = match (bound.value, bound.verdict()) {
+        (None, _) => "-".into(),
+        _ if bound.vacuous => "vacuous".into(),
+        (_, verdict) if verdict == "certified" => limit,
+        (_, verdict) => format!("{limit} ({})", verdict.trim_start_matches("certified, ")),
     };
     [BoundColumn::Id.cell(bound), claim]
 }

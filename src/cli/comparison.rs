@@ -7,6 +7,7 @@ use crate::analysis::{
 use crate::base::names::limit;
 use gengap_bounds::{self as bounds, BoundResult, Standing};
 
+use super::text::in_one_line;
 use super::{brief, trials};
 use crate::analysis::Table;
 
@@ -157,7 +158,7 @@ fn legend(settings: &[Repeats]) -> Table {
     for key in ["published.source", "description"] {
         if let Some(text) = first.setting(key).and_then(|text| text.as_str()) {
             table.text(0, "");
-            table.text(0, &text.split_whitespace().collect::<Vec<_>>().join(" "));
+            table.text(0, &in_one_line(text));
         }
     }
     table

@@ -63,17 +63,17 @@ impl ExperimentArgs {
     }
 
     pub fn plan(&self) -> Result<Plan> {
-        self.experiment()?.plan().inspect(tell_of)
+        self.experiment()?.plan().inspect(|plan| tell_of(plan, plan.runs.len()))
     }
 }
 
-/// Tells the user of changes that had no effect, and of what was done to the data.
-pub fn tell_of(plan: &Plan) {
+/// Tells the user of changes that had no effect, and of what was done to the data of the first `runs`.
+pub fn tell_of(plan: &Plan, runs: usize) {
     const MOST_NOTES: usize = 12;
     plan.warnings.iter().for_each(|warning| super::tell(format!("warning: {warning}")));
     let mut seen = std::collections::HashSet::new();
     let first_seed = plan.runs.first().map(|run| run.config.seed);
-    let runs = plan.runs.iter().filter(|run| Some(run.config.seed) == first_seed);
+    let runs = plan.runs[..runs].iter().filter(|run| Some(run.config.seed) == first_seed);
     let notes: Vec<_> =
         runs.flat_map(|run| &run.data.notes).filter(|note| seen.insert(*note)).collect();
     // One run's notes are all shown, since they say what became of each column.

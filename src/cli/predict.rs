@@ -40,10 +40,13 @@ impl Args {
                 [answer]
                     .into_iter()
                     .chain(row.probability.map(|chance| Cell::value(format!("{chance:?}"))))
+                    .chain(row.file.as_ref().map(Cell::from))
                     .collect()
             };
-            let titles =
-                ["prediction"].into_iter().chain(predictions[0].probability.map(|_| "probability"));
+            let titles = ["prediction"]
+                .into_iter()
+                .chain(predictions[0].probability.map(|_| "probability"))
+                .chain(predictions[0].file.as_ref().map(|_| "file"));
             print_with(|out| Table::titled(titles).write_csv(out, predictions.iter().map(row)))?;
         }
         Ok(DONE)

@@ -1,7 +1,7 @@
 //! Progress on stderr: bars on a terminal, and a line for each run that is trained.
 
 use std::collections::HashMap;
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
 use crate::base::names::printable;
 use crate::{Observer, Run, Status, Summary};
@@ -13,8 +13,11 @@ use super::text::duration;
 pub struct Progress {
     bars: MultiProgress,
     overall: ProgressBar,
+    selection: OnceLock<ProgressBar>,
     /// By the identity of each run in progress.
     running: Mutex<HashMap<String, ProgressBar>>,
+    /// Whether each run that goes well gets a line.
+    lists_runs: bool,
 }
 
 impl Progress {
@@ -24,8 +27,15 @@ impl Progress {
         Self {
             overall: if runs > 1 { bars.add(overall) } else { ProgressBar::hidden() },
             bars,
+            selection: OnceLock::new(),
             running: Mutex::default(),
+            lists_runs: true,
         }
+    }
+
+    /// For a search, whose runs are not the user's own.
+    pub fn with_bars_only(self) -> Self {
+        Self { lists_runs: false, ..self }
     }
 
     fn say(&self, line: String) {
@@ -67,6 +77,15 @@ impl Observer for Progress {
         running.entry(run.identity.clone()).or_insert_with(new).set_position(done as u64);
     }
 
+    fn selecting(&self, done: usize, total: usize) {
+        let new = || self.bars.insert(0, bar(total, "selecting settings", "{eta} left"));
+        let bar = self.selection.get_or_init(new);
+        bar.set_position(done as u64);
+        if done == total {
+            bar.finish_and_clear();
+        }
+    }
+
     fn ended(&self, run: &Run, summary: &Summary, trained: bool) {
         if let Some(bar) =
             self.running.lock().expect("no thread panics with the lock").remove(&run.identity)
@@ -81,6 +100,7 @@ impl Observer for Progress {
                 summary.error.as_deref().unwrap_or_default()
             )),
             Status::Interrupted if *steps == 0 => {}
+            Status::Finished if !self.lists_runs => {}
             _ if !trained => self.say(format!("{name}: {status} earlier")),
             Status::Finished => {
                 self.say(format!("{name}: {steps} steps in {}", duration(summary.train_seconds)))

@@ -48,10 +48,9 @@ pub struct ThreadArgs {
 }
 
 impl ThreadArgs {
-    /// Options that show the progress of `runs` runs and stop on a signal, and where that signal's
-    /// number will be.
-    pub fn options(&self, out: &Path, runs: usize) -> Result<(Options, Arc<AtomicUsize>)> {
-        let observer = Box::new(Progress::new(runs));
+    /// Options that show `progress` and stop on a signal, and where that signal's number will be.
+    pub fn options(&self, out: &Path, progress: Progress) -> Result<(Options, Arc<AtomicUsize>)> {
+        let observer = Box::new(progress);
         let options =
             Options { threads: self.threads, jobs: self.jobs, observer, ..Options::new(out) };
         let signal = stop_on_signals(&options.stop)
@@ -79,7 +78,8 @@ impl Args {
         let plan = self.experiment.plan()?;
         let out = self.out.unwrap_or_else(|| plan.default_folder());
         let shard = self.shard.unwrap_or(Shard::ALL);
-        let (options, signal) = self.threads.options(&out, shard.of(&plan.runs).len())?;
+        let (options, signal) =
+            self.threads.options(&out, Progress::new(shard.of(&plan.runs).len()))?;
         let summaries = plan.run(&Options { shard, ..options })?;
 
         if json {

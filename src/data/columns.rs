@@ -24,7 +24,11 @@ pub fn folded(name: &str) -> String {
 
 /// `a`, `b`, `c` and 20 more.
 pub fn listed<T: std::fmt::Display>(names: impl IntoIterator<Item = T>) -> String {
-    let names: Vec<String> = names.into_iter().map(|name| format!("`{name}`")).collect();
+    first_few(names.into_iter().map(|name| format!("`{name}`")).collect())
+}
+
+/// As [`listed`], for entries that are written out already.
+pub fn first_few(names: Vec<String>) -> String {
     match names.split_at_checked(12) {
         Some((first, rest)) if rest.len() > 1 => {
             format!("{} and {} more", first.join(", "), rest.len())

@@ -22,6 +22,8 @@ use crate::base::memory;
 use crate::settings::keys::{NAMED_SOURCES, SYNTHETIC_SOURCES};
 use crate::settings::{Allowed, Reader};
 
+const MOST_BINS: usize = 256;
+
 /// The `[data]` section. It serializes to what identifies a run, so paths are skipped.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct DataConfig {
@@ -65,8 +67,14 @@ pub struct DataConfig {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct TableConfig {
     pub test_fraction: Option<f64>,
+    /// Which of the disjoint test sets of that size is used, unless it is the first.
+    pub fold: Option<usize>,
     pub set_aside: Option<usize>,
+    /// With no rows set aside, the share of the examples that the start is learnt on, if any.
+    pub prior_fraction: Option<f64>,
     pub unscaled: bool,
+    /// How many more inputs each column of numbers may get.
+    pub bins: Option<usize>,
     /// By folded name.
     pub columns: BTreeMap<String, Declared>,
 }
@@ -255,9 +263,21 @@ impl TableConfig {
             };
             columns.insert(folded(&name), declared);
         }
+        let set_aside = reader.optional_count("data.set_aside", 0)?;
+        let mut prior_fraction = None;
+        if set_aside == Some(0) {
+            prior_fraction = reader.unless_zero("bounds.prior_fraction", Allowed::BelowOne)?;
+        }
+        let bins = reader.optional_count("data.bins", 0)?.filter(|&bins| bins > 1);
+        if bins.is_some_and(|bins| bins > MOST_BINS) {
+            return Err(reader.error("data.bins", format!("the limit is {MOST_BINS}")));
+        }
         Ok(Self {
+            fold: reader.optional_count("data.fold", 1)?.filter(|&fold| fold > 1),
+            prior_fraction,
+            bins,
             test_fraction: reader.optional_number("data.test_fraction", Allowed::BelowOne)?,
-            set_aside: reader.optional_count("data.set_aside", 1)?,
+            set_aside,
             unscaled: reader.optional("data.scale")? == Some(false),
             columns,
         })
@@ -290,11 +310,32 @@ fn read_reading(
         categories: table.columns.iter().filter_map(listed).collect(),
         classes: (!classes.is_empty()).then(|| like_missing.cloned().collect()),
         group: if let GroupBy::Column(name) = group { Some(name.clone()) } else { None },
+        sheet: reader.optional("data.sheet")?.as_ref().map(name),
+        image_size: read_image_size(reader)?,
         layout: Layout {
             header: reader.optional("data.header")?,
             decimal: reader.optional("data.decimal")?,
         },
     })
+}
+
+fn read_image_size(reader: &mut Reader) -> Result<Option<[usize; 2]>> {
+    const KEY: &str = "data.image_size";
+    const LARGEST: usize = 800;
+    let sides = match reader.given(KEY) {
+        None => return Ok(None),
+        Some(setting) if setting.value.is_array() => reader.counts(KEY, &[])?,
+        Some(_) => vec![reader.count(KEY, 2, 2)?; 2],
+    };
+    match *sides {
+        [height, width] if sides.iter().all(|side| (2..=LARGEST).contains(side)) => {
+            Ok(Some([height, width]))
+        }
+        _ => {
+            Err(reader
+                .error(KEY, format!("it must be a side or [height, width], from 2 to {LARGEST}")))
+        }
+    }
 }
 
 fn read_synthetic(reader: &mut Reader, name: &str) -> Result<Synthetic> {

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use csv::{ErrorKind, ReaderBuilder, StringRecord};
 
-use super::files::{Bytes, DataFile, MAX_ROW_BYTES};
+use super::files::{Bytes, Conversion, DataFile, MAX_ROW_BYTES};
 use super::number::{Cell, DecimalMark};
 use super::values::MAX_WIDTH;
 use crate::base::error::{AtPath, Error, Result, bad_input};
@@ -36,6 +36,9 @@ pub struct Delimited {
     reader: csv::Reader<Take<Bytes>>,
     /// Whether lines end in CR LF, where the reader counts a line only as it begins the next row.
     crlf: bool,
+    is_aligned: bool,
+    /// How many cells a row needs: the columns after those have no name.
+    least_width: usize,
 }
 
 fn is_blank(row: &StringRecord) -> bool {
@@ -46,9 +49,18 @@ fn reader<R: Read>(text: R, delimiter: u8) -> csv::Reader<R> {
     ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(text)
 }
 
+/// Drops the empty cells that runs of spaces leave.
+fn close_gaps(row: &mut StringRecord) {
+    let mut closed: StringRecord = row.iter().filter(|cell| !cell.is_empty()).collect();
+    closed.set_position(row.position().cloned());
+    *row = closed;
+}
+
 /// The first rows under one guess at the delimiter.
 struct Guess {
     delimiter: u8,
+    /// Whether a run of delimiters is one.
+    is_aligned: bool,
     rows: Vec<StringRecord>,
     /// The commonest number of cells, and how many rows have it.
     width: usize,
@@ -56,7 +68,37 @@ struct Guess {
 }
 
 impl Guess {
-    fn new(start: &[u8], delimiter: u8) -> Self {
+    /// The likeliest for a file that begins with `start`.
+    fn best(start: &[u8]) -> Self {
+        // The last of equals wins: decimal commas make a semicolon table look regular under commas
+        // too.
+        let marks = [b',', b'|', b';', b'\t'].map(|delimiter| Self::new(start, delimiter, false));
+        let rank = |guess: &Self| match guess.width {
+            2.. => (true, guess.agreeing),
+            _ => (false, usize::from(guess.delimiter == b',')),
+        };
+        let marked = marks.into_iter().max_by_key(rank).expect("there are guesses");
+        if marked.width > 1 && marked.delimiter != b',' {
+            return marked;
+        }
+        let spaces = [false, true].map(|is_aligned| Self::new(start, b' ', is_aligned));
+        let spaced = spaces.into_iter().max_by_key(rank).expect("there are guesses");
+        // Spaces also occur within cells, so they delimit only where nothing else does.
+        if spaced.width > 1 && (marked.width < 2 || spaced.has_only_decimal_commas()) {
+            spaced
+        } else {
+            marked
+        }
+    }
+
+    /// Whether its rows agree, and every comma in them is part of a number with digits after it.
+    fn has_only_decimal_commas(&self) -> bool {
+        let with_comma = self.rows.iter().flatten().filter(|cell| cell.contains(','));
+        self.agreeing == self.rows.len() && { with_comma }
+            .all(|cell| is_number(cell) && !cell.ends_with(','))
+    }
+
+    fn new(start: &[u8], delimiter: u8, is_aligned: bool) -> Self {
         let records = reader(start, delimiter)
             .into_byte_records()
             .flatten()
@@ -65,11 +107,14 @@ impl Guess {
         if start.len() as u64 == PREVIEW_BYTES && rows.len() > 1 {
             rows.pop();
         }
+        if is_aligned {
+            rows.iter_mut().for_each(close_gaps);
+        }
         let mut widths = BTreeMap::new();
         rows.iter().for_each(|row| *widths.entry(row.len()).or_insert(0) += 1);
         let (width, agreeing) =
             widths.into_iter().max_by_key(|&(_, rows)| rows).unwrap_or_default();
-        Self { delimiter, rows, width, agreeing }
+        Self { delimiter, is_aligned, rows, width, agreeing }
     }
 
     /// How many rows of titles and comments stand above the table.
@@ -88,7 +133,13 @@ impl Guess {
         self.rows.iter().enumerate().take_while(is_title).count()
     }
 
-    fn decimal(&self) -> Option<DecimalMark> {
+    /// Whether the rows from `first` on have nothing in column `at`.
+    fn is_empty_column(&self, first: usize, at: usize) -> bool {
+        self.rows[first..].iter().all(|row| row.get(at).is_none_or(|cell| cell.trim().is_empty()))
+    }
+
+    /// A converted file's own numbers say nothing of how its texts are spelt.
+    fn decimal(&self, is_converted: bool) -> Option<DecimalMark> {
         // A column of texts, such as addresses, may have a few that read as numbers by accident.
         let column = |at: usize| self.rows.iter().filter_map(move |row| row.get(at)).map(str::trim);
         let is_text = |cell: &&str| Cell::read(cell, None) == Cell::Text;
@@ -101,12 +152,13 @@ impl Guess {
             || cells().any(|cell| cell.contains(',') && Cell::read(cell, None) == Cell::Ambiguous);
         match (shown(DecimalMark::Point), shown(DecimalMark::Comma), self.delimiter) {
             (true, true, _) => None,
+            (true, false, _) if is_converted && open() => None,
             (false, true, _) => Some(DecimalMark::Comma),
             // Semicolons speak for a comma, and no single cell may turn every other's meaning
             // round.
             (true, false, b';') if open() => None,
             (false, false, b';') if open() => Some(DecimalMark::Comma),
-            (false, false, b'\t' | b'|') if open() => None,
+            (false, false, b'\t' | b'|' | b' ') if open() => None,
             _ => Some(DecimalMark::Point),
         }
     }
@@ -161,39 +213,44 @@ impl Delimited {
         {
             bad_input!("{file} is JSON or JSON Lines, which gengap does not read; save it as CSV");
         }
-        // The last of equals wins: decimal commas make a semicolon table look regular under commas
-        // too.
-        let guesses =
-            [b' ', b',', b'|', b';', b'\t'].map(|delimiter| Guess::new(&start, delimiter));
-        let rank = |guess: &Guess| match (guess.delimiter, guess.width) {
-            // Spaces also occur within cells, so they delimit only where nothing else does.
-            (b' ', 2..) => (1, 0),
-            (_, 2..) => (2, guess.agreeing),
-            (delimiter, _) => (0, usize::from(delimiter == b',')),
+        let conversion = file.conversion.as_ref();
+        let guess = match conversion {
+            Some(_) => Guess::new(&start, Conversion::DELIMITER, false),
+            None => Guess::best(&start),
         };
-        let best = guesses.into_iter().max_by_key(rank);
-        let Some(guess) = best.filter(|guess| !guess.rows.is_empty()) else {
-            bad_input!("{} is empty", path.display())
-        };
-        let titles = guess.title_rows();
+        if guess.rows.is_empty() {
+            bad_input!("{} is empty", path.display());
+        }
+        let own_header = conversion.and_then(|conversion| conversion.header);
+        let titles = if own_header.is_some() { 0 } else { guess.title_rows() };
         let first = &guess.rows[titles];
         let rest = &guess.rows[titles + 1..];
-        let has_header = layout.header.unwrap_or_else(|| is_header(first, rest));
+        let has_header = own_header.or(layout.header).unwrap_or_else(|| is_header(first, rest));
         let mut names: Vec<String> = if has_header {
             first.iter().map(|name| name.trim().to_owned()).collect()
         } else {
             (1..=guess.width).map(|column| column.to_string()).collect()
         };
+        // numpy.savetxt writes its header as a comment.
+        if names.len() == guess.width + 1 && names[0] == "#" {
+            names.remove(0);
+        }
         if names.len() + 1 == guess.width
             && !rest.iter().all(|row| row.iter().next_back() == Some(""))
         {
             names.insert(0, String::new());
         }
         let skipped = titles + usize::from(has_header);
+        // A separator at the end of each line makes no column.
+        while !has_header && names.len() > 1 && guess.is_empty_column(skipped, names.len() - 1) {
+            names.pop();
+        }
         let mut table = Self {
+            least_width: names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1),
+            is_aligned: guess.is_aligned,
             names,
             has_header,
-            decimal: layout.decimal.or_else(|| guess.decimal()),
+            decimal: layout.decimal.or_else(|| guess.decimal(conversion.is_some())),
             preview: guess.rows[skipped..].to_vec(),
             path: path.to_owned(),
             crlf: start.windows(2).take(1 << 16).any(|pair| pair == b"\r\n"),
@@ -221,7 +278,7 @@ impl Delimited {
         let found = self.next_filled(row)?;
         let width = self.names.len();
         if found
-            && (row.len() < width
+            && (row.len() < self.least_width
                 || (row.len() > width
                     && row.iter().skip(width).any(|cell| !cell.trim().is_empty())))
         {
@@ -229,6 +286,9 @@ impl Delimited {
                 row,
                 format!("the row has {} cells, and the table has {width} columns", row.len()),
             ));
+        }
+        while found && row.len() < width {
+            row.push_field("");
         }
         Ok(found)
     }
@@ -247,7 +307,12 @@ impl Delimited {
             }
             match read {
                 Ok(true) if is_blank(row) => {}
-                Ok(found) => return Ok(found),
+                Ok(found) => {
+                    if self.is_aligned {
+                        close_gaps(row);
+                    }
+                    return Ok(found);
+                }
                 Err(error) if matches!(error.kind(), ErrorKind::Utf8 { .. }) => {
                     return Err(
                         self.error(row, "the text is not UTF-8; save the table as CSV UTF-8")

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::columns::{Column, folded, listed};
+mod notes;
+
+use super::columns::{Column, folded};
 use super::config::{Declared, TableConfig};
 use super::formats::{Header, Rows, Sparse};
 use super::texts::Texts;
@@ -56,6 +58,9 @@ enum Rule {
         flag_missing: bool,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         unit: Option<String>,
+        /// Rising values. Between each and the next, one more input climbs from -1 to 1.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        knots: Vec<f64>,
     },
     /// An input for each. Any other text, or none, leaves them all 0.
     Categories { names: Vec<String>, exact: bool },
@@ -64,7 +69,9 @@ enum Rule {
 impl Rule {
     fn width(&self) -> usize {
         match self {
-            Self::Number { flag_missing, .. } => 1 + usize::from(*flag_missing),
+            Self::Number { flag_missing, knots, .. } => {
+                1 + usize::from(*flag_missing) + knots.len().saturating_sub(1)
+            }
             Self::Categories { names, .. } => names.len(),
         }
     }
@@ -96,6 +103,7 @@ impl TableConfig {
         };
         !rows.columns.is_empty()
             && (rows.sparse.is_some()
+                || self.bins.is_some()
                 || rows.columns.iter().any(needs)
                 || (regress && needs(&rows.label)))
     }
@@ -120,9 +128,28 @@ impl TableConfig {
                 scale: self.scale(column, aside, Some(DEVIATIONS)),
                 flag_missing: aside.iter().any(|value| value.is_nan()),
                 unit: column.unit.clone(),
+                knots: self.bins.map_or(Vec::new(), |bins| knots(aside, bins)),
             },
         }
     }
+}
+
+/// The edges of up to so many `bins` that hold about equally many of `cells`. None if one bin would do.
+fn knots(cells: &[f64], bins: usize) -> Vec<f64> {
+    let mut sorted: Vec<f64> = cells.iter().copied().filter(|cell| !cell.is_nan()).collect();
+    sorted.sort_by(f64::total_cmp);
+    // A value that most rows share, as 0 often is, must leave bins for the others.
+    let runs = sorted.chunk_by(|one, next| one == next);
+    let distinct = runs.clone().count();
+    let thinned: Vec<f64> =
+        runs.flat_map(|run| run.iter().take(sorted.len().div_ceil(4 * bins))).copied().collect();
+    if distinct < 3 {
+        return Vec::new();
+    }
+    let mut knots: Vec<f64> =
+        (0..=bins).map(|bin| thinned[bin * (thinned.len() - 1) / bins]).collect();
+    knots.dedup();
+    knots
 }
 
 fn commonest(texts: &Texts, cells: &[f64]) -> Vec<String> {
@@ -208,67 +235,6 @@ impl Encoding {
         self.sparse.then_some(Sparse { width: self.header.names.len(), zero_share })
     }
 
-    /// Says what is done with each column.
-    pub fn notes(&self, rows: &Rows, aside: usize) -> Vec<String> {
-        let mut notes = Vec::new();
-        if aside > 0 {
-            notes.push(format!(
-                "set aside {aside} rows for the columns' scales and categories; they are not \
-                 counted"
-            ));
-        }
-        for (limit, what) in [
-            (Some(DEVIATIONS), "standardised"),
-            (Some(1.0), "mapped from their declared ranges to [-1, 1]"),
-            (None, "used as they are"),
-        ] {
-            let scaled =
-                |rule: &Rule| matches!(rule, Rule::Number { scale, .. } if scale.limit == limit);
-            let names =
-                listed(self.columns.iter().filter(|(_, rule)| scaled(rule)).map(|(name, _)| name));
-            notes.extend((!names.is_empty()).then(|| format!("numbers {what}: {names}")));
-        }
-        let encoder = self.encoder(rows);
-        for ((name, rule), (at, places)) in self.columns.iter().zip(&encoder.bound) {
-            let missing = rows.columns[*at].missing;
-            match rule {
-                Rule::Categories { names, .. } => {
-                    let others = places.iter().filter(|place| place.is_none()).count();
-                    let mut note = format!(
-                        "`{name}` has {} one-hot categories: {}",
-                        names.len(),
-                        listed(names.iter())
-                    );
-                    if others + missing > 0 {
-                        note += &format!(
-                            "; {others} other texts and {missing} missing values are all zeros"
-                        );
-                    }
-                    notes.push(note);
-                }
-                Rule::Number { flag_missing, .. } if missing > 0 => {
-                    let flagged = if *flag_missing { " and flagged by one more input" } else { "" };
-                    notes.push(format!(
-                        "`{name}` has {missing} missing values, which are 0 after scaling{flagged}"
-                    ));
-                }
-                Rule::Number { .. } => {}
-            }
-        }
-        if let (true, Some((first, _)), Some((last, _))) =
-            (self.sparse, self.columns.first(), self.columns.last())
-        {
-            notes.push(format!(
-                "the inputs are the indices {first} to {last}, which the rows set aside span"
-            ));
-        }
-        if let Some(Scale { centre, unit, .. }) = self.target.filter(|&scale| scale != Scale::NONE)
-        {
-            notes.push(format!("losses are of (target - {:?}) / {:?}", centre as f32, unit as f32));
-        }
-        notes
-    }
-
     /// `rows` have all the columns that are [`Self::needed`].
     pub fn encoder(&self, rows: &Rows) -> Encoder {
         let places: BTreeMap<&String, usize> =
@@ -308,7 +274,13 @@ impl Encoder {
                     inputs[first + 1] = 1.0
                 }
                 (_, cell) if cell.is_nan() => {}
-                (Rule::Number { scale, .. }, cell) => inputs[first] = scale.apply(cell),
+                (Rule::Number { scale, flag_missing, knots, .. }, cell) => {
+                    inputs[first] = scale.apply(cell);
+                    let ramps = &mut inputs[first + 1 + usize::from(*flag_missing)..];
+                    for (input, &ends) in ramps.iter_mut().zip(knots.array_windows()) {
+                        *input = Scale::of_range(ends).apply(cell);
+                    }
+                }
                 (Rule::Categories { .. }, cell) => {
                     places
                         .get(cell as usize)

@@ -84,6 +84,16 @@ impl Examples {
         self.targets.is_empty()
     }
 
+    /// A copy of those whose places are `chosen`.
+    pub fn select(&self, chosen: impl Fn(usize) -> bool) -> Self {
+        let rows = || (0..self.len()).filter(|&row| chosen(row));
+        Self {
+            shape: self.shape,
+            inputs: Arc::new(rows().flat_map(|row| self.input(row)).copied().collect()),
+            targets: rows().map(|row| self.targets[row]).collect(),
+        }
+    }
+
     /// The input of one example.
     pub fn input(&self, row: usize) -> &[f32] {
         &self.inputs[row * self.shape.len()..][..self.shape.len()]

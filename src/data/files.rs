@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -15,12 +15,19 @@ pub type Bytes = Box<dyn Read + Send>;
 
 /// A row of text may be this long: 32 bytes for each of the most values that one can have.
 pub const MAX_ROW_BYTES: u64 = 64_000_000;
-/// A pipe that sends more than this is taken to be endless.
-const MAX_PIPED_BYTES: u64 = 16_000_000_000;
+/// The most that a temporary copy may hold. A pipe that sends more is taken to be endless.
+pub const MAX_COPIED_BYTES: u64 = 16_000_000_000;
+
+fn is_gzipped(content: &mut impl BufRead) -> io::Result<bool> {
+    Ok(content.fill_buf()?.starts_with(&[0x1f, 0x8b]))
+}
 
 pub fn unpacked(mut packed: impl BufRead + Send + 'static) -> io::Result<Bytes> {
-    let gzipped = packed.fill_buf()?.starts_with(&[0x1f, 0x8b]);
-    Ok(if gzipped { Box::new(MultiGzDecoder::new(packed)) } else { Box::new(packed) })
+    Ok(if is_gzipped(&mut packed)? {
+        Box::new(MultiGzDecoder::new(packed))
+    } else {
+        Box::new(packed)
+    })
 }
 
 pub fn open(path: &Path) -> Result<Bytes> {
@@ -34,28 +41,65 @@ fn open_unpacked(path: &Path) -> io::Result<Bytes> {
 /// A user's file, which can be read from its start any number of times. It displays as its path.
 pub struct DataFile {
     pub path: PathBuf,
-    /// What a pipe sent, since a pipe can be read only once.
+    /// What a pipe sent, since a pipe can be read only once, or what the file was converted to.
     copy: Option<NamedTempFile>,
+    pub conversion: Option<Conversion>,
+}
+
+/// What a table's own format said of it, before it was written out as text.
+#[derive(Default)]
+pub struct Conversion {
+    pub header: Option<bool>,
+    /// The places of the columns that hold categories, even if those are numbers.
+    pub categories: Vec<usize>,
+    /// The sheet of a workbook.
+    pub sheet: Option<String>,
+}
+
+impl Conversion {
+    pub const DELIMITER: u8 = b'\t';
 }
 
 impl DataFile {
     pub fn new(path: &Path) -> Result<Self> {
-        let mut file = Self { path: path.to_owned(), copy: None };
+        let mut file = Self { path: path.to_owned(), copy: None, conversion: None };
         if is_pipe(path) {
-            let folder = std::env::temp_dir();
-            let mut copy = NamedTempFile::new().at(&folder)?;
-            let mut pipe = File::open(path).reading(path)?.take(MAX_PIPED_BYTES);
-            if io::copy(&mut pipe, &mut copy).at(&folder)? == MAX_PIPED_BYTES {
-                bad_input!("{file} sent more than the limit of {MAX_PIPED_BYTES} bytes");
-            }
-            file.copy = Some(copy);
+            file.copy = Some(file.copy_of(File::open(path).reading(path)?)?);
         }
         Ok(file)
     }
 
+    /// The same file to the user, but read from `text`.
+    pub fn converted(&self, text: NamedTempFile, conversion: Conversion) -> Self {
+        Self { path: self.path.clone(), copy: Some(text), conversion: Some(conversion) }
+    }
+
+    fn copy_of(&self, content: impl Read) -> Result<NamedTempFile> {
+        let mut copy = NamedTempFile::new().at(&std::env::temp_dir())?;
+        let copied =
+            io::copy(&mut content.take(MAX_COPIED_BYTES), &mut copy).reading(&self.path)?;
+        if copied == MAX_COPIED_BYTES {
+            bad_input!("{self} comes to more than the limit of {MAX_COPIED_BYTES} bytes");
+        }
+        Ok(copy)
+    }
+
+    fn stored(&self) -> &Path {
+        self.copy.as_ref().map_or(&*self.path, NamedTempFile::path)
+    }
+
     pub fn bytes(&self) -> Result<Bytes> {
-        let stored = self.copy.as_ref().map_or(&*self.path, NamedTempFile::path);
-        open_unpacked(stored).reading(&self.path)
+        open_unpacked(self.stored()).reading(&self.path)
+    }
+
+    /// For a format that is read from its end, which a gzipped file cannot be.
+    pub fn seekable(&self) -> Result<File> {
+        let mut file = File::open(self.stored()).reading(&self.path)?;
+        if is_gzipped(&mut BufReader::new(&file)).reading(&self.path)? {
+            file = self.copy_of(self.bytes()?)?.into_file();
+        }
+        file.rewind().reading(&self.path)?;
+        Ok(file)
     }
 
     /// UTF-8 without a byte-order mark.

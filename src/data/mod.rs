@@ -45,6 +45,7 @@ pub(crate) use files::DataFile;
 pub(crate) use independence::Independence;
 pub(crate) use number::{Cell, DecimalMark};
 pub(crate) use preprocessing::Preprocessing;
+pub(crate) use selection::{Statistics, prior_split};
 pub(crate) use synthetic::Law;
 
 use crate::base::error::Result;
@@ -75,6 +76,7 @@ pub(crate) struct DataFacts {
     /// Under groups, how many rows are trained on besides the one that is counted of each.
     pub other_rows: usize,
     pub independence: Independence,
+    pub statistics: Statistics,
     /// The column that is predicted, if the source names its columns.
     pub label: Option<String>,
     /// The name of each class, or none for regression.
@@ -177,6 +179,15 @@ impl Loader {
             test: Some(test).filter(|test| !test.is_empty()),
             preprocessing,
         }))
+    }
+
+    /// The column that is taken for the label, if the source is a table and the user named none.
+    pub(crate) fn guessed_label(&self, reader: &mut Reader) -> Option<String> {
+        let config = DataConfig::read(reader, 0).ok()?;
+        if config.is_named() || config.synthetic.is_some() {
+            return None;
+        }
+        formats::guessed_label(&*self.file(Path::new(&config.source)).ok()?, &config.reading)
     }
 
     fn sample(&self, config: &DataConfig) -> Result<Sample> {

@@ -1,6 +1,6 @@
 //! What a run did to its inputs and labels, kept so that new examples are treated alike.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -38,8 +38,8 @@ impl Preprocessing {
     }
 
     /// The features of every row of `source`, or of its test part if it has one. The targets mean
-    /// nothing.
-    pub fn examples(&self, source: &str) -> Result<Examples> {
+    /// nothing. Images that have a file each come with its path.
+    pub fn examples(&self, source: &str) -> Result<(Examples, Vec<PathBuf>)> {
         let shape = self.recipe.shape;
         let path = Path::new(source);
         let rows = match (catalog::find(source), &self.encoding) {
@@ -52,10 +52,17 @@ impl Preprocessing {
                 &encoding.header,
                 encoding.needed(),
                 encoding.sparse(),
+                shape,
             )?,
             (_, None) => {
                 let columns = numbered_columns(1, if shape.is_image() { 0 } else { shape.len() });
-                formats::read_new(&DataFile::new(path)?, &Header::unnamed(&columns), columns, None)?
+                formats::read_new(
+                    &DataFile::new(path)?,
+                    &Header::unnamed(&columns),
+                    columns,
+                    None,
+                    shape,
+                )?
             }
         };
         let fits = match &self.encoding {
@@ -87,11 +94,8 @@ impl Preprocessing {
         if inputs.par_iter().any(|input| !input.is_finite()) {
             bad_input!("{source} has missing values, which the run's data never had");
         }
-        Ok(Examples {
-            shape: pipeline.output,
-            inputs: inputs.into(),
-            targets: vec![0.0; chosen.len()],
-        })
+        let targets = vec![0.0; chosen.len()];
+        Ok((Examples { shape: pipeline.output, inputs: inputs.into(), targets }, rows.files))
     }
 
     /// A regression's output in the units of the source's targets.

@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::DataFacts;
 use super::arrangement::Arrangement;
-use super::columns::listed;
+use super::columns::{first_few, listed};
 use super::config::DataConfig;
 use super::encoding::{Encoder, Encoding, Scale};
 use super::examples::{Augmentation, Shape, Task};
@@ -179,6 +179,7 @@ impl Sample {
                 content += &format!(" {:?}", self.config.group);
             }
             notes.extend_from_slice(&source.rows.notes);
+            notes.extend(self.note_on_classes());
             notes.extend_from_slice(&arrangement.notes);
             for at in source.patterns.distinct.iter().filter(|at| inputs.contains(at)) {
                 let name = &source.rows.columns[*at].name;
@@ -187,11 +188,7 @@ impl Sample {
                      data.ignore"
                 ));
             }
-            notes.extend(
-                self.encoder
-                    .iter()
-                    .flat_map(|it| it.encoding.notes(&source.rows, self.rows.aside.len())),
-            );
+            notes.extend(self.encoder.iter().flat_map(|it| it.notes(&source.rows, &self.rows)));
             let knows_classes = self.task == Task::Regress
                 || source.rows.fixed_classes.is_some()
                 || !self.config.classes.is_empty();
@@ -238,11 +235,26 @@ impl Sample {
             target_norm: self.config.target_limit.or(self.target_scale().limit),
             other_rows: self.rows.others.iter().map(Vec::len).sum(),
             independence,
+            statistics: self.rows.statistics,
             label: self.label(),
             classes: self.class_names.as_slice().into(),
             left_out: self.left_out(),
             notes,
         })
+    }
+
+    /// Lists the classes of a user's own source, with how many rows each has.
+    fn note_on_classes(&self) -> Option<String> {
+        let Origin::Stored { source, renumbered, .. } = &self.origin else { return None };
+        if self.config.is_named() || self.task == Task::Regress {
+            return None;
+        }
+        let mut counts = vec![0; self.class_names.len()];
+        let classes = source.rows.labels.iter().filter_map(|&label| renumbered[label as usize]);
+        classes.for_each(|class| counts[class as usize] += 1);
+        let each =
+            self.class_names.iter().zip(counts).map(|(name, count)| format!("`{name}` ({count})"));
+        Some(format!("the classes are {}", first_few(each.collect())))
     }
 
     /// The column that is predicted, if the source names its columns.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use rand::RngExt;
+use rand::seq::SliceRandom;
 
 use super::config::DataConfig;
 use super::groups::Grouping;
@@ -18,15 +19,38 @@ use crate::base::random::Stream;
 const MOMENT_ROWS: usize = 200;
 /// The most rows that a table sets aside by default.
 const STATISTICS_ROWS: usize = 1_000;
+/// The most that it looks at if they cost nothing, being trained on too.
+const TRAINED_STATISTICS_ROWS: usize = 5_000;
 
 /// Rows of a source, each list rising. Where rows are in groups, one random row stands for each.
 pub struct Selection {
     pub train: Vec<u32>,
     pub test: Vec<u32>,
-    /// The only rows that a statistic may come from. They are neither trained nor tested on.
+    /// The only rows that a statistic may come from. They are never tested on.
     pub aside: Vec<u32>,
+    /// Which of the training examples those may be.
+    pub statistics: Statistics,
     /// Under groups, the other rows of each training example's group.
     pub others: Vec<Vec<u32>>,
+}
+
+/// Where the preprocessing takes its statistics from.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Statistics {
+    /// Rows that are not trained on, if it takes any.
+    SetAside,
+    /// The training examples that the start is learnt on.
+    Prior,
+    /// Any training examples.
+    Training,
+}
+
+/// For each of `count` training examples, whether it is in the `share` that the start is learnt on.
+pub fn prior_split(count: usize, share: f64, seed: u64) -> Vec<bool> {
+    let mut in_prior = vec![false; count];
+    in_prior[..(share * count as f64).round() as usize].fill(true);
+    in_prior.shuffle(&mut Stream::new(seed, "prior split").rng());
+    in_prior
 }
 
 /// Deals rows at random, so that a smaller hand lies within a larger one.
@@ -48,6 +72,23 @@ impl Deck {
             if kept > 0 { self.rows.split_off(kept) } else { std::mem::take(&mut self.rows) };
         hand.sort_unstable();
         hand
+    }
+
+    /// Deals the hand numbered `fold`, from 1, of disjoint hands that each hold this `share`.
+    fn deal_fold(&mut self, share: f64, fold: usize) -> Result<Vec<u32>> {
+        // 0.33 and 0.334 both mean thirds.
+        if share * fold as f64 > 1.01 {
+            bad_input!(
+                "data.fold = {fold}, but so many test sets of {share} of the rows do not fit"
+            );
+        }
+        let size = (share * self.rows.len() as f64).round() as usize;
+        let mut deal = || self.deal(size.min(self.rows.len()));
+        let earlier: Vec<u32> =
+            (1..fold).map(|_| deal()).take_while(|hand| !hand.is_empty()).flatten().collect();
+        let hand = deal();
+        self.rows.extend(earlier);
+        Ok(hand)
     }
 
     /// Deals `size`, which is the setting `key`, or else all that is left.
@@ -72,6 +113,7 @@ impl Selection {
             train: part(0, config.train_size.unwrap_or(0)),
             test: part(1, config.test_size.unwrap_or(0)),
             aside: part(2, if config.inputs == Inputs::Gaussian { MOMENT_ROWS } else { 0 }),
+            statistics: Statistics::SetAside,
             others: Vec::new(),
         }
     }
@@ -112,13 +154,16 @@ impl Selection {
             Some(_) if test_from < total => {
                 bad_input!("data.test_fraction: {} has its own test set", config.source)
             }
-            Some(share) => {
-                test.rows = train.deal((share * train.rows.len() as f64).round() as usize)
+            Some(share) => test.rows = train.deal_fold(share, table.fold.unwrap_or(1))?,
+            None if table.fold.is_some() => {
+                bad_input!("data.fold: {} has its own test set", config.source)
             }
             None => {}
         }
         let mut aside = Vec::new();
-        if table.needs_statistics(&source.rows, source.classes.is_empty()) {
+        let needs_statistics = table.needs_statistics(&source.rows, source.classes.is_empty());
+        let trains_on_them = needs_statistics && table.set_aside == Some(0);
+        if needs_statistics {
             let rows = train.rows.len();
             let usual = (rows / 10).max((rows / 4).clamp(1, 20)).min(STATISTICS_ROWS).min(rows);
             aside = train.deal_setting("data.set_aside", table.set_aside.or(Some(usual)))?;
@@ -132,6 +177,18 @@ impl Selection {
         let train = train.deal_setting("data.train_size", config.train_size)?;
         let test = test.deal_setting("data.test_size", config.test_size)?;
         let others = train.iter().filter_map(|row| others.remove(row)).collect();
-        Ok(Self { train, test, aside, others })
+        let mut statistics = Statistics::SetAside;
+        if trains_on_them {
+            let mut rows = train.clone();
+            statistics = Statistics::Training;
+            if let Some(share) = table.prior_fraction {
+                let mut in_prior = prior_split(rows.len(), share, config.seed).into_iter();
+                rows.retain(|_| in_prior.next() == Some(true));
+                statistics = Statistics::Prior;
+            }
+            let count = rows.len().min(TRAINED_STATISTICS_ROWS);
+            aside = Deck { rows, stream: Stream::new(config.seed, "statistics") }.deal(count);
+        }
+        Ok(Self { train, test, aside, statistics, others })
     }
 }

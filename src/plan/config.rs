@@ -6,7 +6,7 @@ use crate::base::error::Result;
 use crate::data::{DataConfig, DataFacts, Loader};
 use crate::interpolation::Interpolation;
 use crate::model::CustomModule;
-use crate::settings::{Allowed, Reader};
+use crate::settings::{Allowed, Reader, whole_number};
 use crate::train::Descent;
 
 /// Past this, a run's share of δ could be too small for an f64.
@@ -89,15 +89,18 @@ impl RunConfig {
     }
 }
 
-/// Paying for every setting that a search might have reached takes more than a whole number holds.
+/// It need not be whole: a search gives its runs unequal shares, and pays for more settings than a
+/// whole number holds.
 fn read_trials(reader: &mut Reader) -> Result<f64> {
     const KEY: &str = "bounds.trials";
-    let Some(toml::Value::Float(trials @ 1e15..)) = reader.given(KEY).map(|setting| &setting.value)
+    let given = reader.given(KEY).map(|setting| &setting.value);
+    let Some(trials) =
+        given.filter(|value| whole_number(value).is_none()).and_then(toml::Value::as_float)
     else {
         return Ok(reader.count(KEY, 1, 1)? as f64);
     };
-    if *trials > MOST_TRIALS {
-        return Err(reader.error(KEY, format!("the limit is {MOST_TRIALS:e}")));
+    if !(1.0..=MOST_TRIALS).contains(&trials) {
+        return Err(reader.error(KEY, format!("it must be from 1 to the limit of {MOST_TRIALS:e}")));
     }
-    Ok(reader.default(KEY, *trials))
+    Ok(reader.default(KEY, trials))
 }

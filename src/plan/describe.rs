@@ -13,7 +13,7 @@ use gengap_bounds::{
 };
 
 use super::config::{Method, Reporting, RunConfig};
-use crate::data::{DataConfig, DataFacts, Independence, Task};
+use crate::data::{DataConfig, DataFacts, Independence, Statistics, Task};
 use crate::engine::{Device, EngineConfig, EngineKind};
 use crate::interpolation::Interpolation;
 use crate::model::{Activation, Layer, Loss, Model, ModelConfig, Operation, with_branches};
@@ -56,6 +56,7 @@ pub fn describe(config: &RunConfig, facts: &DataFacts) -> Training {
         input_norm,
         target_norm,
         independence,
+        statistics,
         // The description needs nothing of these.
         content: _,
         fingerprint: _,
@@ -97,6 +98,11 @@ pub fn describe(config: &RunConfig, facts: &DataFacts) -> Training {
     if *random_crop || distortion.is_on() {
         training.ingredients.insert(Ingredient::Augmentation);
     }
+    training.ingredients.extend(match statistics {
+        Statistics::SetAside => None,
+        Statistics::Prior => Some(Ingredient::InputsFittedToPrior),
+        Statistics::Training => Some(Ingredient::InputsFittedToTraining),
+    });
     match method {
         Method::Descent(descent) => add_descent(&mut training, descent),
         Method::Interpolation(Interpolation::Kernel { gamma: _ } | Interpolation::TwoLayer) => {

@@ -12,7 +12,7 @@ use super::Plan;
 use crate::base::error::{AtPath, Result, bad_input};
 use crate::data::{Loader, Shape};
 use crate::model::CustomModule;
-use crate::plan;
+use crate::plan::{self, Run};
 use crate::settings::{Preset, Reader, Sweep, Variant};
 
 /// Parsing takes some hundred times a config's size in memory.
@@ -80,10 +80,6 @@ impl Experiment {
         })
     }
 
-    pub(crate) fn with_defaults(self, text: &str) -> Result<Self> {
-        Ok(Self { sweep: self.sweep.with_defaults(text)?, ..self })
-    }
-
     /// Sets a key in every run, from `KEY=VALUE` with a TOML value. A bare word is a string.
     pub fn set(self, assignment: &str) -> Result<Self> {
         Ok(Self { sweep: self.sweep.set(assignment)?, ..self })
@@ -129,18 +125,18 @@ impl Experiment {
     /// Loads the data, and checks the settings of every run. Runs that come out identical are
     /// listed once.
     pub fn plan(&self) -> Result<Plan> {
-        self.plan_of(self.sweep.variants()?, Loader::default())
-    }
-
-    pub(crate) fn plan_of(
-        &self,
-        variants: impl IntoIterator<Item = Variant>,
-        loader: Loader,
-    ) -> Result<Plan> {
-        let name = self.name()?;
-        let runs = plan::runs(&name, variants, &loader, &self.modules)?;
+        let loader = Loader::default();
+        let runs = self.runs_of(self.sweep.variants()?, &loader)?;
         // Last, since a misspelt kind is the better thing to hear of than the keys that it leaves
         // unused.
-        Ok(Plan { name, runs, warnings: self.sweep.check_unused()?, loader })
+        Ok(Plan { name: self.name()?, runs, warnings: self.sweep.check_unused()?, loader })
+    }
+
+    pub(crate) fn runs_of(
+        &self,
+        variants: impl IntoIterator<Item = Variant>,
+        loader: &Loader,
+    ) -> Result<Vec<Run>> {
+        plan::runs(&self.name()?, variants, loader, &self.modules)
     }
 }

@@ -1,12 +1,11 @@
 //! Takes one run from its folder as found to its summary: skipped, or trained, measured and judged.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use rayon::ThreadPool;
-
 use super::session::Session;
+use super::threads::Threads;
 use super::{Options, solving};
 use crate::base::error::{Error, Result};
 use crate::data::{Dataset, Loader};
@@ -19,19 +18,10 @@ pub struct Job<'a> {
     pub loader: &'a Loader,
     pub store: &'a Store,
     pub options: &'a Options,
-    pub own_threads: &'a ThreadPool,
-    pub all_threads: &'a ThreadPool,
-    /// How many jobs still have a run.
-    pub busy: &'a AtomicUsize,
+    pub threads: &'a Threads<'a>,
 }
 
 impl Job<'_> {
-    /// Runs `work` on this job's share of the threads, or on all of them once it is the last job
-    /// left.
-    pub fn compute<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
-        if self.busy.load(Relaxed) == 1 { self.all_threads } else { self.own_threads }.install(work)
-    }
-
     pub fn should_stop(&self) -> bool {
         self.options.stop.load(Relaxed)
     }

@@ -13,8 +13,9 @@ mod session;
 mod shard;
 pub mod slurm;
 mod solving;
+mod threads;
 
-pub use certify::{Certificate, Search, certify};
+pub use certify::{Certificate, ClassLimit, Guarantee, Search, certify};
 pub use estimate::estimate_seconds;
 pub use experiment::Experiment;
 pub use options::{Observer, Options};

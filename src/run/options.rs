@@ -51,6 +51,8 @@ pub trait Observer: Sync {
     fn warning(&self, _run: &Run, _message: &str) {}
     /// So many steps of the run are done.
     fn advanced(&self, _run: &Run, _done: usize, _total: usize) {}
+    /// A search has taken so many of the steps by which it selects among its settings.
+    fn selecting(&self, _done: usize, _total: usize) {}
     /// `trained` is false for a run that was found complete.
     fn ended(&self, _run: &Run, _summary: &Summary, _trained: bool) {}
 }

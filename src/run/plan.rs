@@ -1,14 +1,11 @@
 //! Carries out a plan: several runs at a time, each in its own folder.
 
 use std::collections::HashMap;
-use std::num::NonZero;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-
-use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::Options;
 use super::job::{Job, subject};
+use super::threads::{pool, side_by_side};
 use crate::base::error::{Error, Result};
 use crate::base::names;
 use crate::data::Loader;
@@ -83,37 +80,11 @@ impl Plan {
         options: &Options,
         most_jobs: usize,
     ) -> Result<HashMap<String, Summary>> {
-        let threads = options.thread_count();
-        let jobs =
-            options.jobs.map_or(threads, NonZero::get).min(tasks.len()).min(most_jobs).max(1);
-        let next = AtomicUsize::new(0);
-        let busy = AtomicUsize::new(jobs);
-        let all_threads = pool(threads)?;
-        let own_threads: Vec<_> =
-            (0..jobs).map(|_| pool((threads / jobs).max(1))).collect::<Result<_>>()?;
-        let work = |own_threads| {
-            let job = Job {
-                loader: &self.loader,
-                store,
-                options,
-                own_threads,
-                all_threads: &all_threads,
-                busy: &busy,
-            };
-            let claimed = std::iter::from_fn(|| tasks.get(next.fetch_add(1, Relaxed)));
-            let summaries: Vec<_> = claimed
-                .map(|&(run, of_group)| (run.identity.clone(), job.carry_out(run, of_group)))
-                .collect();
-            busy.fetch_sub(1, Relaxed);
-            summaries
-        };
-        Ok(std::thread::scope(|scope| {
-            let jobs: Vec<_> =
-                own_threads.iter().map(|threads| scope.spawn(|| work(threads))).collect();
-            jobs.into_iter()
-                .flat_map(|job| job.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-                .collect()
-        }))
+        let summaries = side_by_side(tasks, options, most_jobs, |threads, &(run, of_group)| {
+            let job = Job { loader: &self.loader, store, options, threads };
+            (run.identity.clone(), job.carry_out(run, of_group))
+        })?;
+        Ok(summaries.into_iter().collect())
     }
 
     /// Makes the measurements that a group lacks, for each group whose runs have all finished.
@@ -174,9 +145,4 @@ impl Plan {
 
 fn status(folder: &RunFolder) -> Option<Status> {
     Some(folder.summary().ok()??.status)
-}
-
-fn pool(threads: usize) -> Result<ThreadPool> {
-    let built = ThreadPoolBuilder::new().num_threads(threads).build();
-    built.map_err(|error| Error::Failed(format!("cannot start {threads} threads: {error}")))
 }

@@ -9,8 +9,7 @@ use serde_json::json;
 use crate::base::error::{Error, Result, bad_input};
 use crate::base::memory;
 use crate::data::Preprocessing;
-use crate::engine::EngineConfig;
-use crate::engine::{self, Device, EngineKind, Rule, Setup, State};
+use crate::engine::State;
 use crate::model::ModelConfig;
 use crate::model::{Loss, Model, predicted_class};
 use crate::settings::Reader;
@@ -18,7 +17,7 @@ use crate::settings::Sweep;
 use crate::store::RunFolder;
 use crate::store::Searches;
 use crate::store::Summary;
-use crate::train::visit_outputs;
+use crate::train::{scorer, visit_outputs};
 
 /// A run's final weights, feature maps and label names.
 pub struct Predictor {
@@ -30,6 +29,9 @@ pub struct Predictor {
 /// What a run says of one example.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Prediction {
+    /// The example's file, if it is an image with one to itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
     /// The class or the value.
     pub prediction: Answer,
     /// The model's own probability of that class, where its loss defines one.
@@ -105,12 +107,8 @@ impl Predictor {
 
     /// One prediction for each row of `source`, in order: a path, or the name of a data set.
     pub fn predict(&self, source: &str) -> Result<Vec<Prediction>> {
-        let examples = self.preprocessing.examples(source)?;
-        let rule = Rule::plain(0);
-        let state = State::start(self.state.weights.clone(), self.state.statistics.clone(), &rule);
-        let setup = Setup { model: self.model.clone(), rule, data: examples.clone().into(), state };
-        let mut engine =
-            engine::create(&EngineConfig { kind: EngineKind::Auto, device: Device::Cpu }, setup)?;
+        let (examples, files) = self.preprocessing.examples(source)?;
+        let mut engine = scorer(&self.model, &self.state, &examples)?;
         memory::require(
             format_args!("predicting {} examples", examples.len()),
             100.0 * examples.len() as f64,
@@ -134,6 +132,9 @@ impl Predictor {
         if let Some(example) = overflowed {
             bad_input!("{source}: the values of example {example} overflow the model");
         }
+        for (prediction, file) in predictions.iter_mut().zip(files) {
+            prediction.file = Some(file.to_string_lossy().into_owned());
+        }
         Ok(predictions)
     }
 
@@ -143,6 +144,7 @@ impl Predictor {
             return Prediction {
                 prediction: Answer::Value(self.preprocessing.target(outputs[0])),
                 probability: None,
+                file: None,
             };
         };
         let probability = match (self.model.loss, outputs) {
@@ -154,6 +156,6 @@ impl Predictor {
             ),
             _ => None,
         };
-        Prediction { prediction: Answer::Class(name.clone()), probability }
+        Prediction { prediction: Answer::Class(name.clone()), probability, file: None }
     }
 }

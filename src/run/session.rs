@@ -70,7 +70,7 @@ impl<'a> Session<'a> {
         }
         let mut cache = Cache::default();
         let mut writing = self.begin(&record, &cache, summary)?;
-        let data = self.job.compute(|| self.job.loader.prepare(&self.run.config.data))?;
+        let data = self.job.threads.compute(|| self.job.loader.prepare(&self.run.config.data))?;
         let has_ended = self.train(&mut writing.log, &mut record, Arc::clone(&data), snapshot)?
             && self.measure(&record, &mut cache, Some(data))?;
         writing.files.extend(
@@ -160,7 +160,7 @@ impl<'a> Session<'a> {
                     taken => taken?,
                 }
             } else {
-                match job.compute(|| trainer.evaluate()) {
+                match job.threads.compute(|| trainer.evaluate()) {
                     // The next turn saves a checkpoint, from which this evaluation is made again.
                     Err(Error::Interrupted) => continue,
                     Err(error) => return Err(error),
@@ -201,7 +201,7 @@ impl<'a> Session<'a> {
         limit: usize,
     ) -> Result<()> {
         let started = Instant::now();
-        let finite = self.job.compute(|| {
+        let finite = self.job.threads.compute(|| {
             if trainer.is_learning_prior() {
                 return trainer.learn_prior();
             }
@@ -244,6 +244,7 @@ impl<'a> Session<'a> {
         let load = || Ok(vec![subject(self.run, self.folder, self.job.loader, data)?]);
         match self
             .job
+            .threads
             .compute(|| cache.complete(&requests, Scope::Run, load, &self.job.options.stop))
         {
             Err(Error::Interrupted) => Ok(false),

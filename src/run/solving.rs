@@ -44,14 +44,15 @@ pub fn solve(
         let running = Summary { status: Status::Running, ..summary.clone() };
         folder.write_summary(&running, &Checksums::new(), Durability::Cached)?;
         let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
-        let data = job.all_threads.install(|| job.loader.prepare(&run.config.data))?;
+        let data = job.threads.all.install(|| job.loader.prepare(&run.config.data))?;
         let progress = |share: f64| {
             job.options.observer.advanced(run, (100.0 * share) as usize, 100);
             !job.should_stop()
         };
         let started = Instant::now();
         if let Some(solved) = job
-            .all_threads
+            .threads
+            .all
             .install(|| method.solve(run.config.seed, &run.data, &data, &progress))?
         {
             summary.train = Some(solved.train);

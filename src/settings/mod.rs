@@ -12,4 +12,6 @@ mod values;
 pub use presets::Preset;
 pub use reader::{Allowed, Reader, whole_number};
 pub use sweep::{MAX_RUNS, Sweep, Variant};
-pub use values::{Origin, Setting, Settings};
+pub use values::Settings;
+#[cfg(test)]
+pub use values::{Origin, Setting};

@@ -45,23 +45,6 @@ impl Sweep {
         self.document.base.settings.0.entry(key.to_owned()).or_insert(setting);
     }
 
-    /// Takes from the config `text` the keys that this one leaves unset, and its cases if this one
-    /// has none.
-    pub fn with_defaults(mut self, text: &str) -> Result<Self> {
-        let Document { base: Overlay { mut settings, .. }, mut cases } =
-            Document::parse(text, "defaults", Path::new(""))?;
-        let own = &mut self.document;
-        for (_, case) in &mut cases {
-            case.settings.0.retain(|key, _| own.base.settings.get(key).is_none());
-        }
-        settings.lay(&own.base.settings);
-        own.base.settings = settings;
-        if own.cases.is_empty() {
-            own.cases = cases;
-        }
-        Ok(self)
-    }
-
     pub fn set(mut self, assignment: &str) -> Result<Self> {
         let (key, setting) = parse_assignment(assignment, "--set")?;
         self.changes.settings.set(&key, setting);
@@ -133,6 +116,12 @@ impl Sweep {
         let warning = |(key, origin)| unused(key, origin, self.variants().into_iter().flatten());
         Ok(self.changes.keys().filter_map(warning).collect())
     }
+
+    /// A warning for each key that none of `variants` uses, for a caller that has made its own.
+    pub fn unused_among(&self, variants: &[Variant]) -> Vec<String> {
+        let keys = self.document.overlays().chain([&self.changes]).flat_map(Overlay::keys);
+        keys.filter_map(|(key, origin)| unused(key, origin, variants.iter().cloned())).collect()
+    }
 }
 
 /// What to say if none of `variants` uses `key`.
@@ -203,6 +192,21 @@ impl<'a> Grid<'a> {
         settings.lay(self.stronger);
         swept.retain(|(key, _)| key != "seed" && keys::applies(key, &settings));
         Variant { case: self.case.cloned(), swept, settings }
+    }
+}
+
+impl Variant {
+    /// As [`Self::set`], and names the runs by it.
+    pub fn sweep(&mut self, key: &str, value: impl Into<Value>, place: &str) {
+        let value = value.into();
+        self.set(key, value.clone(), place);
+        self.swept.retain(|(other, _)| other != key);
+        self.swept.push((key.to_owned(), value));
+    }
+
+    /// Overrides `key`. `place` says who did, for messages.
+    pub fn set(&mut self, key: &str, value: impl Into<Value>, place: &str) {
+        self.settings.set(key, Setting { value: value.into(), origin: Origin::named(place) });
     }
 }
 

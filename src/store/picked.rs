@@ -3,6 +3,9 @@
 use std::fmt::Write;
 use std::io;
 
+use image::codecs::png::{PngDecoder, PngEncoder};
+use image::{ExtendedColorType, ImageDecoder, ImageEncoder};
+
 use crate::data::{Dataset, Shape};
 use crate::train::Pick;
 
@@ -69,9 +72,10 @@ pub(super) fn gallery(
         }
     }
     let mut bytes = Vec::new();
-    let mut encoder = png::Encoder::new(&mut bytes, width as u32, (classes * cell_height) as u32);
-    encoder.set_color(png::ColorType::RGB);
-    encoder.write_header()?.write_image_data(pixels.as_flattened())?;
+    let size = [width, classes * cell_height].map(|side| side as u32);
+    PngEncoder::new(&mut bytes)
+        .write_image(pixels.as_flattened(), size[0], size[1], ExtendedColorType::Rgb8)
+        .map_err(io::Error::other)?;
     Ok(Some(bytes))
 }
 
@@ -95,6 +99,6 @@ fn colours(image: &[f32], shape: Shape, stride: usize) -> Vec<[u8; 3]> {
 
 /// The width and the height of a gallery.
 pub fn size_of_gallery(bytes: &[u8]) -> io::Result<[u32; 2]> {
-    let (header, _) = png::Decoder::new(bytes).read_info()?;
-    Ok([header.width, header.height])
+    let decoder = PngDecoder::new(io::Cursor::new(bytes)).map_err(io::Error::other)?;
+    Ok(decoder.dimensions().into())
 }

@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use gengap_bounds::Rates;
 use rand::RngExt;
-use rand::seq::SliceRandom;
 
 use super::{OptimizerConfig, PickConfig, TwinConfig};
 use crate::base::error::{Result, bad_input};
 use crate::base::random::Stream;
-use crate::data::DataFacts;
+use crate::data::{DataFacts, prior_split};
 use crate::engine::{self, Device, EngineConfig};
 use crate::model::{CustomModule, Model, ModelConfig, ModelKind};
 use crate::settings::{Allowed, Reader};
@@ -138,6 +137,12 @@ impl Descent {
         self.optimizer.rates(step, self.data.train_size)
     }
 
+    /// The random weights that a run begins with.
+    pub fn initial_weights(&self) -> Vec<f32> {
+        let stream = Stream::new(self.seed, "initial weights");
+        self.model.initial_weights(self.model_config.init_scale, stream)
+    }
+
     /// How many of the training examples the start is learnt on.
     pub fn prior_size(&self) -> usize {
         (self.prior_fraction.unwrap_or(0.0) * self.data.train_size as f64).round() as usize
@@ -145,12 +150,7 @@ impl Descent {
 
     /// For each training example, whether the start is learnt on it.
     pub fn prior_split(&self) -> Vec<bool> {
-        let mut in_prior = vec![false; self.data.train_size];
-        if self.prior_fraction.is_some() {
-            in_prior[..self.prior_size()].fill(true);
-            in_prior.shuffle(&mut Stream::new(self.data_seed, "prior split").rng());
-        }
-        in_prior
+        prior_split(self.data.train_size, self.prior_fraction.unwrap_or(0.0), self.data_seed)
     }
 
     /// A random key for each training example, which picking goes by.

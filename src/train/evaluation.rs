@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Stability;
 use crate::base::error::{Error, Result};
 use crate::data::{Examples, Task};
-use crate::engine::Engine;
+use crate::engine::{self, Device, Engine, EngineConfig, EngineKind, Rule, Setup, State};
 use crate::model::{Loss, Model, predicted_class};
 use gengap_bounds::{Compression, Extent, Observed, Score, WithRepeats};
 
@@ -134,6 +134,14 @@ pub fn visit_outputs(
     Ok(())
 }
 
+/// An engine on the CPU that only scores, with the weights and statistics of `classifier`.
+pub fn scorer(model: &Model, classifier: &State, examples: &Examples) -> Result<Box<dyn Engine>> {
+    let rule = Rule::plain(0);
+    let state = State::start(classifier.weights.clone(), classifier.statistics.clone(), &rule);
+    let setup = Setup { model: model.clone(), rule, data: examples.clone().into(), state };
+    engine::create(&EngineConfig { kind: EngineKind::Auto, device: Device::Cpu }, setup)
+}
+
 /// Marks a model's outputs against one set of targets, as they arrive.
 pub struct Marks<'a> {
     loss: Loss,
@@ -147,6 +155,18 @@ pub struct Marks<'a> {
 impl<'a> Marks<'a> {
     pub fn new(loss: Loss, task: Task, targets: &'a [f32]) -> Self {
         Self { loss, task, targets, total_loss: 0.0, wrong: Vec::with_capacity(targets.len()) }
+    }
+
+    /// Of what `engine` makes of all the `examples`.
+    pub fn of(
+        engine: &mut dyn Engine,
+        model: &Model,
+        examples: &'a Examples,
+        stop: &AtomicBool,
+    ) -> Result<Self> {
+        let mut marks = Self::new(model.loss, model.task, &examples.targets);
+        visit_outputs(engine, model, examples, stop, |outputs| marks.add(outputs))?;
+        Ok(marks)
     }
 
     /// Takes the outputs of the next examples.

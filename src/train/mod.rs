@@ -13,6 +13,7 @@ mod schedule;
 mod tests;
 mod twin_config;
 mod twins;
+mod validation;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -24,7 +25,7 @@ use chain::{Chain, Start};
 pub use chain::{Position, StepRecord};
 pub use descent::Descent;
 pub use evaluation::{
-    Evaluation, Histogram, Marks, extent, majority_error, rows_at_once, visit_outputs,
+    Evaluation, Histogram, Marks, extent, majority_error, rows_at_once, scorer, visit_outputs,
 };
 pub use optimizer::{Noise, OptimizerConfig, Sampler};
 pub use pick_config::{Order, PickConfig};
@@ -34,9 +35,9 @@ pub use schedule::Schedule;
 pub use twin_config::{Meeting, TwinConfig};
 use twins::Twins;
 pub use twins::{Stability, twin_columns};
+pub use validation::validate;
 
 use crate::base::error::{Error, Result};
-use crate::base::random::Stream;
 use crate::data::{Dataset, Independence};
 use crate::engine::State;
 
@@ -81,10 +82,7 @@ impl<'a> Trainer<'a> {
             resume.as_ref().map_or(descent.prior_fraction.is_some(), |at| at.learning_prior);
         let weights = match &resume {
             Some(snapshot) if !snapshot.prior.is_empty() => snapshot.prior.clone(),
-            _ => descent.model.initial_weights(
-                descent.model_config.init_scale,
-                Stream::new(descent.seed, "initial weights"),
-            ),
+            _ => descent.initial_weights(),
         };
         let state =
             State { weights, statistics: descent.model.initial_statistics(), ..State::default() };
@@ -180,10 +178,7 @@ impl<'a> Trainer<'a> {
         let step = self.step();
         let engine = self.chain.engine();
         let weights = engine.state()?.into_classifier().weights;
-        let mut train = Marks::new(model.loss, model.task, labels);
-        visit_outputs(engine, model, &data.train.examples, &self.stop, |outputs| {
-            train.add(outputs)
-        })?;
+        let mut train = Marks::of(engine, model, &data.train.examples, &self.stop)?;
         let mut test =
             data.test.as_ref().map(|test| Marks::new(model.loss, model.task, &test.targets));
         let mut test_clean =
@@ -289,7 +284,7 @@ fn new_chain(
     descent: &Descent,
     data: &Dataset,
     from: State,
-    prior: Option<&Vec<bool>>,
+    prior: Option<&[bool]>,
 ) -> Result<Chain> {
     let rows = 0..descent.data.train_size as u32;
     let (phase, pool, certify_at) = match prior {

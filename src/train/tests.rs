@@ -5,6 +5,7 @@ use std::sync::Arc;
 use rand::RngExt;
 
 use super::*;
+use crate::base::random::Stream;
 use crate::Experiment;
 use crate::data::{Augmentation, Examples, TrainingSet};
 

@@ -2,9 +2,10 @@
 
 use std::fmt::Write;
 
-use gengap::bounds::{Standing, kl_inverse};
+use gengap::bounds::Standing;
 use gengap::{Experiment, Options, Search, Summary};
 use serde_json::Value;
+use statrs::distribution::{Binomial, DiscreteCDF};
 
 use crate::support::{SMALL, Sandbox};
 
@@ -32,41 +33,124 @@ fn certificate(summary: &Summary) -> f64 {
     bound.value.unwrap()
 }
 
+fn certify(sandbox: &Sandbox, flags: &str) -> Value {
+    let command = format!("certify loans.csv --json {QUICK} {flags}");
+    serde_json::from_str(&sandbox.exits(0, &command).0).unwrap()
+}
+
+fn number(value: &Value) -> f64 {
+    value.as_f64().unwrap()
+}
+
+/// The chance of at most `k` heads in `n` tosses of a coin with chance `p`.
+fn binomial_tail(k: f64, n: f64, p: f64) -> f64 {
+    Binomial::new(p, n as u64).unwrap().cdf(k as u64)
+}
+
 #[test]
-fn a_table_ends_in_a_sentence_and_the_searches_of_a_folder_share_delta() {
+fn a_table_ends_in_a_sentence_and_predict_uses_its_run() {
     let sandbox = loans(2000);
-    let search = |flags: &str| -> Value {
-        let command = format!("certify loans.csv --label defaulted --json {QUICK} {flags}");
-        serde_json::from_str(&sandbox.exits(0, &command).0).unwrap()
-    };
-    let first = search("");
-    let (text, _) = sandbox.exits(0, &format!("certify loans.csv --label defaulted {QUICK}"));
-    assert_eq!(text.lines().last(), first["sentence"].as_str());
+    let found = certify(&sandbox, "--label defaulted");
+    let (text, notes) = sandbox.exits(0, &format!("certify loans.csv --label defaulted {QUICK}"));
+    assert_eq!(text.lines().last(), found["sentence"].as_str());
+    assert!(notes.contains("the classes are `no` (") && notes.lines().count() < 10, "{notes}");
     let claimed = text.split_once("With 95% confidence these weights err on at most ").unwrap().1;
     let rest = "% of new examples from this distribution in predicting `defaulted` among `no`, \
                 `yes`, assuming independent rows.\n";
     let claimed: f64 = claimed.strip_suffix(rest).unwrap().parse().unwrap();
-    let proved = 100.0 * first["error_at_most"].as_f64().unwrap();
-    assert!(proved <= claimed && claimed < proved + 0.1 && claimed < 12.0, "{text}");
-    let tabled = text.lines().find_map(|line| line.strip_prefix("certificate")).unwrap().trim();
-    assert_eq!(tabled, format!("{:.3}", claimed / 100.0));
+    let proved = 100.0 * number(&found["error_at_most"]);
+    assert!(proved <= claimed && claimed < proved + 0.1 && claimed < 4.0, "{text}");
+    assert!(
+        text.contains(&format!("{:.3}, by holdout", claimed / 100.0))
+            && text.contains("with no test set")
+    );
+    assert!(found["bound"] == "holdout" && found["label"] == "defaulted");
     let predict = |folder: &str| sandbox.exits(0, &format!("predict {folder} loans.csv")).0;
-    assert_eq!(predict("runs/loans"), predict(first["folder"].as_str().unwrap()));
+    assert_eq!(predict("runs/loans"), predict(found["folder"].as_str().unwrap()));
 
-    // Each has 24 runs. The shares are 0.9, 0.1/2, 0.1/6 and so on, and a search that is repeated
-    // keeps its own.
-    let searches = ["--set seed=1", "--set seed=2", "", "--set bounds.trials=1000"].map(search);
-    for (found, trials) in [first].into_iter().chain(searches).zip([27, 480, 1440, 27, 1000]) {
-        let run: Summary = serde_json::from_value(found["run"].clone()).unwrap();
-        let log_ratio = run.bound("sgld-certificate").unwrap().term("log_ratio").unwrap();
-        let n = run.train_size as f64;
-        let budget = (log_ratio + (2.0 * n.sqrt() * f64::from(trials) / 0.05).ln()) / n;
-        let expected = kl_inverse(run.train.unwrap().error.unwrap(), budget);
-        assert!(
-            found["trials"] == trials
-                && (found["error_at_most"].as_f64().unwrap() - expected).abs() < 1e-9
-        );
-    }
+    let alone = certify(&sandbox, "--no-test-set --out alone");
+    assert!(alone["run"]["test_size"] == 0 && alone["from_training"]["bound"] == alone["bound"]);
+    assert!(number(&alone["error_at_most"]) <= number(&found["from_training"]["error_at_most"]));
+}
+
+#[test]
+fn all_that_the_searches_of_a_folder_may_claim_shares_one_delta() {
+    let sandbox = loans(600);
+    let table = String::from_utf8(sandbox.read("loans.csv")).unwrap();
+    sandbox.write("loans.csv", table.replace("north,yes", "north,no"));
+    let found = certify(&sandbox, "");
+    // Each limit for a class is where its count of mistakes has just so much chance.
+    let level = |class: &Value| {
+        binomial_tail(
+            number(&class["mistakes"]),
+            number(&class["tested"]),
+            number(&class["error_at_most"]),
+        )
+    };
+    let for_classes: f64 = found["class_limits"].as_array().unwrap().iter().map(level).sum();
+    let folders =
+        || sandbox.names_in("runs/loans").into_iter().filter(|name| name.contains("seed="));
+    let spent = || -> f64 {
+        let of_run = |name: String| {
+            let summary: Value =
+                serde_json::from_slice(&sandbox.read(format!("runs/loans/{name}/summary.json")))
+                    .unwrap();
+            let classes = if name.starts_with("holdout") { for_classes } else { 0.0 };
+            (0.05 / number(&summary["config"]["bounds"]["trials"]), classes)
+        };
+        folders().map(of_run).map(|(own, classes)| own + classes).sum()
+    };
+    let first = spent();
+    assert!(for_classes > 0.0 && (0.044..=0.045).contains(&first), "{first}");
+    assert_eq!(certify(&sandbox, "")["trials"], found["trials"]);
+    let trials = |flags| number(&certify(&sandbox, flags)["trials"]) / number(&found["trials"]);
+    assert!((trials("--set seed=1") - 18.0).abs() < 0.1);
+    assert!((trials("--set bounds.trials=1000") - 1000.0).abs() < 2.0);
+}
+
+#[test]
+fn the_test_rows_have_no_say_in_the_settings_or_the_weights() {
+    let sandbox = loans(400);
+    let flags = "--set data.test_fraction=0.5 --set optimizer.steps=40";
+    let tested_run = |out: &str| {
+        certify(&sandbox, &format!("{flags} --out {out}"));
+        let name =
+            sandbox.names_in(out).into_iter().find(|name| name.starts_with("holdout")).unwrap();
+        (sandbox.read(format!("{out}/{name}/weights.safetensors")), name)
+    };
+    let before = tested_run("before");
+    let plan = Experiment::load(sandbox.path(format!("before/{}/config.toml", before.1)))
+        .unwrap()
+        .plan()
+        .unwrap();
+    let trained = &plan.loader.prepare(&plan.runs[0].config.data).unwrap().source_rows;
+    let table = String::from_utf8(sandbox.read("loans.csv")).unwrap();
+    let changed = |(line, text): (usize, &str)| match line.checked_sub(1) {
+        Some(row) if !trained.contains(&(row as u32)) => {
+            format!("1{}\n", text.replace("north", "west"))
+        }
+        _ => format!("{text}\n"),
+    };
+    sandbox.write("loans.csv", String::from_iter(table.lines().enumerate().map(changed)));
+    assert!(tested_run("after") == before);
+}
+
+#[test]
+fn scaling_by_training_rows_leaves_only_the_bounds_that_count_others() {
+    let sandbox = loans(300);
+    let config = "data = { source = 'loans.csv', set_aside = 0 }
+        model = { kind = 'linear', loss = 'logistic' }
+        optimizer = { kind = 'sgld', steps = 20, clip = 1.0 }";
+    sandbox.write("c.toml", config);
+    let certified = |flags| {
+        let bounds = sandbox.run(flags).remove(0).bounds.into_iter();
+        Vec::from_iter(bounds.filter(|it| it.standing == Standing::Certified).map(|it| it.id))
+    };
+    assert_eq!(certified(""), ["holdout"]);
+    assert_eq!(
+        certified("--set bounds.prior_fraction=0.3"),
+        ["sgld-certificate", "pac-bayes-gaussian", "holdout"]
+    );
 }
 
 #[test]
@@ -74,17 +158,20 @@ fn nothing_is_claimed_without_a_certified_bound() {
     let sandbox = loans(300);
     sandbox.refuses("certify loans.csv --label income", &["classes", "data.label"]);
     sandbox.refuses(
-        "certify loans.csv --label defaulted --set optimizer.kind=sgd",
+        "certify loans.csv --label defaulted --set optimizer.kind=sgd --no-test-set",
         &["nothing can be certified"],
     );
-    sandbox.refuses("certify loans.csv --label defaulted --set optimizer.l1=0.1", &["l1"]);
+    sandbox.refuses("certify loans.csv --label defaulted --set optimizer.l1=0.1 --set optimizer.kind=sgld --no-test-set", &["l1"]);
+    sandbox.refuses(
+        "certify loans.csv --set data.ignore=[income,debt,region]",
+        &["error: the column `defaulted` was taken for the label"],
+    );
     sandbox.refuses(
         "certify loans.csv --label defaulted --sweep data.label_noise=[0,0.5]",
         &["different data"],
     );
     assert!(!sandbox.path("runs").exists());
-    let diverging =
-        "--set model.kind=linear --set model.loss=squared --set optimizer.step_size=1e6";
+    let diverging = "--set model.kind=linear --set optimizer.kind=sgld --set model.loss=squared --set optimizer.step_size=1e6";
     let (text, message) =
         sandbox.exits(1, &format!("certify loans.csv --label defaulted {diverging}"));
     assert!(text.is_empty() && message.contains("nothing is certified"), "{message}");
@@ -98,7 +185,7 @@ fn search(sandbox: &Sandbox, table: &str, change: &str) -> gengap::Result<Search
 
 #[test]
 fn repeats_count_no_row_that_chose_the_grid() {
-    let runs = search(&loans(300), "loans.csv", "repeats=3").unwrap().plan.runs;
+    let runs = search(&loans(300), "loans.csv", "repeats=3").unwrap().plan().runs.clone();
     assert!(runs.iter().any(|run| run.config.seed == 2));
     assert!(runs.iter().all(|run| run.config.data.seed == runs[0].config.data.seed));
 }
@@ -110,9 +197,17 @@ fn a_class_with_one_row_does_not_stop_it() {
         "loans.csv",
         [sandbox.read("loans.csv"), b"1.5,2.5,north,unsure\n".to_vec()].concat(),
     );
-    let found: Value =
-        serde_json::from_str(&sandbox.exits(0, &format!("certify loans.csv --json {QUICK}")).0)
-            .unwrap();
+    let found: Value = serde_json::from_str(
+        &sandbox
+            .exits(
+                0,
+                &format!(
+                    "certify loans.csv --json --no-test-set --set optimizer.kind=sgld {QUICK}"
+                ),
+            )
+            .0,
+    )
+    .unwrap();
     let run: Summary = serde_json::from_value(found["run"].clone()).unwrap();
     assert_eq!(run.bound("sgld-certificate").unwrap().term("unforeseen_classes"), Some(1.0));
     assert!(certificate(&run) < 0.4);

@@ -64,6 +64,7 @@ fn logs_as_people_save_them_give_one_result() {
         ),
         ("step\tlr\n1\t0.5\n2\t0.25\n3\t0.25\n", "--steps 3"),
         ("Step,Learning Rate,loss\n0,0.5,tensor(3.)\n1,0.25,\n2,0.25,1\n", ""),
+        ("step,lr,val_loss\n0,0.5,\n1,0.25,\n1,,0.4\n2,0.25,\n", ""),
         ("loss\n3\n2\n", "--steps 2 --step-size 0.5"),
     ] {
         sandbox.write("log.csv", log);

@@ -101,3 +101,24 @@ fn a_pipe_gives_what_its_file_does() {
     );
     assert_eq!(piped("predict out /dev/stdin"), sandbox.exits(0, "predict out t.csv").0);
 }
+
+#[test]
+fn small_files_that_unpack_to_too_much_are_refused() {
+    let sandbox = Sandbox::new();
+    let mut workbook = zip::ZipWriter::new(std::fs::File::create(sandbox.path("t.xlsx")).unwrap());
+    let quickly = zip::write::SimpleFileOptions::default().compression_level(Some(1));
+    workbook.start_file("xl/workbook.xml", quickly).unwrap();
+    (0..1100).for_each(|_| workbook.write_all(&[b' '; 1 << 20]).unwrap());
+    workbook.finish().unwrap();
+    // A header alone, of a JPEG with 60,000 pixels each way.
+    let mut jpeg = Vec::new();
+    let encoder = image::codecs::jpeg::JpegEncoder::new(&mut jpeg);
+    image::GrayImage::new(8, 8).write_with_encoder(encoder).unwrap();
+    let frame = jpeg.windows(2).position(|mark| mark == [0xFF, 0xC0]).unwrap();
+    jpeg[frame + 5..][..4].copy_from_slice(&[0xEA, 0x60, 0xEA, 0x60]);
+    ["a", "b"].iter().for_each(|class| sandbox.write(&format!("images/{class}/1.jpg"), &jpeg));
+    for source in ["t.xlsx", "images"] {
+        let (status, message) = capped(&sandbox, &format!("certify {source}"));
+        assert!(status == Some(2) && message.contains("memory"), "{source}: {message}");
+    }
+}

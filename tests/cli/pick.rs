@@ -139,11 +139,9 @@ fn the_picks_are_shown_with_their_corrupted_labels_marked() {
     );
 
     let picture = sandbox.read("out/seed=0/picked.png");
-    let (header, mut reader) = png::Decoder::new(&picture[..]).read_info().unwrap();
-    let mut pixels = vec![0; header.buffer_size()];
-    reader.next_frame(&mut pixels).unwrap();
+    let pixels = image::load_from_memory(&picture).unwrap().into_rgb8();
     let is_framed = |class: usize, column: usize| {
-        pixels[3 * 18 * (class * header.width as usize + column)..][..3] == [0xD5, 0x5E, 0]
+        pixels[(18 * column as u32, 18 * class as u32)].0 == [0xD5, 0x5E, 0]
     };
     for class in 0..10 {
         let first = listed["class"].iter().position(|&each| each == class as f64).unwrap();

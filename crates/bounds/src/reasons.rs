@@ -221,6 +221,9 @@ fn uncovered(ingredient: Ingredient) -> Message {
     let not_covered = |what: &str| say(format!("it does not cover {what}"));
     match ingredient {
         Interpolation => not_covered("a classifier that was solved for"),
+        InputsFittedToTraining | InputsFittedToPrior => {
+            say("the columns were scaled by training rows").setting("unset data.set_aside")
+        }
         BatchNorm => say("batch norm couples the examples").setting("set model.batch_norm = false"),
         Sgd => Refusal::NoNoise.message(),
         Sgld => not_covered("noise").setting("set optimizer.kind to sgd"),

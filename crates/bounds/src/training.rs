@@ -12,6 +12,10 @@ use serde::{Deserialize, Serialize};
 pub enum Ingredient {
     /// The classifier was solved for, and took no steps.
     Interpolation,
+    /// The preprocessing took its statistics from the training examples.
+    InputsFittedToTraining,
+    /// It took them from the [`Training::prior_size`] examples that the start was learnt on.
+    InputsFittedToPrior,
     /// Only examples that the model got wrong were trained on, and no other had a say in anything.
     Picking,
     /// Layers that couple a batch's examples, and keep statistics of the data outside the weights.

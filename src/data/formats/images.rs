@@ -82,6 +82,11 @@ fn holders(folder: &Path) -> Vec<PathBuf> {
     }
 }
 
+/// Whether `folder` has, or holds a folder that has, any file of one of these layouts.
+pub fn recognises(folder: &Path) -> bool {
+    !holders(folder).is_empty()
+}
+
 pub fn innermost(folder: &Path) -> PathBuf {
     holders(folder).into_iter().next().unwrap_or_else(|| folder.to_owned())
 }

@@ -1,17 +1,22 @@
 //! Tells a source's format from its content, and reads any of them into one form.
 
+mod contents;
+mod converted;
 pub mod images;
 mod libsvm;
 pub mod npy;
 mod npz;
 mod pickle;
+mod pictures;
 pub mod table;
+mod unread;
 
 use std::collections::BTreeMap;
-use std::io::Read;
+use std::io::{BufReader, Read};
 use std::path::PathBuf;
 
 use rand::RngExt;
+use zip::ZipArchive;
 
 use super::columns::Column;
 use super::config::TaskName;
@@ -23,6 +28,7 @@ use crate::base::error::{AtPath, Result, bad_input};
 use crate::base::memory;
 use crate::base::random::Stream;
 use crate::data::encoding::Encoder;
+use converted::{Kind, Sheet};
 pub use libsvm::Sparse;
 pub use table::Header;
 
@@ -42,6 +48,10 @@ pub struct Reading {
     /// The column that `data.group` names.
     pub group: Option<String>,
     pub layout: Layout,
+    /// The sheet of a workbook.
+    pub sheet: Option<String>,
+    /// The height and the width that PNG and JPEG images are brought to.
+    pub image_size: Option<[usize; 2]>,
 }
 
 /// Examples as their files have them.
@@ -59,6 +69,8 @@ pub struct Rows {
     pub labels: Vec<f64>,
     /// Each row's line in its file, for a format that has lines.
     pub lines: Vec<u32>,
+    /// Each row's file, if it has one to itself.
+    pub files: Vec<PathBuf>,
     /// For each row that was dropped for having no label, how many were kept before it.
     pub unlabelled: Vec<u32>,
     /// The number of classes, where the format fixes it.
@@ -79,6 +91,7 @@ impl Rows {
             label: Column { name: "label".into(), ..Column::default() },
             labels,
             lines: Vec::new(),
+            files: Vec::new(),
             unlabelled: Vec::new(),
             fixed_classes: None,
             test_from: None,
@@ -100,6 +113,9 @@ impl Rows {
 
     /// Where a user finds `row`, such as `line 7` or `test example 12`.
     pub fn place(&self, row: u32) -> String {
+        if let Some(file) = self.files.get(row as usize) {
+            return file.display().to_string();
+        }
         let part = if row as usize >= self.training_rows() { "test " } else { "" };
         let noun = if self.lines.is_empty() { "example" } else { "line" };
         format!("{part}{noun} {}", self.line(row))
@@ -181,84 +197,168 @@ pub fn numbered_columns(first: usize, count: usize) -> Vec<Column> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Format {
+enum Format {
+    /// A folder in MNIST's or CIFAR's layout.
     Images,
+    /// PNG or JPEG: one file, or a folder of them.
+    Pictures,
     Npz,
     Libsvm,
-    Table,
+    /// Text, or a kind that is converted to it.
+    Table(Option<Kind>),
 }
 
 impl Format {
-    pub fn of(file: &DataFile) -> Result<Self> {
+    fn of(file: &DataFile) -> Result<Self> {
         if file.path.is_dir() {
-            return Ok(Self::Images);
+            return Ok(if images::recognises(&file.path) { Self::Images } else { Self::Pictures });
         }
         let start = |content: Bytes, len| {
             let mut start = Vec::new();
             content.take(len).read_to_end(&mut start).reading(&file.path).map(|_| start)
         };
-        Ok(match &*start(file.bytes()?, 4)? {
-            [b'P', b'K', 3 | 5, _] | [0x93, b'N', b'U', b'M'] => Self::Npz,
-            [0, 0, 8, 1 | 3] => bad_input!("{file} is one file of an IDX set; name its folder"),
-            _ if libsvm::recognises(&String::from_utf8_lossy(&start(file.text()?, 1 << 16)?)) => {
-                Self::Libsvm
-            }
-            _ => Self::Table,
+        let bytes = start(file.bytes()?, 512)?;
+        if let Some(refusal) = unread::by_start(&bytes) {
+            bad_input!("{file} {refusal}");
+        }
+        Ok(match &*bytes {
+            [b'P', b'K', 3 | 5, ..] => Self::of_zip(file)?,
+            [0x93, b'N', b'U', b'M', ..] => Self::Npz,
+            [b'P', b'A', b'R', b'1', 0x15, ..] => Self::Table(Some(Kind::Parquet)),
+            [0x89, b'P', b'N', b'G', ..] | [0xFF, 0xD8, 0xFF, ..] => Self::Pictures,
+            [0, 0, 8, 1 | 3, ..] => bad_input!("{file} is one file of an IDX set; name its folder"),
+            _ => match &*String::from_utf8_lossy(&start(file.text()?, 1 << 16)?) {
+                text if converted::is_arff(text) => Self::Table(Some(Kind::Arff)),
+                text if libsvm::recognises(text) => Self::Libsvm,
+                _ => Self::Table(None),
+            },
         })
+    }
+
+    fn of_zip(file: &DataFile) -> Result<Self> {
+        let Ok(zip) = ZipArchive::new(BufReader::new(file.seekable()?)) else {
+            bad_input!("{file} is not a whole .npz, .xlsx or zip archive")
+        };
+        let names = zip.file_names_raw().map(|name| String::from_utf8_lossy(name).into_owned());
+        let names: Vec<String> = names.collect();
+        if names.iter().any(|name| name.ends_with(".npy")) {
+            Ok(Self::Npz)
+        } else if names.iter().any(|name| name.ends_with("workbook.xml")) {
+            Ok(Self::Table(Some(Kind::Workbook)))
+        } else {
+            bad_input!("{file} {}", unread::zip(&names))
+        }
+    }
+
+    fn is_table(self) -> bool {
+        matches!(self, Self::Table(_))
+    }
+}
+
+/// Calls `read` with the table in `file` as text.
+fn with_text<T>(
+    file: &DataFile,
+    sheet: Sheet,
+    read: impl FnOnce(&DataFile) -> Result<T>,
+) -> Result<T> {
+    match Format::of(file)? {
+        Format::Table(Some(kind)) => read(&converted::as_text(file, kind, sheet)?),
+        _ => read(file),
+    }
+}
+
+impl Reading {
+    fn chosen_sheet(&self) -> Sheet<'_> {
+        self.sheet.as_deref().map_or(Sheet::Only, Sheet::Named)
+    }
+
+    /// Refuses the settings that a `file` of this `format` has no use for.
+    fn check(&self, file: &DataFile, format: Format) -> Result<()> {
+        let of_columns = !self.ignore.is_empty()
+            || self.group.is_some()
+            || self.layout != Layout::default()
+            || self.declared.iter().any(|&(_, categories)| categories);
+        if of_columns && !format.is_table() {
+            bad_input!(
+                "data.ignore, data.group, data.header, data.decimal and categories are for \
+                 tables, not {file}"
+            );
+        } else if self.label.is_some() && !format.is_table() && format != Format::Npz {
+            bad_input!("data.label has nothing to choose in {file}");
+        } else if self.sheet.is_some() && format != Format::Table(Some(Kind::Workbook)) {
+            bad_input!("data.sheet is for workbooks, not {file}");
+        } else if self.image_size.is_some() && format != Format::Pictures {
+            bad_input!("data.image_size is for folders of PNG or JPEG images, not {file}");
+        }
+        Ok(())
     }
 }
 
 /// Reads a source to train on.
 pub fn read(file: &DataFile, test: Option<&DataFile>, reading: &Reading) -> Result<Rows> {
     let format = Format::of(file)?;
-    let of_columns = !reading.ignore.is_empty()
-        || reading.group.is_some()
-        || reading.layout != Layout::default();
-    if format != Format::Table
-        && (of_columns || reading.declared.iter().any(|&(_, categories)| categories))
-    {
-        bad_input!(
-            "data.ignore, data.group, data.header, data.decimal and categories are for text \
-             tables, not {file}"
-        );
-    } else if matches!(format, Format::Images | Format::Libsvm) && reading.label.is_some() {
-        bad_input!("data.label has nothing to choose in {file}");
-    }
-    if let Some(test) = test
-        && (format == Format::Images || Format::of(test)? != format)
-    {
-        bad_input!("data.test needs two files of one format, not {file} and {test}");
+    reading.check(file, format)?;
+    if let Some(test) = test {
+        let other = Format::of(test)?;
+        if file.path.is_dir() || !(other == format || other.is_table() && format.is_table()) {
+            bad_input!("data.test needs two files of one format, not {file} and {test}");
+        }
     }
     match format {
         Format::Images => images::read_folder(&file.path),
+        Format::Pictures if file.path.is_dir() => pictures::read(&file.path, reading.image_size),
+        Format::Pictures => {
+            bad_input!("{file} is one image; name a folder with a subfolder for each class")
+        }
         Format::Npz => npz::read(file, test, reading.label.as_deref()),
         Format::Libsvm => libsvm::read(file, test, None),
-        Format::Table => table::read(file, test, reading),
+        Format::Table(_) => with_text(file, reading.chosen_sheet(), |file| match test {
+            Some(test) => {
+                let sheet = reading.sheet.as_deref().map_or(Sheet::Only, Sheet::Preferably);
+                with_text(test, sheet, |test| table::read(file, Some(test), reading))
+            }
+            None => table::read(file, None, reading),
+        }),
     }
 }
 
+/// The column that is taken for the label of `file`, if that is a table and the user named none.
+pub fn guessed_label(file: &DataFile, reading: &Reading) -> Option<String> {
+    let is_guessed = reading.label.is_none() && Format::of(file).ok()?.is_table();
+    let guess = || with_text(file, reading.chosen_sheet(), |file| table::label_name(file, reading));
+    is_guessed.then(guess)?.ok()
+}
+
 /// Reads new examples, which need no labels, for a run that used `columns` of a source with
-/// `header`.
+/// `header`, or else images of this `shape`.
 pub fn read_new(
     file: &DataFile,
     header: &Header,
     columns: Vec<Column>,
     sparse: Option<Sparse>,
+    shape: Shape,
 ) -> Result<Rows> {
     let format = Format::of(file)?;
-    if format != Format::Table && header.label.is_some() {
-        bad_input!("the run learnt from a text table, so {file} must be one too");
-    } else if format == Format::Table && columns.is_empty() {
+    if !format.is_table() && header.label.is_some() {
+        bad_input!("the run learnt from a table, so {file} must be one too");
+    } else if format.is_table() && columns.is_empty() {
         bad_input!(
-            "the run learnt from images, so {file} must be an .npz or .npy file or a folder"
+            "the run learnt from images, so {file} must be an image, a folder, or an .npz or .npy file"
         );
     } else if sparse.is_some() != (format == Format::Libsvm) {
         bad_input!("only one of the run's source and {file} is in LIBSVM format");
     }
     match format {
         Format::Images => images::read_folder(&file.path),
+        Format::Pictures if shape.is_image() => pictures::read_new(&file.path, shape),
+        Format::Pictures => {
+            bad_input!("the run learnt from rows of {shape}, and {file} has images")
+        }
         Format::Npz => npz::read_new(file),
         Format::Libsvm => libsvm::read(file, None, sparse),
-        Format::Table => table::read_new(file, header, columns),
+        Format::Table(_) => {
+            let sheet = header.sheet.as_deref().map_or(Sheet::Only, Sheet::Preferably);
+            with_text(file, sheet, |file| table::read_new(file, header, columns))
+        }
     }
 }

@@ -1,9 +1,9 @@
 //! Reads examples from NumPy's `.npz` archives, as `savez` and `savez_compressed` write them.
 
-use std::io::{self, BufReader, Read, Seek};
+use std::fs::File;
+use std::io::{self, BufReader, Read};
 use std::path::PathBuf;
 
-use tempfile::SpooledTempFile;
 use zip::ZipArchive;
 
 use super::npy::Array;
@@ -11,17 +11,14 @@ use super::table::category;
 use super::{Rows, numbered_columns};
 use crate::base::error::{AtPath, Result, bad_input};
 use crate::base::memory;
-use crate::data::values::{MAX_VALUES, Numbers, Values, check_size};
+use crate::data::values::{Numbers, Values, check_size};
 use crate::data::{DataFile, DecimalMark, Shape};
 
 const INPUTS: [&str; 7] = ["x", "data", "features", "images", "inputs", "embeddings", "arr0"];
 const LABELS: [&str; 6] = ["y", "label", "labels", "target", "targets", "arr1"];
 
-/// As much as the most values that a source may have can take.
-const MAX_BYTES: u64 = 8 * MAX_VALUES as u64;
-
 struct Archive {
-    zip: ZipArchive<BufReader<SpooledTempFile>>,
+    zip: ZipArchive<BufReader<File>>,
     path: PathBuf,
     names: Vec<String>,
 }
@@ -29,26 +26,14 @@ struct Archive {
 impl Archive {
     fn open(file: &DataFile) -> Result<Self> {
         let path = &file.path;
-        // A zip is read from its end, which a gzipped file cannot be.
-        let mut copy = SpooledTempFile::new(1 << 24);
-        io::copy(&mut file.bytes()?.take(MAX_BYTES), &mut copy)
-            .and_then(|_| copy.rewind())
-            .reading(path)?;
-        let Ok(zip) = ZipArchive::new(BufReader::new(copy)) else {
+        let Ok(zip) = ZipArchive::new(BufReader::new(file.seekable()?)) else {
             bad_input!(
                 "{} is not a whole .npz archive; write one with numpy.savez(file, x=x, y=y)",
                 path.display()
             )
         };
-        let names: Vec<String> =
-            zip.file_names_raw().map(|name| String::from_utf8_lossy(name).into_owned()).collect();
-        if !names.iter().any(|name| name.ends_with(".npy")) {
-            bad_input!(
-                "{} holds no NumPy arrays; unzip it, or save a spreadsheet as CSV",
-                path.display()
-            );
-        }
-        let names = names.iter().map(|name| name.trim_end_matches(".npy").to_owned()).collect();
+        let names = zip.file_names_raw().map(String::from_utf8_lossy);
+        let names = names.map(|name| name.trim_end_matches(".npy").to_owned()).collect();
         Ok(Self { zip, path: path.to_owned(), names })
     }
 

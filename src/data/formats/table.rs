@@ -1,11 +1,12 @@
 //! Reads a text table as examples: which column is the label, which are used, and what each holds.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 
 use csv::StringRecord;
 use serde::{Deserialize, Serialize};
 
+use super::contents::{holds_text, unit_key, unit_of};
 use super::{Reading, Rows};
 use crate::base::error::{Error, Result, bad_input, nearest};
 use crate::base::memory;
@@ -22,9 +23,6 @@ const LABEL_NAMES: [&str; 4] = ["label", "target", "class", "y"];
 const BATCH_CELLS: usize = 1 << 17;
 /// A batch also ends at this many bytes, in case the cells are long.
 const BATCH_BYTES: usize = 1 << 24;
-/// With no more values than this, labels such as `50K` and codes such as `12A` are categories.
-const MOST_CATEGORIES_WITH_UNITS: usize = 20;
-
 /// The training table's columns, by which another table's are matched.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Header {
@@ -34,6 +32,9 @@ pub struct Header {
     pub label: Option<String>,
     /// As the user set it.
     pub decimal: Option<DecimalMark>,
+    /// The sheet of a workbook.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sheet: Option<String>,
 }
 
 impl Header {
@@ -53,62 +54,6 @@ fn require(table: &Delimited, file: &DataFile, name: &str, context: &str) -> Res
             file
         ))
     })
-}
-
-/// Whether text far outnumbers numbers in the first cells of column `at`. A closer mix is an error,
-/// at its first text.
-fn holds_text(table: &Delimited, at: usize) -> bool {
-    let cells = table
-        .preview
-        .iter()
-        .filter_map(|row| row.get(at))
-        .map(|cell| Cell::read(cell, table.decimal));
-    let vote = |cell| match cell {
-        Cell::Text => 1,
-        Cell::Missing => 0,
-        Cell::Number(_) | Cell::Ambiguous => -3,
-    };
-    cells.map(vote).sum::<i32>() > 0
-}
-
-/// The unit that nearly all the first cells of column `at` have, if they are numbers with one.
-fn unit_of(
-    table: &Delimited,
-    file: &DataFile,
-    at: usize,
-    is_label: bool,
-) -> Result<Option<String>> {
-    let cells = table.preview.iter().filter_map(|row| row.get(at));
-    let texts: Vec<&str> =
-        cells.filter(|cell| Cell::read(cell, table.decimal) == Cell::Text).collect();
-    let measures: Vec<(&str, &str)> = texts.iter().filter_map(|text| split_unit(text)).collect();
-    let has_many = measures.iter().collect::<HashSet<_>>().len() > MOST_CATEGORIES_WITH_UNITS;
-    let mut units: BTreeMap<String, &str> =
-        measures.iter().map(|&(_, unit)| (unit_key(unit), unit)).collect();
-    // A few other texts among many measures are faults, and among few they are categories.
-    let nearly_all = if has_many {
-        10 * measures.len() >= 9 * texts.len()
-    } else {
-        measures.len() == texts.len()
-    };
-    match (units.pop_first(), units.pop_first()) {
-        (Some((_, unit)), None) if nearly_all && (has_many || !is_label) => {
-            Ok(Some(unit.to_owned()))
-        }
-        (Some((_, one)), Some((_, other))) if nearly_all && has_many => bad_input!(
-            "{file}: the column `{}` has numbers in both `{one}` and `{other}`; write them in one \
-             unit, or call it a \"category\" in data.columns",
-            table.names[at]
-        ),
-        _ => Ok(None),
-    }
-}
-
-/// What the spellings of one unit share, such as `1 year` and `2 years`.
-fn unit_key(unit: &str) -> String {
-    let unit = unit.trim_end_matches('.');
-    let singular = unit.strip_suffix('s').filter(|singular| singular.len() > 1).unwrap_or(unit);
-    if singular.len() > 1 { singular.to_lowercase() } else { singular.to_owned() }
 }
 
 fn find_label(
@@ -143,15 +88,23 @@ fn find_label(
     Ok(at)
 }
 
-pub fn read(file: &DataFile, test: Option<&DataFile>, reading: &Reading) -> Result<Rows> {
+fn open(file: &DataFile, reading: &Reading) -> Result<Delimited> {
     let by_name = reading.label.as_ref().is_some_and(|label| label.parse::<usize>().is_err());
-    let table = Delimited::open(
-        file,
-        Layout { header: reading.layout.header.or(by_name.then_some(true)), ..reading.layout },
-    )?;
+    let header = reading.layout.header.or(by_name.then_some(true));
+    let table = Delimited::open(file, Layout { header, ..reading.layout })?;
     if table.names.len() < 2 {
         bad_input!("{} has one column; separate them with commas, semicolons or tabs", file);
     }
+    Ok(table)
+}
+
+pub fn label_name(file: &DataFile, reading: &Reading) -> Result<String> {
+    let table = open(file, reading)?;
+    Ok(table.names[find_label(&table, file, reading, &mut Vec::new())?].clone())
+}
+
+pub fn read(file: &DataFile, test: Option<&DataFile>, reading: &Reading) -> Result<Rows> {
+    let table = open(file, reading)?;
     let mut notes = Vec::new();
     if !table.has_header && reading.layout.header.is_none() {
         notes.push(
@@ -182,8 +135,12 @@ pub fn read(file: &DataFile, test: Option<&DataFile>, reading: &Reading) -> Resu
         let name = table.names[at].clone();
         let is_label = at == label_at;
         let declared = declared_as(at);
-        let said =
-            declared.or((is_label && reading.task == Some(TaskName::Classify)).then_some(true));
+        let is_nominal = file.conversion.as_ref().is_some_and(|it| it.categories.contains(&at));
+        let has_classes = match reading.task.filter(|_| is_label) {
+            Some(task) => task == TaskName::Classify,
+            None => is_nominal,
+        };
+        let said = declared.or(has_classes.then_some(true));
         let has_text = said != Some(true) && holds_text(&table, at);
         let unit = if has_text { unit_of(&table, file, at, is_label)? } else { None };
         let mut listed = reading.categories.get(&folded(&name)).cloned().unwrap_or_default();
@@ -241,6 +198,7 @@ pub fn read(file: &DataFile, test: Option<&DataFile>, reading: &Reading) -> Resu
         named: table.has_header,
         label: Some(label.name.clone()),
         decimal: reading.layout.decimal,
+        sheet: file.conversion.as_ref().and_then(|conversion| conversion.sheet.clone()),
     };
     let mut filler = Filler { columns, label, ..Filler::default() };
     filler.append(table, file, &places, Some(label_at))?;

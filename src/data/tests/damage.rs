@@ -62,6 +62,15 @@ proptest! {
     })]
 
     #[test]
+    fn converted_tables(edits in edits()) {
+        for name in ["kinds.xlsx", "kinds.parquet"] {
+            file_survives(std::fs::read(fixture(name)).unwrap(), &edits);
+        }
+        let header = "@relation r\n@attribute 'a' real\n@attribute b {x,y}\n@data\n";
+        file_survives(header.to_owned() + "1,x\n2,'y'\n{0 3,1 y}\n4,x\n5,y\n", &edits);
+    }
+
+    #[test]
     fn tables(edits in edits(), rows in 5..14_usize) {
         file_survives(sample_table(0..rows), &edits);
         file_survives(gzipped(sample_table(0..rows)), &edits);

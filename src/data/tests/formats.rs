@@ -97,7 +97,7 @@ fn numpy_arrays_of_any_type_and_order_give_the_same_rows() {
             "{path:?}"
         );
         assert_eq!(
-            *loaded.preprocessing().examples(path.to_str().unwrap()).unwrap().inputs,
+            *loaded.preprocessing().examples(path.to_str().unwrap()).unwrap().0.inputs,
             inputs
         );
     }
@@ -155,7 +155,7 @@ fn libsvm_files_share_their_width_and_labels() {
     assert_eq!(loaded.test().targets, [1.0, 1.0]);
     loaded.assert_note("indices 1 to 3");
     let new =
-        loaded.preprocessing().examples(folder.file("new", "1:7 2:8\n").to_str().unwrap()).unwrap();
+        loaded.preprocessing().examples(folder.file("new", "1:7 2:8\n").to_str().unwrap()).unwrap().0;
     assert_eq!(*new.inputs, [7.0, 8.0, 0.0]);
 }
 

@@ -1,9 +1,11 @@
 //! Tests of the loader, from settings and files to examples.
 
+mod converted;
 mod damage;
 mod download;
 mod formats;
 mod independence;
+mod pictures;
 mod sampling;
 mod tables;
 

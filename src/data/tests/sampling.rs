@@ -221,3 +221,52 @@ fn runs_share_their_inputs_and_the_loader_lets_go_of_them() {
     with("train_size = 10");
     assert!(whole.upgrade().is_none());
 }
+
+/// A table of 50 rows, whose input is a little less in the rows that are `changed`.
+fn counted_table(folder: &Folder, changed: &[u32]) -> PathBuf {
+    let value =
+        |row: u32| f64::from(row * row % 101) + if changed.contains(&row) { 0.25 } else { 0.5 };
+    let rows = (0..50).map(|row| format!("{},{}\n", value(row), row % 2));
+    folder.file("t.csv", rows.fold("x,y\n".to_owned(), |text, row| text + &row))
+}
+
+#[test]
+fn folds_are_disjoint_test_sets() {
+    let folder = Folder::new();
+    let table = counted_table(&folder, &[]);
+    let mut tested = Vec::new();
+    for fold in 1..=3 {
+        let section = format!("set_aside = 0\ntest_fraction = 0.333\nfold = {fold}");
+        let trained = load(&table, &section).data.source_rows.clone();
+        tested.extend((0..50).filter(|row| !trained.contains(row)));
+    }
+    tested.sort_unstable();
+    assert_eq!(tested, Vec::from_iter(0..50));
+    assert_refused(&table, "fold = 6", &["data.fold"]);
+}
+
+#[test]
+fn with_no_rows_set_aside_the_test_rows_still_shape_no_input() {
+    let folder = Folder::new();
+    let section = "set_aside = 0\nbins = 4";
+    let plain = load(counted_table(&folder, &[]), section);
+    let trained = &plain.data.source_rows;
+    let tested = Vec::from_iter((0..50).filter(|row| !trained.contains(row)));
+    assert_eq!((trained.len(), plain.facts.statistics), (40, Statistics::Training));
+    assert_eq!(load(counted_table(&folder, &tested), section).train().inputs, plain.train().inputs);
+    assert_ne!(
+        load(counted_table(&folder, &trained[..1]), section).test().inputs,
+        plain.test().inputs
+    );
+}
+
+#[test]
+fn bins_climb_between_quantiles() {
+    let rows: String = (0..=8).map(|row| format!("{}.5,{}\n", row * row, row % 2)).collect();
+    let table = "x,y\n".to_owned() + &rows;
+    let section = "set_aside = 0\ntest_fraction = 0.0\nbins = 2\nscale = false";
+    let loaded = load(Folder::new().file("t.csv", table), section);
+    // The knots are 0.5, 16.5 and 64.5.
+    assert_eq!(loaded.train().input(2), [4.5, -0.5, -1.0]);
+    assert_eq!(loaded.train().input(7), [49.5, 1.0, 0.375]);
+}

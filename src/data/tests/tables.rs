@@ -352,7 +352,7 @@ fn a_word_for_missing_among_text_labels_is_asked_about_and_may_be_a_class() {
     );
     let colours = load(&path, "classes = ['NA', 'dog']\ncolumns = { colour = ['null'] }");
     let new = folder.file("new.csv", "weight,income,colour\n1,2,null\n1,2,\n");
-    let new = colours.preprocessing().examples(new.to_str().unwrap()).unwrap();
+    let new = colours.preprocessing().examples(new.to_str().unwrap()).unwrap().0;
     assert_eq!((new.input(0)[2], new.input(1)[2]), (1.0, 0.0));
 }
 

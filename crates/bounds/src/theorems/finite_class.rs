@@ -25,7 +25,9 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         | StoppedOnData | Momentum | DataWeight | LearntStart | LayerScales | Clipping
         | MaxNorm | L1 | WeightDecay | UniformBatches | ShuffledBatches | Augmentation
         | Picking | Adam | Averaging | LabelSmoothing | Dropout | Mixup | Views => Ok(()),
-        Interpolation | BatchNorm => Err(Refusal::Uncovered(ingredient)),
+        Interpolation | BatchNorm | InputsFittedToTraining | InputsFittedToPrior => {
+            Err(Refusal::Uncovered(ingredient))
+        }
     }
 }
 

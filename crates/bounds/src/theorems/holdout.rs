@@ -20,12 +20,46 @@ pub(super) const BOUND: Bound = Bound {
 
 fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
     match ingredient {
-        Interpolation | BatchNorm | Sgd | Sgld | MaxPool | Convolution | Relu
-        | SmoothActivation | Dense | UnknownLayers | StoppedOnData | Momentum | DataWeight
-        | LearntStart | LayerScales | Clipping | MaxNorm | L1 | WeightDecay | UniformBatches
-        | ShuffledBatches | Augmentation | Picking | Adam | Averaging | LabelSmoothing
-        | Dropout | Mixup | Views => Ok(()),
+        Interpolation
+        | BatchNorm
+        | Sgd
+        | Sgld
+        | MaxPool
+        | Convolution
+        | Relu
+        | SmoothActivation
+        | Dense
+        | UnknownLayers
+        | StoppedOnData
+        | Momentum
+        | DataWeight
+        | LearntStart
+        | LayerScales
+        | Clipping
+        | MaxNorm
+        | L1
+        | WeightDecay
+        | UniformBatches
+        | ShuffledBatches
+        | Augmentation
+        | Picking
+        | Adam
+        | Averaging
+        | LabelSmoothing
+        | Dropout
+        | Mixup
+        | Views
+        | InputsFittedToTraining
+        | InputsFittedToPrior => Ok(()),
     }
+}
+
+/// The limit from `size` test examples, of which so many `mistakes` are wrong or repeat.
+pub fn holdout_limit(mistakes: usize, size: usize, any_repeats: bool, delta: f64) -> f64 {
+    // The classifier may have learnt from copies of repeated rows, which the binomial limit does
+    // not allow.
+    let limit = if any_repeats { compression_limit } else { binomial_upper_limit };
+    limit(mistakes, size, delta)
 }
 
 fn evaluate(run: &Evidence) -> Verdict {
@@ -33,15 +67,13 @@ fn evaluate(run: &Evidence) -> Verdict {
     require(size > 0, Refusal::NoTestSet)?;
     let error = run.observed.test.and_then(|test| test.error).ok_or(Refusal::NoTestSet)?;
     let count = |share: f64| (share * size as f64).round() as usize;
-    let exact = binomial_upper_limit(count(error), size, run.delta());
+    let exact = holdout_limit(count(error), size, false, run.delta());
     let repeated = run.training.rows.test_repeated;
     let mut finding = Finding::new(exact, None);
     if repeated > 0 {
-        // The classifier may have learnt from these rows' copies, which the binomial limit does not
-        // allow.
         let measured = run.with_repeats().and_then(|shares| shares.test);
         let mistakes = count(error_with_repeats(error, measured, repeated, size));
-        finding = Finding::new(compression_limit(mistakes, size, run.delta()).max(exact), None)
+        finding = Finding::new(holdout_limit(mistakes, size, true, run.delta()).max(exact), None)
             .term("repeated", repeated)
             .term("wrong_or_repeated", mistakes)
             .term("if_independent", exact);

@@ -20,6 +20,7 @@ mod sgld_stability_sharp;
 mod vc;
 
 pub use finite_class::finite_class_gap;
+pub use holdout::holdout_limit;
 pub use pac_bayes_gaussian::Perturbed;
 #[cfg(test)]
 pub(crate) use sgld_pac_bayes_kl::divergences;

@@ -25,8 +25,12 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         Sgd | Sgld | MaxPool | Convolution | Relu | SmoothActivation | Dense | UnknownLayers
         | StoppedOnData | Momentum | DataWeight | LearntStart | LayerScales | Clipping
         | MaxNorm | L1 | WeightDecay | UniformBatches | ShuffledBatches | Augmentation
-        | Picking | Adam | Averaging | LabelSmoothing | Dropout | Mixup => Ok(()),
-        Interpolation | BatchNorm | Views => Err(Refusal::Uncovered(ingredient)),
+        | Picking | Adam | Averaging | LabelSmoothing | Dropout | Mixup | InputsFittedToPrior => {
+            Ok(())
+        }
+        Interpolation | BatchNorm | Views | InputsFittedToTraining => {
+            Err(Refusal::Uncovered(ingredient))
+        }
     }
 }
 

@@ -24,8 +24,10 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         Picking | BatchNorm | Sgd | Sgld | MaxPool | Convolution | Relu | SmoothActivation
         | Dense | UnknownLayers | Momentum | DataWeight | LearntStart | LayerScales | Clipping
         | MaxNorm | L1 | WeightDecay | UniformBatches | ShuffledBatches | Augmentation | Adam
-        | Averaging | LabelSmoothing | Dropout | Mixup | Views => Ok(()),
-        Interpolation | StoppedOnData => Err(Refusal::Uncovered(ingredient)),
+        | Averaging | LabelSmoothing | Dropout | Mixup | Views | InputsFittedToPrior => Ok(()),
+        Interpolation | StoppedOnData | InputsFittedToTraining => {
+            Err(Refusal::Uncovered(ingredient))
+        }
     }
 }
 

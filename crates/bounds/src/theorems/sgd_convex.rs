@@ -21,9 +21,23 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
     match ingredient {
         Sgd | Sgld | Dense | UnknownLayers | MaxNorm | L1 | WeightDecay | UniformBatches
         | ShuffledBatches | Augmentation => Ok(()),
-        Interpolation | BatchNorm | StoppedOnData | Momentum | DataWeight | LearntStart
-        | LayerScales | Clipping | Picking | Adam | Averaging | LabelSmoothing | Dropout
-        | Mixup | Views => Err(Refusal::Uncovered(ingredient)),
+        Interpolation
+        | BatchNorm
+        | StoppedOnData
+        | Momentum
+        | DataWeight
+        | LearntStart
+        | LayerScales
+        | Clipping
+        | Picking
+        | Adam
+        | Averaging
+        | LabelSmoothing
+        | Dropout
+        | Mixup
+        | Views
+        | InputsFittedToTraining
+        | InputsFittedToPrior => Err(Refusal::Uncovered(ingredient)),
         MaxPool | Convolution | Relu | SmoothActivation => Err(Refusal::NetIsNotConvex),
     }
 }

@@ -24,9 +24,25 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
     match ingredient {
         Sgd | Sgld | SmoothActivation | Dense | UnknownLayers | MaxNorm | L1 | WeightDecay
         | UniformBatches | Augmentation => Ok(()),
-        Interpolation | BatchNorm | Convolution | StoppedOnData | Momentum | DataWeight
-        | LearntStart | LayerScales | Clipping | ShuffledBatches | Picking | Adam | Averaging
-        | LabelSmoothing | Dropout | Mixup | Views => Err(Refusal::Uncovered(ingredient)),
+        Interpolation
+        | BatchNorm
+        | Convolution
+        | StoppedOnData
+        | Momentum
+        | DataWeight
+        | LearntStart
+        | LayerScales
+        | Clipping
+        | ShuffledBatches
+        | Picking
+        | Adam
+        | Averaging
+        | LabelSmoothing
+        | Dropout
+        | Mixup
+        | Views
+        | InputsFittedToTraining
+        | InputsFittedToPrior => Err(Refusal::Uncovered(ingredient)),
         Relu => Err(Refusal::ReluIsNotSmooth),
         MaxPool => Err(Refusal::PoolingIsNotSmooth),
     }

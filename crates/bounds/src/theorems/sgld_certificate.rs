@@ -23,10 +23,16 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         Sgld | MaxPool | Convolution | Relu | SmoothActivation | Dense | UnknownLayers
         | Momentum | DataWeight | LearntStart | LayerScales | Clipping | WeightDecay
         | UniformBatches | ShuffledBatches | Augmentation | Adam | LabelSmoothing | Dropout
-        | Mixup | Views => Ok(()),
-        Interpolation | BatchNorm | Sgd | StoppedOnData | MaxNorm | L1 | Picking | Averaging => {
-            Err(Refusal::Uncovered(ingredient))
-        }
+        | Mixup | Views | InputsFittedToPrior => Ok(()),
+        Interpolation
+        | BatchNorm
+        | Sgd
+        | StoppedOnData
+        | MaxNorm
+        | L1
+        | Picking
+        | Averaging
+        | InputsFittedToTraining => Err(Refusal::Uncovered(ingredient)),
     }
 }
 

@@ -22,10 +22,23 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
     match ingredient {
         Sgld | MaxPool | Convolution | Relu | SmoothActivation | Dense | UnknownLayers
         | Clipping | MaxNorm | L1 | WeightDecay | UniformBatches | Augmentation => Ok(()),
-        Interpolation | BatchNorm | Sgd | StoppedOnData | Momentum | DataWeight | LearntStart
-        | LayerScales | Picking | Adam | Averaging | LabelSmoothing | Dropout | Mixup | Views => {
-            Err(Refusal::Uncovered(ingredient))
-        }
+        Interpolation
+        | BatchNorm
+        | Sgd
+        | StoppedOnData
+        | Momentum
+        | DataWeight
+        | LearntStart
+        | LayerScales
+        | Picking
+        | Adam
+        | Averaging
+        | LabelSmoothing
+        | Dropout
+        | Mixup
+        | Views
+        | InputsFittedToTraining
+        | InputsFittedToPrior => Err(Refusal::Uncovered(ingredient)),
         ShuffledBatches => Err(Refusal::NotFullBatch),
     }
 }

@@ -25,10 +25,24 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         Sgld | MaxPool | Convolution | Relu | SmoothActivation | Dense | UnknownLayers
         | LayerScales | Clipping | WeightDecay | UniformBatches | ShuffledBatches
         | Augmentation => Ok(()),
-        Interpolation | BatchNorm | Sgd | StoppedOnData | Momentum | DataWeight | LearntStart
-        | MaxNorm | L1 | Picking | Adam | Averaging | LabelSmoothing | Dropout | Mixup | Views => {
-            Err(Refusal::Uncovered(ingredient))
-        }
+        Interpolation
+        | BatchNorm
+        | Sgd
+        | StoppedOnData
+        | Momentum
+        | DataWeight
+        | LearntStart
+        | MaxNorm
+        | L1
+        | Picking
+        | Adam
+        | Averaging
+        | LabelSmoothing
+        | Dropout
+        | Mixup
+        | Views
+        | InputsFittedToTraining
+        | InputsFittedToPrior => Err(Refusal::Uncovered(ingredient)),
     }
 }
 

@@ -25,10 +25,23 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         Sgld | MaxPool | Convolution | Relu | SmoothActivation | Dense | UnknownLayers
         | Clipping | MaxNorm | L1 | WeightDecay | UniformBatches | ShuffledBatches
         | Augmentation => Ok(()),
-        Interpolation | BatchNorm | Sgd | StoppedOnData | Momentum | DataWeight | LearntStart
-        | LayerScales | Picking | Adam | Averaging | LabelSmoothing | Dropout | Mixup | Views => {
-            Err(Refusal::Uncovered(ingredient))
-        }
+        Interpolation
+        | BatchNorm
+        | Sgd
+        | StoppedOnData
+        | Momentum
+        | DataWeight
+        | LearntStart
+        | LayerScales
+        | Picking
+        | Adam
+        | Averaging
+        | LabelSmoothing
+        | Dropout
+        | Mixup
+        | Views
+        | InputsFittedToTraining
+        | InputsFittedToPrior => Err(Refusal::Uncovered(ingredient)),
     }
 }
 

@@ -25,7 +25,9 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         | LayerScales | Clipping | MaxNorm | L1 | WeightDecay | UniformBatches
         | ShuffledBatches | Augmentation | Picking | Adam | Averaging | LabelSmoothing
         | Dropout | Mixup => Ok(()),
-        Interpolation | BatchNorm | Views => Err(Refusal::Uncovered(ingredient)),
+        Interpolation | BatchNorm | Views | InputsFittedToTraining | InputsFittedToPrior => {
+            Err(Refusal::Uncovered(ingredient))
+        }
         MaxPool | Convolution | SmoothActivation | UnknownLayers => Err(Refusal::DimensionUnknown),
     }
 }
