@@ -116,11 +116,13 @@ fn details(certificate: &Certificate) -> Table {
         let proof = format!("{}, by {}", limit(alone.error_at_most), alone.bound);
         table.row(["with no test set".into(), format!("{proof} for {}", alone.folder.display())]);
     }
-    if let Some(vouched) = certificate.if_independent {
+    if certificate.repeated > 0 {
         let rows = counted(certificate.repeated, "row");
         table.row(["counted as mistakes".into(), format!("{rows} that match another")]);
+    }
+    if let Some(vouched) = certificate.if_independent {
         let how = "if you vouch for them with --set data.duplicates=chance";
-        table.row(["guarantee without that".into(), format!("{}, {how}", limit(vouched))]);
+        table.row(["not counting repeats".into(), format!("{}, {how}", limit(vouched))]);
     }
     add_classes(&mut table, certificate);
     table

@@ -87,6 +87,9 @@ pub fn tried(methods: &[Method], experiment: &Experiment, loader: &Loader) -> Re
             "a certificate is for classes, and the targets are values; choose the column with \
              data.label, or set data.task = \"classify\""
         );
+    } else if whole.classes.len() > 2 && 2 * whole.classes.len() > whole.train_size {
+        let count = whole.classes.len();
+        bad_input!("its {count} classes have fewer than two rows each, so none can be learnt");
     }
     let planner = Planner {
         experiment,
