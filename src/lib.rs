@@ -96,7 +96,7 @@ pub use gengap_bounds as bounds;
 pub use plan::{Run, RunConfig};
 pub use run::{
     Answer, Certificate, ClassLimit, Experiment, Guarantee, Observer, Options, Plan, Prediction,
-    Predictor, Search, Shard, certify,
+    Predictor, Search, Shard, certify, export,
 };
 pub use store::{FORMAT, Status, Summary};
 

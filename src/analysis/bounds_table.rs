@@ -85,8 +85,12 @@ pub fn subject(bound: &BoundResult) -> String {
             format!("{controls} gap")
         }
         (Form::Gap, _) => format!("mean {controls} gap"),
-        (Form::Risk, Classifier::Weights) => format!("true {controls}"),
-        (Form::Risk, Classifier::RunAverage) => format!("mean true {controls}"),
+        (Form::Risk, Classifier::Weights) if bound.holds == Holds::Probability => {
+            format!("true {controls}")
+        }
+        (Form::Risk, Classifier::Weights | Classifier::RunAverage) => {
+            format!("mean true {controls}")
+        }
         (Form::Risk, Classifier::Stochastic) => format!("true {controls}, noisy weights"),
     }
 }

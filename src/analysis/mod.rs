@@ -17,7 +17,7 @@ pub use mean::{Mean, Range, cell, limit_cell};
 pub(crate) use pooled::tests::repeats_with;
 pub use pooled::{Baseline, Pooled};
 pub use repeats::{Quantity, Repeats, result_columns};
-pub use table::{Cell, Table};
+pub use table::{Cell, LATEX_MARK, Table};
 pub use validity::Tally;
 
 use gengap_bounds::{BoundResult, Rates};

@@ -1,4 +1,4 @@
-//! A table, rendered for a terminal, as HTML, as CSV or as Markdown. In each, text stays text.
+//! A table, rendered for a terminal, or as HTML, CSV, Markdown or LaTeX. In each, text stays text.
 
 use std::{fmt, io};
 
@@ -9,6 +9,23 @@ use crate::base::names::printable;
 
 /// The terminal's width, in columns.
 const WIDTH: usize = 100;
+
+const LATEX: [(char, &str); 12] = [
+    ('\\', r"\textbackslash{}"),
+    ('~', r"\textasciitilde{}"),
+    ('^', r"\textasciicircum{}"),
+    ('<', "$<$"),
+    ('>', "$>$"),
+    ('|', "$|$"),
+    ('±', r"$\pm$"),
+    ('−', "$-$"),
+    ('≤', r"$\le$"),
+    ('δ', r"$\delta$"),
+    ('τ', r"$\tau$"),
+    ('…', r"\dots{}"),
+];
+/// The first line of a table in LaTeX, by which a file is known to be gengap's.
+pub const LATEX_MARK: &str = "% Written by gengap.";
 
 /// Rows of cells under optional titles. `to_string` lays it out for a terminal.
 pub struct Table {
@@ -33,17 +50,24 @@ enum Line {
 pub struct Cell {
     content: String,
     is_text: bool,
+    /// Whether in HTML it links to the place on the page that has it for an id.
+    is_link: bool,
 }
 
 impl<T: AsRef<str>> From<T> for Cell {
     fn from(text: T) -> Self {
-        Self { content: text.as_ref().to_owned(), is_text: true }
+        Self { content: text.as_ref().to_owned(), is_text: true, is_link: false }
     }
 }
 
 impl Cell {
     pub fn value(value: impl ToString) -> Self {
-        Self { content: value.to_string(), is_text: false }
+        Self { content: value.to_string(), is_text: false, is_link: false }
+    }
+
+    /// The id of a bound or a measure, which a page explains.
+    pub fn link(id: &str) -> Self {
+        Self { is_link: true, ..id.into() }
     }
 
     pub fn optional(value: Option<impl ToString>) -> Self {
@@ -60,6 +84,23 @@ impl Cell {
         let is_formula =
             self.is_text && self.content.trim_start().starts_with(['=', '+', '-', '@']);
         format!("{}{}", if is_formula { "'" } else { "" }, self.content)
+    }
+
+    fn for_latex(&self) -> String {
+        let escaped = |letter: char| match letter {
+            '#' | '$' | '%' | '&' | '_' | '{' | '}' => format!("\\{letter}"),
+            '-' if !self.is_text => "$-$".into(),
+            // After a row's end, these would be read as part of it.
+            '[' | '*' => format!("{{{letter}}}"),
+            _ => match LATEX.iter().find(|(special, _)| *special == letter) {
+                Some((_, command)) => (*command).into(),
+                None if letter.is_control() => " ".into(),
+                // pdfLaTeX stops at a letter that it has no font for.
+                None if letter > '\u{17f}' => format!("(U+{:04X})", letter as u32),
+                None => letter.into(),
+            },
+        };
+        self.content.chars().map(escaped).collect()
     }
 
     fn for_markdown(&self) -> String {
@@ -137,12 +178,38 @@ impl Table {
         let row = |tag: &str, cells: &[Cell]| {
             let cell = |(cell, column): (&Cell, &Heading)| {
                 let class = if column.holds_numbers { r#" class="number""# } else { "" };
-                format!("<{tag}{class}>{}</{tag}>", HtmlEscape(&cell.content))
+                let content = HtmlEscape(&cell.content);
+                if cell.is_link {
+                    format!(r##"<{tag}{class}><a href="#{content}">{content}</a></{tag}>"##)
+                } else {
+                    format!("<{tag}{class}>{content}</{tag}>")
+                }
             };
             format!("<tr>{}</tr>", cells.iter().zip(&self.columns).map(cell).collect::<String>())
         };
         let body: String = self.rows().map(|cells| row("td", cells) + "\n").collect();
         format!("<table>\n<thead>{}</thead>\n{body}</table>", row("th", &self.titles()))
+    }
+
+    /// A `tabular` that needs no package.
+    pub fn to_latex(&self) -> String {
+        let cell = |(cell, column): (&Cell, &Heading)| {
+            Cell { is_text: !column.holds_numbers, ..cell.clone() }.for_latex()
+        };
+        let line = |cells: Vec<String>| cells.join(" & ") + " \\\\\n";
+        let titles = line(self.titles().iter().map(Cell::for_latex).collect());
+        let body: String = self
+            .rows()
+            .map(|cells| line(cells.iter().zip(&self.columns).map(cell).collect()))
+            .collect();
+        let sides: String = self
+            .columns
+            .iter()
+            .map(|column| if column.holds_numbers { 'r' } else { 'l' })
+            .collect();
+        format!(
+            "{LATEX_MARK}\n\\begin{{tabular}}{{{sides}}}\n\\hline\n{titles}\\hline\n{body}\\hline\n\\end{{tabular}}\n"
+        )
     }
 
     /// As TensorBoard reads it.
@@ -257,6 +324,11 @@ mod tests {
         assert_eq!(
             awkward().to_markdown(),
             "| name | gap |\n|-|-:|\n| =A1 &#60;b&#62;&#124;&#42;&#10; | -0.5 |\n"
+        );
+        let mut latex = Table::titled(["name", ">gap"]);
+        latex.row([r"[a]_50%\x-漢", "-0.5 ± 1"]);
+        assert!(
+            latex.to_latex().contains(r"{[}a]\_50\%\textbackslash{}x-(U+6F22) & $-$0.5 $\pm$ 1 \\")
         );
         let mut csv = Vec::new();
         awkward().write_csv(&mut csv, [vec![Cell::from("-1"), Cell::value(-1)]]).unwrap();

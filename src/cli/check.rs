@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::experiment::ExperimentArgs;
 use super::text::{counted, duration};
 use super::{DONE, Exit, print, print_json};
-use crate::analysis::{Baseline, BoundColumn, before_training, bounds_table};
+use crate::analysis::{Baseline, BoundColumn, Table, before_training, bounds_table};
 use crate::base::error::Result;
 use crate::base::names;
 use crate::plan::{Run, footprint};
@@ -34,9 +34,13 @@ impl Args {
             )?;
             return Ok(DONE);
         }
+        let settings: Vec<_> =
+            runs.chunk_by(|(one, _), (next, _)| one.group == next.group).collect();
+        let mut bounds: Vec<Vec<BoundResult>> =
+            settings.iter().map(|repeats| before_training(repeats[0].0)).collect();
+        let shared = take_shared(&mut bounds);
         let mut text = String::new();
-        let mut shown: Vec<BoundResult> = Vec::new();
-        for repeats in runs.chunk_by(|(one, _), (next, _)| one.group == next.group) {
+        for (place, repeats) in settings.iter().enumerate() {
             let (first, seconds) = repeats[0];
             let (last, _) = repeats[repeats.len() - 1];
             let more =
@@ -50,16 +54,14 @@ impl Args {
                 duration(seconds),
                 names::bytes(footprint::bytes(first))
             );
-            let bounds = before_training(first);
-            if bounds == shown {
+            if place > 0 && !bounds[place].is_empty() && bounds[place] == bounds[place - 1] {
                 text += "bounds as above\n\n";
-            } else {
-                text += &format!(
-                    "{}\n",
-                    bounds_table(&bounds, Baseline::default(), BoundColumn::PLANNED)
-                );
-                shown = bounds;
+            } else if !bounds[place].is_empty() {
+                text += &format!("{}\n", table(&bounds[place]));
             }
+        }
+        if !shared.is_empty() {
+            text = format!("{}\n\nIn every setting:\n{}\n", text.trim_end(), table(&shared));
         }
         let total = duration(seconds.iter().sum());
         print(format!(
@@ -68,6 +70,26 @@ impl Args {
         ))?;
         Ok(DONE)
     }
+}
+
+fn table(bounds: &[BoundResult]) -> Table {
+    bounds_table(bounds, Baseline::default(), BoundColumn::PLANNED)
+}
+
+/// Takes out the rows that several settings all have, and returns one copy.
+fn take_shared(settings: &mut [Vec<BoundResult>]) -> Vec<BoundResult> {
+    let [first, _, ..] = &*settings else { return Vec::new() };
+    let looks_like = |one: &BoundResult, other: &BoundResult| {
+        (&one.id, one.standing, one.value, &one.reason)
+            == (&other.id, other.standing, other.value, &other.reason)
+    };
+    let mut shared = first.clone();
+    shared
+        .retain(|row| settings.iter().all(|rows| rows.iter().any(|other| looks_like(row, other))));
+    for rows in settings {
+        rows.retain(|row| shared.iter().all(|other| other.id != row.id));
+    }
+    shared
 }
 
 fn described(run: &Run, seconds: f64) -> Value {

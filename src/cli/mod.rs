@@ -9,6 +9,7 @@ mod comparison;
 mod completions;
 mod data;
 mod experiment;
+mod export;
 mod init;
 mod predict;
 mod progress;
@@ -42,6 +43,7 @@ enum Command {
     Check(check::Args),
     Init(init::Args),
     Predict(predict::Args),
+    Export(export::Args),
     Data(data::Args),
     Submit(submit::Args),
     Completions(completions::Args),
@@ -65,6 +67,7 @@ pub fn main() -> Exit {
         Command::Check(args) => args.execute(json),
         Command::Init(args) => args.execute(json),
         Command::Predict(args) => args.execute(json),
+        Command::Export(args) => args.execute(json),
         Command::Data(args) => args.execute(json),
         Command::Submit(args) => args.execute(json),
         Command::Completions(args) => args.execute(),

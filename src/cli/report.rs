@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use crate::{Result, report};
+use crate::Result;
+use crate::report::{self, Report, Time};
 
 use super::text::counted;
 use super::{DONE, Exit, print, print_json, tell};
@@ -17,11 +18,15 @@ pub struct Args {
     /// The folder that `run` wrote to, or any folder above it
     #[arg(value_name = "DIR")]
     folder: PathBuf,
+    /// Draw the curves against epochs, in place of steps
+    #[arg(long)]
+    epochs: bool,
 }
 
 impl Args {
     pub fn execute(self, json: bool) -> Result<Exit> {
-        let report = report::write(&self.folder, &[])?;
+        let time = if self.epochs { Time::Epochs } else { Time::Steps };
+        let report = report::write_by(time, &self.folder, &[])?;
         report.notes.iter().for_each(tell);
         if json {
             return print_json(&report).map(|()| DONE);
@@ -40,6 +45,22 @@ impl Args {
                 &format!("and {} more, which --json lists", report.absent.len() - MOST_ABSENT),
             );
         }
-        print(table.to_string()).map(|()| DONE)
+        print(format!("{table}{}", scoreboard(&report))).map(|()| DONE)
     }
+}
+
+/// The scoreboard after a blank line, or nothing if there are too few settings for a ranking to mean
+/// anything.
+pub fn scoreboard(report: &Report) -> String {
+    const LEAST_SETTINGS: usize = 4;
+    if report.scoreboard.iter().all(|score| score.settings < LEAST_SETTINGS) {
+        return String::new();
+    }
+    let mut table = report::scoreboard_table(&report.scoreboard).without_blank_columns();
+    table.text(
+        0,
+        "τ is +1 for the order of the settings' gaps. The other two compare settings \
+         that differ in one key.",
+    );
+    format!("\n{table}")
 }

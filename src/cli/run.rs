@@ -96,6 +96,10 @@ impl Args {
         }
         let report =
             report.map_err(|error| Error::Failed(format!("no report was written: {error}")))?;
+        let is_brief = summaries.iter().all(|summary| summary.setting("log.brief").is_some());
+        if let (Some(report), false) = (&report, json || is_brief) {
+            print(super::report::scoreboard(report))?;
+        }
         report.iter().flat_map(|report| &report.notes).for_each(tell);
         tell(match report.as_ref().map(|report| report.page.display()) {
             Some(page) => format!(

@@ -52,6 +52,8 @@ pub struct DataConfig {
     pub(crate) distortion: Distortion,
     /// Regression targets are clamped to this size.
     pub target_limit: Option<f64>,
+    /// Under `[supersample]`, the seed of the coins that choose one example of each pair.
+    pub(crate) coins: Option<u64>,
     pub(crate) duplicates: Option<Duplicates>,
     /// The groups that it makes are in the fingerprint.
     #[serde(skip)]
@@ -124,6 +126,7 @@ impl DataConfig {
             reading: read_reading(reader, &table, &classes, &group)?,
             table,
             group,
+            coins: reader.given("supersample.runs").map(|_| seed),
             duplicates: reader.optional("data.duplicates")?,
             source,
             synthetic,
@@ -171,6 +174,16 @@ impl DataConfig {
         } else {
             Duplicates::Mistakes
         })
+    }
+
+    /// Whether a row of this is the same example as that row of `other`, if both have one content.
+    pub(crate) fn has_rows_of(&self, other: &Self) -> bool {
+        let drawn_by = |config: &Self| {
+            (config.synthetic.is_some() || config.inputs != Inputs::True).then_some(config.seed)
+        };
+        drawn_by(self) == drawn_by(other)
+            && self.inputs == other.inputs
+            && self.duplicates() == other.duplicates()
     }
 
     /// Whether the test examples are a share of the source's rows.

@@ -36,7 +36,7 @@ mod vision;
 use std::path::Path;
 use std::sync::Arc;
 
-pub(crate) use columns::listed;
+pub(crate) use columns::{first_few, listed};
 pub use config::DataConfig;
 pub(crate) use delimited::{Delimited, Layout};
 pub(crate) use examples::Augmentation;
@@ -50,7 +50,7 @@ pub(crate) use synthetic::Law;
 
 use crate::base::error::Result;
 use crate::settings::Reader;
-use memo::Memo;
+pub(crate) use memo::Memo;
 use sample::{Sample, Varied};
 use source::Source;
 
@@ -94,6 +94,8 @@ pub struct Dataset {
     pub train: TrainingSet,
     /// Each training example's place in its source, from 0.
     pub source_rows: Vec<u32>,
+    /// Under `[supersample]`, the pairs that the training and the test examples make.
+    pub(crate) pairs: Vec<Pair>,
     /// Under groups, every row of the training examples' groups.
     pub(crate) groups: Option<WholeGroups>,
     /// Follows the training distribution, corruption included.
@@ -104,6 +106,17 @@ pub struct Dataset {
     pub clean_test_targets: Option<Vec<f32>>,
     /// What `gengap predict` needs to treat new examples alike. It is stored with the run.
     pub preprocessing: serde_json::Value,
+}
+
+/// Two examples, of which a coin chose the one to train on.
+pub(crate) struct Pair {
+    /// Their places in the source, in the same order for every run.
+    pub rows: [u32; 2],
+    /// Which of them is trained on.
+    pub trained: usize,
+    /// Its place among the training examples, and the other's among the test examples.
+    pub train_place: usize,
+    pub test_place: usize,
 }
 
 /// The rows that batches are made of when each training example stands for a group.
@@ -132,7 +145,10 @@ impl Loader {
         seed: u64,
     ) -> Result<(DataConfig, Arc<DataFacts>)> {
         let mut config = DataConfig::read(reader, seed)?;
-        if config.synthetic.is_none() && self.source(&config)?.rows.test_from.is_none() {
+        if config.synthetic.is_none()
+            && config.coins.is_none()
+            && self.source(&config)?.rows.test_from.is_none()
+        {
             config
                 .table
                 .test_fraction
@@ -166,7 +182,8 @@ impl Loader {
             let members = sample.rows.train.iter().zip(&sample.rows.others).map(group).collect();
             groups = Some(WholeGroups { rows: part(&rows, &self.train_inputs)?.0.into(), members });
         }
-        let source_rows = sample.source_rows();
+        let source_rows = sample.rows.train.iter().map(|&row| sample.source_row(row)).collect();
+        let pairs = sample.pairs();
         let preprocessing = serde_json::json!(sample.preprocessing());
         let augmentation =
             config.is_augmented().then(|| Arc::new(Varied { sample, pipeline }) as _);
@@ -174,11 +191,35 @@ impl Loader {
             train: TrainingSet { examples: train, augmentation },
             groups,
             source_rows,
+            pairs,
             clean_train_targets,
             clean_test_targets: clean_test_targets.filter(|targets| !targets.is_empty()),
             test: Some(test).filter(|test| !test.is_empty()),
             preprocessing,
         }))
+    }
+
+    /// Whether a run with `other` trained on or set aside any test example of `config`. Both must
+    /// have the same rows.
+    pub(crate) fn has_seen_test(&self, other: &DataConfig, config: &DataConfig) -> Result<bool> {
+        Ok(self.sample(other)?.has_seen_any(&self.sample(config)?.rows.test))
+    }
+
+    /// The test examples of `config`, as a run with `other` reads them. Their targets mean nothing.
+    pub(crate) fn test_as_read_by(
+        &self,
+        other: &DataConfig,
+        config: &DataConfig,
+    ) -> Result<Examples> {
+        let rows = &self.sample(config)?.rows.test;
+        let sample = self.sample(other)?;
+        let pipeline = sample.recipe.build()?;
+        let inputs = pipeline.apply_all(rows, |rows, inputs| sample.read(rows, inputs))?;
+        Ok(Examples {
+            shape: pipeline.output,
+            inputs: inputs.into(),
+            targets: vec![0.0; rows.len()],
+        })
     }
 
     /// The column that is taken for the label, if the source is a table and the user named none.

@@ -8,7 +8,6 @@ use rand::{RngExt, SeedableRng};
 use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::DataFacts;
 use super::arrangement::Arrangement;
 use super::columns::{first_few, listed};
 use super::config::DataConfig;
@@ -23,6 +22,7 @@ use super::selection::Selection;
 use super::source::Source;
 use super::synthetic::{Draws, Synthetic};
 use super::values::{Values, check_size};
+use super::{DataFacts, Pair};
 use crate::base::error::{Error, Result, bad_input};
 use crate::base::memory;
 use crate::base::random::{Rng, Stream};
@@ -52,7 +52,9 @@ impl Sample {
     pub fn drawn(config: &DataConfig, synthetic: Synthetic) -> Result<Self> {
         check_size(
             "data.train_size and data.test_size",
-            config.train_size.unwrap_or(0).saturating_add(config.test_size.unwrap_or(0)),
+            config.train_size.unwrap_or(0).saturating_add(
+                config.coins.and(config.train_size).or(config.test_size).unwrap_or(0),
+            ),
             synthetic.shape.len(),
         )?;
         let classes = if let Task::Classify { classes } = synthetic.task { classes } else { 0 };
@@ -337,11 +339,37 @@ impl Sample {
         }
     }
 
-    /// Each training example's place in its source, where rows with no label count too.
-    pub fn source_rows(&self) -> Vec<u32> {
-        let Origin::Stored { source, .. } = &self.origin else { return self.rows.train.clone() };
-        let dropped_before = |row: u32| source.rows.unlabelled.partition_point(|&next| next <= row);
-        self.rows.train.iter().map(|&row| row + dropped_before(row) as u32).collect()
+    /// The place of `row` in its source, where rows with no label count too.
+    pub fn source_row(&self, row: u32) -> u32 {
+        let Origin::Stored { source, .. } = &self.origin else { return row };
+        row + source.rows.unlabelled.partition_point(|&next| next <= row) as u32
+    }
+
+    /// Under `[supersample]`, the pairs.
+    pub fn pairs(&self) -> Vec<Pair> {
+        let Selection { train, test, pairs, .. } = &self.rows;
+        let pair = |rows: &[u32; 2]| {
+            let trained = usize::from(train.binary_search(&rows[0]).is_err());
+            let place = |part: &[u32], row| part.partition_point(|&other| other < row);
+            Pair {
+                rows: rows.map(|row| self.source_row(row)),
+                trained,
+                train_place: place(train, rows[trained]),
+                test_place: place(test, rows[1 - trained]),
+            }
+        };
+        pairs.iter().map(pair).collect()
+    }
+
+    /// Whether any of `rows`, or a row of its group, was trained on or set aside.
+    pub fn has_seen_any(&self, rows: &[u32]) -> bool {
+        let group = |&row: &u32| match &self.origin {
+            Origin::Stored { arrangement, .. } => arrangement.grouping.group(row),
+            Origin::Drawn(_) => row,
+        };
+        let seen: HashSet<u32> =
+            self.rows.train.iter().chain(&self.rows.aside).map(group).collect();
+        rows.iter().any(|row| seen.contains(&group(row)))
     }
 
     /// Equal for two samples only if `rows` are the same examples in both.

@@ -30,6 +30,8 @@ pub struct Selection {
     pub aside: Vec<u32>,
     /// Which of the training examples those may be.
     pub statistics: Statistics,
+    /// Under `[supersample]`, the pairs of which one row is trained on and the other tested.
+    pub pairs: Vec<[u32; 2]>,
     /// Under groups, the other rows of each training example's group.
     pub others: Vec<Vec<u32>>,
 }
@@ -91,6 +93,17 @@ impl Deck {
         Ok(hand)
     }
 
+    /// Deals the rows of so many `pairs`, or of as many as there can be.
+    fn deal_pairs(&mut self, pairs: Option<usize>) -> Result<Vec<u32>> {
+        let count = self.rows.len();
+        match pairs.unwrap_or(count / 2).max(1) {
+            pairs if pairs > count / 2 => bad_input!(
+                "[supersample] needs twice data.train_size = {pairs} rows, but there are only {count}"
+            ),
+            pairs => Ok(self.deal(2 * pairs)),
+        }
+    }
+
     /// Deals `size`, which is the setting `key`, or else all that is left.
     fn deal_setting(&mut self, key: &str, size: Option<usize>) -> Result<Vec<u32>> {
         match size.unwrap_or(self.rows.len()) {
@@ -102,6 +115,19 @@ impl Deck {
     }
 }
 
+/// Pairs `rows` at random by `seed`, and tosses a coin for each pair by `coins`. Returns the rows to
+/// train on, those to test on, and the pairs.
+fn paired(mut rows: Vec<u32>, seed: u64, coins: u64) -> (Vec<u32>, Vec<u32>, Vec<[u32; 2]>) {
+    rows.shuffle(&mut Stream::new(seed, "pairs").rng());
+    let pairs = rows.as_chunks().0.to_vec();
+    let mut rng = Stream::new(coins, "coins").rng();
+    let toss = |&[one, other]: &[u32; 2]| if rng.random() { (one, other) } else { (other, one) };
+    let (mut train, mut test): (Vec<u32>, Vec<u32>) = pairs.iter().map(toss).unzip();
+    train.sort_unstable();
+    test.sort_unstable();
+    (train, test, pairs)
+}
+
 impl Selection {
     /// Rows of an endless sample. Each part has its own range, so that none changes with another's
     /// size.
@@ -109,9 +135,15 @@ impl Selection {
         let part = |index: usize, size: usize| {
             (index * MAX_ROWS..).take(size).map(|row| row as u32).collect()
         };
+        let size = config.train_size.unwrap_or(0);
+        let (train, test, pairs) = match config.coins {
+            Some(coins) => paired(part(0, 2 * size), config.seed, coins),
+            None => (part(0, size), part(1, config.test_size.unwrap_or(0)), Vec::new()),
+        };
         Self {
-            train: part(0, config.train_size.unwrap_or(0)),
-            test: part(1, config.test_size.unwrap_or(0)),
+            train,
+            test,
+            pairs,
             aside: part(2, if config.inputs == Inputs::Gaussian { MOMENT_ROWS } else { 0 }),
             statistics: Statistics::SetAside,
             others: Vec::new(),
@@ -174,8 +206,14 @@ impl Selection {
         if train.rows.is_empty() {
             bad_input!("{} leaves no example to train on", config.source);
         }
-        let train = train.deal_setting("data.train_size", config.train_size)?;
-        let test = test.deal_setting("data.test_size", config.test_size)?;
+        let (train, test, pairs) = match config.coins {
+            Some(coins) => paired(train.deal_pairs(config.train_size)?, config.seed, coins),
+            None => (
+                train.deal_setting("data.train_size", config.train_size)?,
+                test.deal_setting("data.test_size", config.test_size)?,
+                Vec::new(),
+            ),
+        };
         let others = train.iter().filter_map(|row| others.remove(row)).collect();
         let mut statistics = Statistics::SetAside;
         if trains_on_them {
@@ -189,6 +227,6 @@ impl Selection {
             let count = rows.len().min(TRAINED_STATISTICS_ROWS);
             aside = Deck { rows, stream: Stream::new(config.seed, "statistics") }.deal(count);
         }
-        Ok(Self { train, test, aside, statistics, others })
+        Ok(Self { train, test, aside, statistics, pairs, others })
     }
 }

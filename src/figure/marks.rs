@@ -78,10 +78,8 @@ pub(super) fn marker(scene: &mut Scene, (x, y): Pixel, style: Style) {
     };
     let outline = match style.ink {
         Ink::Nth(index) => {
-            // There is one shape fewer than there are colours, so that thirty pairs go by before
-            // one repeats.
-            const { assert!(SHAPES.len() + 1 == PALETTE.len()) };
-            let (corners, turn, radius) = SHAPES[index % SHAPES.len()];
+            // Each round through the colours starts at another shape.
+            let (corners, turn, radius) = SHAPES[(index + index / PALETTE.len()) % SHAPES.len()];
             let corner = |corner| {
                 towards((x, y), turn + TAU * corner as f64 / corners as f64, radius * size)
             };

@@ -1,4 +1,4 @@
-//! A figure as plain data, and its rendering as SVG.
+//! A figure as plain data, and its rendering as SVG or PDF.
 //!
 //! ```
 //! use gengap::figure::{Axis, Figure, Panel, Series};
@@ -14,9 +14,16 @@ mod svg;
 
 pub(crate) use svg::labelled_picture;
 
+use crate::base::error::{Error, Result};
+
 /// Okabe and Ito's colours, which stay apart under the common kinds of colour blindness, less their
-/// pale yellow.
-const PALETTE: [&str; 6] = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"];
+/// pale yellow. Four of Paul Tol's follow.
+const PALETTE: [&str; 10] = [
+    "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#332288", "#882255",
+    "#999933", "#44AA99",
+];
+/// How many colours [`Ink::Nth`] goes through.
+pub const COLOURS: usize = PALETTE.len();
 
 /// Panels in rows of up to three. All text is drawn as written.
 #[derive(Clone, Debug, PartialEq)]
@@ -153,6 +160,14 @@ impl Figure {
     /// A self-contained SVG document, which may also be placed inside HTML.
     pub fn to_svg(&self) -> String {
         svg::render(self)
+    }
+
+    /// A PDF document for a paper. Its first page has the whole figure, to fill a column if it has
+    /// one panel and the page's width if it has several. Each of those then has a page of its own, to
+    /// fill a column.
+    pub fn to_pdf(&self) -> Result<Vec<u8>> {
+        svg::render_pdf(self)
+            .map_err(|problem| Error::Failed(format!("cannot draw {}.pdf: {problem}", self.name)))
     }
 }
 

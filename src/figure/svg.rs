@@ -1,5 +1,6 @@
-//! Lays out a figure's panels and legends. Kuva draws the axes and writes the SVG.
+//! Lays out a figure's panels and legends. Kuva draws the axes and writes the SVG or PDF.
 
+use kuva::backend::pdf::PdfBackend;
 use kuva::backend::svg::SvgBackend;
 use kuva::render::axis::add_axes_and_grid;
 use kuva::render::layout::{AxisLabelOverlap, ComputedLayout, Layout};
@@ -12,6 +13,11 @@ use super::range::{Mapping, Range, TICKS};
 use super::{Figure, Form, Ink, Panel, Point, Scale, Series};
 
 const FONT: &str = "Helvetica, Arial, 'Liberation Sans', sans-serif";
+/// Kuva embeds this one.
+const PDF_FONT: &str = "DejaVu Sans";
+/// Shrunk to a column of 3.3 inches, a panel this wide has text of 8 points.
+const COLUMN_WIDTH: f64 = 356.0;
+const LEAST_PLOT_WIDTH: f64 = 170.0;
 const TEXT_SIZE: u32 = 12;
 
 const LINE: f64 = 17.0;
@@ -32,13 +38,35 @@ pub(super) fn render(figure: &Figure) -> String {
         _ if figure.panels.iter().any(|panel| left_margin(panel) > 2.0 * LEFT) => (2, 300.0),
         _ => (3, 270.0),
     };
-    let left = figure.panels.iter().map(left_margin).fold(LEFT, f64::max);
-    let panel_width = left + plot_width + RIGHT;
+    let width = widest_margin(&figure.panels) + plot_width + RIGHT;
+    document(lay_out(&figure.name, &figure.panels, columns, width))
+}
+
+pub(super) fn render_pdf(figure: &Figure) -> Result<Vec<u8>, String> {
+    let page = |panels: &[Panel]| {
+        let width = COLUMN_WIDTH.max(widest_margin(panels) + LEAST_PLOT_WIDTH + RIGHT);
+        let scene = lay_out(&figure.name, panels, panels.len().clamp(1, 2), width);
+        Scene { font_family: Some(PDF_FONT.into()), ..scene }
+    };
+    let mut pages = vec![page(&figure.panels)];
+    if figure.panels.len() > 1 {
+        pages.extend(figure.panels.chunks(1).map(page));
+    }
+    PdfBackend::new().render_scenes(&pages)
+}
+
+fn widest_margin(panels: &[Panel]) -> f64 {
+    panels.iter().map(left_margin).fold(LEFT, f64::max)
+}
+
+fn lay_out(name: &str, panels: &[Panel], columns: usize, panel_width: f64) -> Scene {
+    let left = widest_margin(panels);
+    let plot_width = panel_width - left - RIGHT;
     let mut scene = Scene::new(panel_width * columns as f64, 0.0);
-    let shared = shared_legend(&figure.panels);
+    let shared = shared_legend(panels);
     let mut top = 0.0;
     let room = scene.width - LEFT;
-    for (row, panels) in figure.panels.chunks(columns).enumerate() {
+    for (row, panels) in panels.chunks(columns).enumerate() {
         let height = TOP + panels.iter().map(plot_height).fold(0.0, f64::max) + BOTTOM;
         let row_legend =
             shared.as_ref().map_or_else(|| shared_legend(panels), |_| Some(Vec::new()));
@@ -52,7 +80,7 @@ pub(super) fn render(figure: &Figure) -> String {
             let transform = Some(format!("translate({},{top})", panel_width * column as f64));
             scene.add(Primitive::GroupStart { transform, title: None, extra_attrs: None });
             // Several figures may share one page, where ids must differ.
-            let id = format!("plot-{:x}-{row}-{column}", xxh3_64(figure.name.as_bytes()));
+            let id = format!("plot-{:x}-{row}-{column}", xxh3_64(name.as_bytes()));
             Frame::new(panel, left, (panel_width, height)).draw(&mut scene, id);
             if row_legend.is_none() {
                 let own = legend(
@@ -69,7 +97,7 @@ pub(super) fn render(figure: &Figure) -> String {
     }
 
     scene.height = top + legend(&mut scene, &shared.unwrap_or_default(), (LEFT, top), room) + 6.0;
-    document(scene)
+    scene
 }
 
 /// The picture at the address `source`, of this size in pixels, with a label for each of its equal
@@ -375,14 +403,14 @@ fn text(content: &str, (x, y): Pixel, anchor: TextAnchor, voice: Voice) -> Primi
     }
 }
 
-/// An estimate, since the reader's font is not known.
+/// An estimate for a wide font, since the reader's is not known.
 fn text_width(content: &str) -> f64 {
     let width = |c: char| match c {
-        ' ' | '\'' | '(' | ')' | ',' | '-' | '.' | 'f' | 'i' | 'j' | 'l' | 'r' | 't' => 3.7,
-        'A'..='Z' | 'm' | 'w' => 9.0,
+        ' ' | '\'' | '(' | ')' | ',' | '-' | '.' | 'f' | 'i' | 'j' | 'l' | 'r' | 't' => 4.3,
+        'A'..='Z' | 'm' | 'w' => 9.8,
         // Chinese and the like, and pictures.
         '\u{2e80}'.. => 12.0,
-        _ => 6.7,
+        _ => 7.5,
     };
     content.chars().take(LONGEST_LABEL).map(width).sum()
 }

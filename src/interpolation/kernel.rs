@@ -18,12 +18,16 @@ use crate::base::random::Stream;
 use crate::data::{DataFacts, Task};
 use crate::data::{Dataset, Examples};
 use crate::train::Marks;
+use gengap_bounds::Margins;
 use gengap_kernel::matrix::{Matrix, MatrixMut, Write, multiply};
 
 /// The solver stops at this norm of the residual, relative to the targets'.
 const TOLERANCE: f64 = 1e-4;
 /// A solution counts if the residual, computed afresh from it, is within this.
 const ACCEPTED: f64 = 1e-2;
+
+/// Well above the error in an entry of the matrix.
+const KERNEL_ROUNDING: f32 = 1e-4;
 
 /// How many rows of the matrix are worked out again in f64, to see what its rounding has done.
 const CHECKED_ROWS: usize = 32;
@@ -131,14 +135,21 @@ pub fn solve(
         )
     };
     let on_test = data.test.as_ref().map(predict).unwrap_or_default();
-    let score = |outputs: &[f32], targets: &[f32]| {
+    let marks = |outputs: &[f32], targets| {
         let mut marks = Marks::new(LOSS, task, targets);
         marks.add(outputs);
-        marks.score()
+        marks
     };
-    Ok(Some(Solved::new(steps, score(&on_train, &train.targets), data, |targets| {
-        score(&on_test, targets)
-    })))
+    let on_train = marks(&on_train, &train.targets);
+    let solved =
+        Solved::new(steps, on_train.score(), data, |targets| marks(&on_test, targets).score());
+    // The trace of αᵀ K α, with an allowance for the rounding of K. The diagonal of K is all ones.
+    let term =
+        |(&alpha, &fit): (&f32, &f32)| f64::from(alpha) * f64::from(fit + KERNEL_ROUNDING * alpha);
+    let norm = coefficients.iter().zip(&fitted).map(term).sum::<f64>().sqrt();
+    let margins = (task != Task::Regress && norm.is_finite())
+        .then(|| Margins::new(on_train.margins, norm, (train.len() as f64).sqrt(), outputs));
+    Ok(Some(Solved { margins, ..solved }))
 }
 
 /// The norm of the residual in f64, over the points with the largest coefficients, where rounding

@@ -9,7 +9,7 @@ mod two_layer;
 
 use serde::{Deserialize, Serialize};
 
-use gengap_bounds::Score;
+use gengap_bounds::{Margins, Score};
 
 use crate::base::error::Result;
 use crate::data::{DataFacts, Dataset};
@@ -45,6 +45,8 @@ pub struct Solved {
     pub train: Score,
     pub test: Option<Score>,
     pub test_clean: Option<Score>,
+    /// Of a kernel that classifies.
+    pub margins: Option<Margins>,
 }
 
 /// Hears what share of the work is done, and returns whether to go on.
@@ -56,8 +58,19 @@ impl Interpolation {
         let Some(kind) = reader.optional("interpolate.kind")? else { return Ok(None) };
         let used = |key: &str| {
             let section = key.split_once('.').map_or("", |(section, _)| section);
-            !["model", "optimizer", "bounds", "twin", "pick", "augment", "log", "engine"]
-                .contains(&section)
+            ![
+                "model",
+                "optimizer",
+                "bounds",
+                "twin",
+                "pick",
+                "augment",
+                "log",
+                "engine",
+                "measure",
+                "supersample",
+            ]
+            .contains(&section)
                 && key != "data.random_crop"
                 || ["bounds.delta", "bounds.trials"].contains(&key)
         };
@@ -122,8 +135,19 @@ impl Interpolation {
 
 impl Solved {
     /// `score` judges the outputs on the test set against one set of its labels.
-    fn new(steps: usize, train: Score, data: &Dataset, score: impl Fn(&[f32]) -> Score) -> Self {
+    fn new<'a>(
+        steps: usize,
+        train: Score,
+        data: &'a Dataset,
+        score: impl Fn(&'a [f32]) -> Score,
+    ) -> Self {
         let test = data.test.as_ref().map(|test| score(&test.targets));
-        Self { steps, train, test, test_clean: data.clean_test_targets.as_deref().map(score) }
+        Self {
+            steps,
+            train,
+            test,
+            test_clean: data.clean_test_targets.as_deref().map(score),
+            margins: None,
+        }
     }
 }

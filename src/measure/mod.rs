@@ -1,30 +1,50 @@
-//! Works out numbers from stored weights, for the bounds that ask. Nothing here is part of a run's
+//! Works out numbers from stored weights, for the bounds and the measures that ask.
+//! Nothing here is part of a run's
 //! identity: each measurement is cached under a key of its own.
 
+mod disagreement;
+mod flatness;
+mod margins;
+mod measures;
+mod pairs;
 mod perturbed;
 #[cfg(test)]
 mod tests;
 mod true_error;
+mod weights;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use gengap_bounds::{Measurements, wanted_measurements};
+use gengap_bounds::{Measurement, Measurements, wanted_measurements};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
+pub use measures::{AT_EVERY_EVALUATION, Material, along_the_way, final_values};
+pub use pairs::{Memorization, PairLosses};
 pub use perturbed::{key_of_draws, work_per_draw};
 pub use true_error::TrueError;
 
 use crate::base::error::Result;
-use crate::data::Dataset;
+use crate::data::{Dataset, Examples, Loader};
 use crate::engine::State;
 use crate::plan::Run;
-use crate::train::Descent;
+use crate::train::{Descent, Marks, Trainer, scorer};
 
 /// Every measurement that can be made.
-const ALL: &[Measurer] = &[perturbed::MEASURER, true_error::MEASURER];
+const ALL: &[Measurer] = &[
+    perturbed::MEASURER,
+    true_error::MEASURER,
+    margins::MEASURER,
+    weights::SIZES,
+    weights::SPECTRA,
+    flatness::MEASURER,
+    pairs::LOSSES,
+    pairs::INFORMATION,
+    disagreement::WITH_SURROGATE,
+    disagreement::AMONG_REPEATS,
+];
 
 /// How one kind of measurement is made.
 struct Measurer {
@@ -54,14 +74,45 @@ pub struct Subject<'a> {
     pub descent: &'a Descent,
     pub weights: State,
     /// The weights that it started from, if they were learnt and have been kept.
-    pub start: Option<Vec<f32>>,
-    pub data: Arc<Dataset>,
+    pub start: Option<State>,
+    /// What has been measured of it before.
+    pub measured: Measurements,
+    pub loader: &'a Loader,
+    /// Its examples, if they are at hand. A group's would not all fit in memory.
+    pub data: Option<Arc<Dataset>>,
+}
+
+impl Subject<'_> {
+    pub fn data(&self) -> Result<Arc<Dataset>> {
+        self.data.clone().map_or_else(|| self.loader.prepare(&self.run.config.data), Ok)
+    }
+
+    /// The weights that it started from, which are learnt again if they were not kept.
+    pub fn start(&self, stop: &Arc<AtomicBool>) -> Result<State> {
+        match &self.start {
+            Some(start) => Ok(start.clone()),
+            None => Trainer::new(self.descent, self.data()?, None)?
+                .stopping_on(Arc::clone(stop))
+                .into_start(),
+        }
+    }
+
+    /// How its final weights do on `examples`.
+    pub fn marks<'a>(&self, examples: &'a Examples, stop: &AtomicBool) -> Result<Marks<'a>> {
+        let model = &self.descent.model;
+        Marks::of(scorer(model, &self.weights, examples)?.as_mut(), model, examples, stop)
+    }
 }
 
 /// One measurement that a run should have.
 pub struct Request {
     measurer: &'static Measurer,
     key: String,
+}
+
+/// The key of a measurement that `run` needs if it reports any of these `measures`.
+fn key_for(measures: &[&str], run: &Run) -> Option<String> {
+    run.config.measures.iter().any(|id| measures.contains(id)).then(String::new)
 }
 
 /// The measurements that `run` should have.
@@ -107,6 +158,12 @@ pub struct Cached {
 impl Cache {
     fn answers(&self, request: &Request) -> bool {
         self.measurements.get(request.name()).is_some_and(|cached| cached.key == request.key)
+    }
+
+    /// Adds a measurement that was made on the way, and depends on no setting.
+    pub fn insert<M: Measurement>(&mut self, measurement: &M) {
+        self.measurements
+            .insert(M::NAME.to_owned(), Cached { key: String::new(), value: json!(measurement) });
     }
 
     /// Forgets what none of `requests` asks for.

@@ -19,7 +19,7 @@ use crate::data::{Dataset, Examples};
 use crate::engine::{self, Engine, Rule, Setup, State, activate};
 use crate::model::{Model, Operation, predicted_class};
 use crate::plan::Run;
-use crate::train::{Descent, Trainer, rows_at_once};
+use crate::train::{Descent, rows_at_once};
 
 pub(super) const MEASURER: Measurer = Measurer {
     name: Perturbed::NAME,
@@ -69,14 +69,10 @@ struct Gaussian<'a> {
 
 impl Gaussian<'_> {
     fn measure(subject: &Subject, stop: &Arc<AtomicBool>) -> Result<Perturbed> {
-        let Subject { run, descent, weights, start, data } = subject;
+        let Subject { run, descent, weights, .. } = subject;
+        let data = &subject.data()?;
         let model = &descent.model;
-        let start = match start {
-            Some(start) => start.clone(),
-            None => Trainer::new(descent, Arc::clone(data), None)?
-                .stopping_on(Arc::clone(stop))
-                .into_start()?,
-        };
+        let start = subject.start(stop)?.weights;
         let engine =
             if model.is_dense() { None } else { Some(engine_for(descent, data, weights)?) };
         let stream = Stream::new(descent.seed, "gaussian");

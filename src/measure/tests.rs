@@ -20,13 +20,14 @@ fn a_group_is_measured_again_only_when_its_members_change() {
                       'sgd'\nrepeats = 2";
         let plan = Experiment::from_toml(config).unwrap().set(change).unwrap().plan().unwrap();
         let subject = |run| {
-            let data = plan.loader.prepare(&plan.runs[0].config.data)?;
             Ok(Subject {
                 run,
                 descent: Run::descent(run).unwrap(),
                 weights: State::default(),
                 start: None,
-                data,
+                measured: Measurements::default(),
+                loader: &plan.loader,
+                data: None,
             })
         };
         let mut loaded = false;

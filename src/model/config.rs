@@ -114,7 +114,7 @@ impl ModelConfig {
             views: reader.optional("model.views")?.unwrap_or_default(),
             label_smoothing: reader.unless_zero("model.label_smoothing", Allowed::BelowOne)?,
             channels: reader.counts("model.channels", &usual.channels)?,
-            hidden: reader.counts("model.hidden", &usual.hidden)?,
+            hidden: read_hidden(reader, &usual.hidden)?,
             activation: reader.or("model.activation", usual.activation)?,
             batch_norm: reader.or("model.batch_norm", usual.batch_norm)?,
             loss: read_loss(reader, task)?,
@@ -141,6 +141,16 @@ impl ModelConfig {
             return Err(reader.error("model.label_smoothing", "it needs the cross-entropy loss"));
         }
         Ok(model)
+    }
+}
+
+/// A depth repeats the list, so that it and the width can be swept apart.
+fn read_hidden(reader: &mut Reader, usual: &[usize]) -> Result<Vec<usize>> {
+    const MOST_DEPTH: usize = 1000;
+    let hidden = reader.counts("model.hidden", usual)?;
+    match reader.optional_count("model.depth", 1)?.unwrap_or(1) {
+        depth @ ..=MOST_DEPTH => Ok(hidden.repeat(depth)),
+        _ => Err(reader.error("model.depth", format!("the limit is {MOST_DEPTH}"))),
     }
 }
 

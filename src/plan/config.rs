@@ -1,7 +1,12 @@
 //! The settings of one run, typed and checked.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::earlier::{Archive, NamedSurrogate, is_blind_to_test};
+use super::measures;
 use crate::base::error::Result;
 use crate::data::{DataConfig, DataFacts, Loader};
 use crate::interpolation::Interpolation;
@@ -22,6 +27,22 @@ pub struct RunConfig {
     pub data: DataConfig,
     pub(crate) method: Method,
     pub(crate) reporting: Reporting,
+    /// The ids of the measures that it reports.
+    pub(crate) measures: Vec<&'static str>,
+    pub(crate) start: Option<BorrowedStart>,
+    pub(crate) surrogate: Option<NamedSurrogate>,
+}
+
+/// Where `model.start` takes the first weights from.
+#[derive(Clone, Debug)]
+pub struct BorrowedStart {
+    pub path: PathBuf,
+    /// The folder that the user named, if each repeat takes the run of its own seed there.
+    pub repeats: Option<PathBuf>,
+    /// A hash of those weights.
+    pub fingerprint: String,
+    /// Whether they are known to owe nothing to this run's test examples.
+    pub is_blind_to_test: bool,
 }
 
 /// How a run comes by its classifier.
@@ -56,6 +77,7 @@ impl RunConfig {
         loader: &Loader,
         seed: u64,
         modules: &[CustomModule],
+        archive: &dyn Archive,
     ) -> Result<(Self, Arc<DataFacts>)> {
         let (data, facts) = loader.resolve(reader, seed)?;
         let method = match Interpolation::read(reader, &facts)? {
@@ -85,7 +107,56 @@ impl RunConfig {
         if reporting.draws.is_some_and(|draws| draws > MOST_DRAWS) {
             return Err(reader.error("bounds.draws", format!("the limit is {MOST_DRAWS}")));
         }
-        Ok((Self { seed, data, method, reporting }, facts))
+        let mut config = Self {
+            seed,
+            data,
+            method,
+            reporting,
+            measures: Vec::new(),
+            start: None,
+            surrogate: None,
+        };
+        if let Method::Descent(_) = config.method {
+            config.measures = measures::read(reader)?;
+            config.borrow_start(reader, &facts, loader, archive)?;
+        }
+        if let Some(path) = reader.path("bounds.surrogate")? {
+            let surrogate = NamedSurrogate::new(&path, &config, &facts, loader, archive);
+            config.surrogate =
+                Some(surrogate.map_err(|error| reader.error("bounds.surrogate", error))?);
+        }
+        Ok((config, facts))
+    }
+
+    fn borrow_start(
+        &mut self,
+        reader: &mut Reader,
+        facts: &DataFacts,
+        loader: &Loader,
+        archive: &dyn Archive,
+    ) -> Result<()> {
+        let (Some(path), Method::Descent(descent)) =
+            (reader.path("model.start")?, &mut self.method)
+        else {
+            return Ok(());
+        };
+        let of_seed = archive.with_seed(&path, self.seed)?;
+        let repeats = of_seed.is_some().then(|| path.clone());
+        let path = of_seed.unwrap_or(path);
+        let state = archive
+            .weights(&path, &descent.model)
+            .map_err(|error| reader.error("model.start", error))?;
+        let [weights, statistics] = [&state.weights, &state.statistics]
+            .map(|values| xxh3_128(bytemuck::cast_slice(values)));
+        descent.start = Some(state);
+        let is_blind_to_test = is_blind_to_test(&path, self, facts, loader, archive);
+        self.start = Some(BorrowedStart {
+            path,
+            repeats,
+            fingerprint: format!("{weights:x} {statistics:x}"),
+            is_blind_to_test,
+        });
+        Ok(())
     }
 }
 

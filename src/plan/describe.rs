@@ -20,7 +20,7 @@ use crate::model::{Activation, Layer, Loss, Model, ModelConfig, Operation, with_
 use crate::train::{Descent, Noise, OptimizerConfig, Sampler};
 
 pub fn describe(config: &RunConfig, facts: &DataFacts) -> Training {
-    let RunConfig { seed: _, data, method, reporting } = config;
+    let RunConfig { seed: _, data, method, reporting, start, surrogate, measures: _ } = config;
     let Reporting {
         delta,
         trials,
@@ -44,6 +44,7 @@ pub fn describe(config: &RunConfig, facts: &DataFacts) -> Training {
         label_noise: _,
         inputs: _,
         target_limit: _,
+        coins: _,
         duplicates: _,
         group: _,
         table: _,
@@ -90,6 +91,7 @@ pub fn describe(config: &RunConfig, facts: &DataFacts) -> Training {
             unforeseen_classes: *unforeseen_classes,
         },
         supplied: Supplied { lipschitz, smoothness, ..Supplied::default() },
+        surrogate: surrogate.as_ref().map(|surrogate| surrogate.proof),
         foreign: false,
         delta,
         trials,
@@ -105,9 +107,18 @@ pub fn describe(config: &RunConfig, facts: &DataFacts) -> Training {
     });
     match method {
         Method::Descent(descent) => add_descent(&mut training, descent),
-        Method::Interpolation(Interpolation::Kernel { gamma: _ } | Interpolation::TwoLayer) => {
+        Method::Interpolation(method) => {
             training.ingredients.insert(Ingredient::Interpolation);
+            training.architecture = match method {
+                Interpolation::Kernel { gamma: _ } => Architecture::Kernel,
+                Interpolation::TwoLayer => Architecture::Other,
+            };
         }
+    }
+    if start.as_ref().is_some_and(|start| !start.is_blind_to_test) {
+        let doubt = "the run of model.start may have seen the test examples; give both one source, \
+                     data.seed and data.test_fraction";
+        training.test_dependence.get_or_insert(doubt.into());
     }
     training
 }
@@ -124,11 +135,13 @@ fn add_descent(training: &mut Training, descent: &Descent) {
         mixup,
         example_norms,
         engine,
+        start,
         // The seeds are blind to the data. Twins and evaluations leave the run's own weights alone.
         seed: _,
         data_seed: _,
         twin: _,
         evals: _,
+        keep: _,
     } = descent;
     // Every engine takes the same steps.
     let EngineConfig {
@@ -137,6 +150,7 @@ fn add_descent(training: &mut Training, descent: &Descent) {
     } = engine;
     let OptimizerConfig {
         steps,
+        stop_at_loss,
         batch_size,
         sampler,
         noise,
@@ -168,6 +182,8 @@ fn add_descent(training: &mut Training, descent: &Descent) {
         (*l1 != 0.0, Ingredient::L1),
         (max_norm.is_some(), Ingredient::MaxNorm),
         (prior_fraction.is_some(), Ingredient::LearntStart),
+        (start.is_some(), Ingredient::BorrowedStart),
+        (stop_at_loss.is_some(), Ingredient::StoppedOnData),
         (pick.is_some(), Ingredient::Picking),
         (mixup.is_some(), Ingredient::Mixup),
         (adam.is_some(), Ingredient::Adam),

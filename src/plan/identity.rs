@@ -11,7 +11,7 @@ use crate::train::Descent;
 /// Null, `false` and empty entries do not count. A new one must be one of those by default, or
 /// stored runs will no longer be found.
 pub fn settings(config: &RunConfig) -> Value {
-    let RunConfig { seed, data, method, reporting: _ } = config;
+    let RunConfig { seed, data, method, start, reporting: _, measures: _, surrogate: _ } = config;
     let mut settings = match method {
         Method::Interpolation(interpolation) => json!({ "interpolation": interpolation }),
         Method::Descent(descent) => {
@@ -31,6 +31,8 @@ pub fn settings(config: &RunConfig) -> Value {
                 data: _,
                 model: _,
                 evals: _,
+                keep: _,
+                start: _,
             } = &**descent;
             json!({
                 "model": model_config,
@@ -45,6 +47,7 @@ pub fn settings(config: &RunConfig) -> Value {
         }
     };
     settings["seed"] = json!(seed);
+    settings["start"] = json!(start.as_ref().map(|start| &start.fingerprint));
     settings["data"] = json!(data);
     settings
 }

@@ -2,8 +2,10 @@
 
 mod config;
 mod describe;
+mod earlier;
 pub mod footprint;
 pub mod identity;
+pub mod measures;
 mod sharing;
 
 use std::collections::{HashMap, HashSet};
@@ -13,6 +15,7 @@ use gengap_bounds::Training;
 use serde_json::{Map, Value, json};
 
 pub use config::{Method, RunConfig};
+pub use earlier::{Archive, Finished};
 use identity::{hash, identify};
 use sharing::Sharing;
 
@@ -55,6 +58,7 @@ pub fn runs(
     variants: impl IntoIterator<Item = Variant>,
     loader: &Loader,
     modules: &[CustomModule],
+    archive: &dyn Archive,
 ) -> Result<Vec<Run>> {
     let mut runs = Vec::new();
     let mut count = 0usize;
@@ -62,10 +66,17 @@ pub fn runs(
     let mut views: HashMap<String, HashSet<String>> = HashMap::new();
     let mut members: HashMap<String, String> = HashMap::new();
     let mut sharing = Sharing::default();
-    for variant in variants {
+    for mut variant in variants {
         let mut reader = Reader::new(&variant.settings);
         let seed = reader.count("seed", 0, 0)?;
-        let repeats = reader.count("repeats", 1, 1)?;
+        let mut repeats = reader.count("repeats", 1, 1)?;
+        let on_one_supersample = reader.optional_count("supersample.runs", 1)?;
+        if let Some(runs) = on_one_supersample {
+            if repeats > 1 {
+                return Err(reader.error("repeats", "supersample.runs takes its place"));
+            }
+            repeats = runs;
+        }
         count = count.saturating_add(repeats);
         if count > MAX_RUNS {
             bad_input!("with its repeats, the sweep has more than the limit of {MAX_RUNS} runs");
@@ -73,13 +84,14 @@ pub fn runs(
         if i64::try_from(seed + repeats - 1).is_err() {
             return Err(reader.error("seed", "with its repeats, that is more than TOML can hold"));
         }
+        let has_default_trials = reader.given("bounds.trials").is_none();
+        if on_one_supersample.is_some() && reader.given("data.seed").is_none() {
+            variant.set("data.seed", seed as i64, "[supersample]");
+        }
         for repeat in 0..repeats {
-            let mut run = Run::new(name, &variant, (seed + repeat) as u64, loader, modules)?;
-            let view = format!(
-                "{:?} {:?}",
-                run.config.reporting,
-                run.descent().map(|descent| descent.evals)
-            );
+            let mut run =
+                Run::new(name, &variant, (seed + repeat) as u64, loader, modules, archive)?;
+            let view = run.view();
             let known = views.entry(run.identity.clone()).or_default();
             if !known.insert(hash(&view)) {
                 continue;
@@ -93,7 +105,7 @@ pub fn runs(
             }
             let group = members.entry(run.group.clone()).or_default();
             *group = hash(&format!("{group} {}", run.identity));
-            runs.push((run, reader.given("bounds.trials").is_none()));
+            runs.push((run, has_default_trials));
         }
     }
     let finish = |(mut run, has_default_trials): (Run, bool)| {
@@ -113,13 +125,17 @@ impl Run {
         seed: u64,
         loader: &Loader,
         modules: &[CustomModule],
+        archive: &dyn Archive,
     ) -> Result<Self> {
         let mut reader = Reader::new(&variant.settings);
         reader.record("name", &experiment);
         reader.optional::<String>("description")?;
         reader.record("seed", &seed);
         reader.record("repeats", &1);
-        let (config, data) = RunConfig::read(&mut reader, loader, seed, modules)?;
+        if reader.given("supersample.runs").is_some() {
+            reader.record("supersample.runs", &1);
+        }
+        let (config, data) = RunConfig::read(&mut reader, loader, seed, modules, archive)?;
         for id in reader.optional::<Vec<String>>("log.brief")?.unwrap_or_default() {
             let closest =
                 nearest(&id, gengap_bounds::ALL.iter().map(|bound| bound.id)).unwrap_or_default();
@@ -140,6 +156,12 @@ impl Run {
         if reader.given("data.seed").is_none() {
             without_seeds["data"]["seed"] = json!(u64::MAX);
         }
+        if let Some(folder) = config.start.as_ref().and_then(|start| start.repeats.as_ref()) {
+            without_seeds["start"] = json!(folder.to_string_lossy());
+        }
+        if config.data.coins.is_some() {
+            without_seeds["data"]["coins"] = json!(0);
+        }
         let swept = variant.swept.iter().map(|(key, value)| (key.clone(), json!(value))).collect();
         Ok(Self {
             name: names::folder(&names::label(variant.case.as_deref(), &swept), seed),
@@ -153,6 +175,26 @@ impl Run {
             same_training: None,
             group_members: String::new(),
         })
+    }
+
+    /// How it is measured, judged and logged. Stored runs are found by this, so what is new must add
+    /// nothing by default.
+    fn view(&self) -> String {
+        let RunConfig { reporting, measures, surrogate, .. } = &self.config;
+        let mut view = format!("{reporting:?} {:?}", self.descent().map(|descent| descent.evals));
+        if let Some(descent) = self.descent()
+            && !(measures::are_usual(measures) && surrogate.is_none() && descent.keep.is_empty())
+        {
+            let surrogate = surrogate.as_ref().map(|surrogate| &surrogate.named);
+            view += &format!(" {measures:?} {surrogate:?} {:?}", descent.keep);
+        }
+        view
+    }
+
+    /// What was done to the data, and what else the config alone does not show.
+    pub(crate) fn notes(&self) -> Vec<String> {
+        let surrogate = self.config.surrogate.as_ref().map(|surrogate| surrogate.note());
+        self.data.notes.iter().cloned().chain(surrogate).collect()
     }
 
     fn set_trials(&mut self, trials: usize) {

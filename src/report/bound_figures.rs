@@ -2,36 +2,38 @@
 //!
 //! Certified bounds are solid, estimates hollow and dashed, and refuted bounds crosses.
 
-use super::Exhibit;
-use super::curves::{Curves, Row};
+use super::curves::Row;
 use super::plotting::{
-    Along, heights, in_row, line_form, point, some_of_favouring, stem, value_axis, without_dust,
+    Along, heights, in_row, point, some_of_favouring, stem, value_axis, without_dust,
 };
 use super::study::{NamedSetting, Slice, Study};
-use crate::analysis::{Mean, Pooled, Quantity, Range, subject};
+use super::words::in_words;
+use super::{Exhibit, bounds_by_step};
+use crate::analysis::{Mean, Pooled, Quantity, subject};
 use crate::figure::{self, Axis, Dash, Ink, Panel, Point, Series};
 use gengap_bounds::{self as bounds, BoundResult, Classifier, Controls, Form, Holds, Standing};
 
 const TRIVIAL: &str = "no better than the commonest class";
 /// Up to this many settings, each gets a panel that lists its bounds.
 const MOST_LISTED: usize = 2;
-const MOST_SLICES: usize = 3;
+/// Three keys of three values each give nine along any one.
+const MOST_SLICES: usize = 9;
 /// An axis ends here, so that one huge bound does not flatten the rest.
 const FARTHEST: f64 = 1e3;
 
 /// What several bounds may limit, and so be drawn with.
 #[derive(Clone, Copy)]
-struct Subject {
-    title: &'static str,
+pub struct Subject {
+    pub title: &'static str,
     label: &'static str,
-    controls: Controls,
-    form: Form,
-    measured: Quantity,
+    pub controls: Controls,
+    pub form: Form,
+    pub measured: Quantity,
     /// The same, at an evaluation.
-    evaluated: fn(&Row) -> Option<f64>,
+    pub evaluated: fn(&Row) -> Option<f64>,
 }
 
-const SUBJECTS: [Subject; 4] = [
+pub const SUBJECTS: [Subject; 4] = [
     Subject {
         title: "Bounds on the true error",
         label: "error",
@@ -67,7 +69,7 @@ const SUBJECTS: [Subject; 4] = [
 ];
 
 /// The caption's account of the marks that `settings` are drawn with.
-fn key_to(settings: &[&NamedSetting]) -> String {
+pub fn key_to(settings: &[&NamedSetting]) -> String {
     let mut key = "Certified bounds are solid; estimates are hollow or dashed.".to_owned();
     if settings.iter().any(|setting| setting.has_refuted_bound()) {
         key += " A cross is a bound that the test set refutes.";
@@ -87,8 +89,8 @@ fn ringed(mut series: Series) -> Series {
 }
 
 /// One bound in one standing, which is drawn as one series.
-struct Line<'a> {
-    sample: &'a BoundResult,
+pub struct Line<'a> {
+    pub sample: &'a BoundResult,
     standing: Standing,
     /// Whether its values are the largest over repeats.
     is_largest: bool,
@@ -97,7 +99,7 @@ struct Line<'a> {
 }
 
 impl Line<'_> {
-    fn label(&self) -> String {
+    pub fn label(&self) -> String {
         let id = &self.sample.id;
         match (self.standing, self.is_largest) {
             (Standing::Certified, false) => id.clone(),
@@ -107,7 +109,7 @@ impl Line<'_> {
         }
     }
 
-    fn styled(&self, mut series: Series) -> Series {
+    pub fn styled(&self, mut series: Series) -> Series {
         match self.standing {
             Standing::Refuted => series.style.form = figure::Form::Crosses,
             Standing::Estimate => series = series.hollow().dash(Dash::Dashed),
@@ -133,7 +135,7 @@ impl Line<'_> {
 }
 
 impl Subject {
-    fn lines<'a>(&self, settings: &[&NamedSetting<'a>]) -> Vec<Line<'a>> {
+    pub fn lines<'a>(&self, settings: &[&NamedSetting<'a>]) -> Vec<Line<'a>> {
         let ours = bounds::ALL
             .iter()
             .filter(|bound| (bound.controls, bound.form) == (self.controls, self.form));
@@ -158,7 +160,7 @@ impl Subject {
     }
 
     /// A panel of `bounds` over `measured`, if there is a bound to draw.
-    fn panel(
+    pub fn panel(
         &self,
         mut bounds: Vec<Series>,
         measured: Series,
@@ -172,7 +174,7 @@ impl Subject {
     }
 }
 
-fn axis(label: &str, controls: Controls, values: impl Iterator<Item = f64> + Clone) -> Axis {
+pub fn axis(label: &str, controls: Controls, values: impl Iterator<Item = f64> + Clone) -> Axis {
     let least = values.clone().filter(|value| *value > 0.0).fold(f64::MAX, f64::min);
     let axis = value_axis(label, values.clone());
     let end = FARTHEST * least.max(1.0);
@@ -185,7 +187,7 @@ pub fn all(study: &Study) -> Vec<Exhibit> {
     let by_key = study.keys().into_iter().filter_map(|key| against(study, key));
     let overview =
         if settings.len() <= MOST_LISTED { listed(&settings) } else { scattered(&settings) };
-    by_key.chain(overview).chain(by_step(study)).collect()
+    by_key.chain(overview).chain(bounds_by_step::figure(study)).collect()
 }
 
 fn listed(settings: &[&NamedSetting]) -> Option<Exhibit> {
@@ -286,7 +288,7 @@ fn against(study: &Study, key: &str) -> Option<Exhibit> {
         .flat_map(|slice| (0..SUBJECTS.len()).map(move |subject| (subject, slice)))
         .collect();
     // A figure has three panels to a row, which should have one thing in common.
-    if slices.len() == 3 {
+    if slices.len().is_multiple_of(3) {
         pairs.sort_unstable();
     }
     for (subject, slice) in
@@ -319,58 +321,8 @@ fn against(study: &Study, key: &str) -> Option<Exhibit> {
         slices.iter().flat_map(|slice| slice.settings.iter().copied()).collect();
     Exhibit::new(
         &format!("bounds-by-{}", stem(key)),
-        format!("Bounds against {key}"),
+        format!("Bounds against {}", in_words(key)),
         key_to(&drawn) + &left_out,
         panels,
-    )
-}
-
-/// For a single setting, the bounds that are valid along the way.
-fn by_step(study: &Study) -> Option<Exhibit> {
-    let [setting] = &study.settings[..] else { return None };
-    let curves = Curves::of(study, setting);
-    let majority = setting.repeats.mean(Quantity::share(|run| run.majority_error));
-    let marked = |mut series: Series| {
-        // Before the first step most bounds are zero, which a logarithmic axis cannot show.
-        series.points.retain(|point| point.x > 0.0);
-        series.style.form = line_form(series.points.len());
-        series
-    };
-    let panel = |subject: &Subject| {
-        let lines = subject.lines(&[setting]);
-        let mut series: Vec<Series> = lines
-            .iter()
-            .map(|line| line.styled(marked(curves.bound(&line.label(), line.sample))))
-            .collect();
-        if let Some(majority) = majority
-            && subject.controls == Controls::Error
-            && heights(&series).any(f64::is_finite)
-        {
-            let edge = |row: &Row| {
-                Some(
-                    majority.value
-                        - if subject.form == Form::Gap { row.get("train_error")? } else { 0.0 },
-                )
-            };
-            let mut edge =
-                curves.series("no better than the commonest class from here up", Range::ANY, edge);
-            edge.points.retain(|point| point.x > 0.0);
-            edge.points.iter_mut().for_each(|point| point.interval = None);
-            series.push(edge.ink(Ink::Grey).dash(Dash::Dashed));
-        }
-        let measured = marked(curves.series("measured", subject.measured.range, subject.evaluated));
-        subject.panel(series, measured, |axis, series| {
-            Panel::new(subject.title, Axis::linear("step"), axis).with_all(series)
-        })
-    };
-    let caption = format!(
-        "Each value holds for its own step, had that step been fixed in advance. {}",
-        key_to(&[setting])
-    );
-    Exhibit::new(
-        "bounds-by-step",
-        "Bounds during training",
-        caption,
-        SUBJECTS.iter().filter_map(panel).collect(),
     )
 }

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::rc::Rc;
 
-use super::Exhibit;
 use super::plotting::{MOST_LINES, heights, nth, point, some_of, value_axis};
 use super::study::{NamedSetting, Study};
+use super::{Exhibit, Time};
 use crate::analysis::{Mean, Range};
-use crate::figure::{Axis, Dash, Form, Panel, Point, Series};
+use crate::figure::{Axis, COLOURS, Dash, Form, Panel, Point, Series};
 use crate::store::RunFolder;
 use crate::store::Summary;
 use gengap_bounds::BoundResult;
@@ -32,6 +32,8 @@ impl Row {
 /// One setting's evaluations.
 pub struct Curves {
     pub label: String,
+    /// How many steps make one unit of the horizontal axis.
+    unit: f64,
     /// For each step, a row from each run.
     steps: Vec<(usize, Vec<Row>)>,
 }
@@ -46,6 +48,16 @@ fn read_rows(folder: &Path) -> Option<Vec<Row>> {
         cells: cells.iter().map(|cell| cell.parse().unwrap_or(f64::NAN)).collect(),
     };
     Some(reader.records().map_while(Result::ok).map(row).collect())
+}
+
+fn steps_per_epoch(run: &Summary) -> f64 {
+    // A full batch is written as a word.
+    let batch_size = run.setting("optimizer.batch_size").and_then(|size| size.as_f64());
+    batch_size.map_or(1.0, |size| (run.train_size as f64 / size).ceil())
+}
+
+pub fn time_axis(study: &Study) -> Axis {
+    Axis::linear(if study.time == Time::Epochs { "epoch" } else { "step" })
 }
 
 impl Curves {
@@ -70,7 +82,8 @@ impl Curves {
         {
             steps.retain(|_, rows| filled(rows) > least);
         }
-        Self { label, steps: some_of(steps.into_iter().collect(), MOST_POINTS, "steps").0 }
+        let unit = if study.time == Time::Epochs { steps_per_epoch(runs[0]) } else { 1.0 };
+        Self { label, unit, steps: some_of(steps.into_iter().collect(), MOST_POINTS, "steps").0 }
     }
 
     /// What `pool` makes of the runs' values of `quantity`, at each step that has it.
@@ -82,7 +95,7 @@ impl Curves {
     ) -> Series {
         let at = |(step, rows): &(usize, Vec<Row>)| {
             let values: Vec<f64> = rows.iter().filter_map(&quantity).collect();
-            Some(point(*step as f64, Some(pool(&values)?)))
+            Some(point(*step as f64 / self.unit, Some(pool(&values)?)))
         };
         let points: Vec<_> = self.steps.iter().filter_map(at).collect();
         Series::new(if points.len() == 1 { Form::Markers } else { Form::Line }, label, points)
@@ -115,8 +128,8 @@ pub fn figures(study: &Study) -> Vec<Exhibit> {
     learning(study).into_iter().chain(memorization(study)).chain(twins(study)).collect()
 }
 
-fn by_step(title: &str, axis: Axis, series: Vec<Series>) -> Panel {
-    Panel::new(title, Axis::linear("step"), axis).with_all(series)
+fn by_step(study: &Study, title: &str, axis: Axis, series: Vec<Series>) -> Panel {
+    Panel::new(title, time_axis(study), axis).with_all(series)
 }
 
 fn each(curves: &[Curves], column: &str) -> Vec<Series> {
@@ -131,9 +144,10 @@ fn learning(study: &Study) -> Option<Exhibit> {
     let (settings, left_out) = some_of(study.settings.iter().collect(), MOST_LINES, "settings");
     let curves: Vec<_> = settings.into_iter().map(|setting| Curves::of(study, setting)).collect();
     let loss = |title, series: Vec<Series>| {
-        by_step(title, value_axis("loss", heights(&series)), series.clone())
+        by_step(study, title, value_axis("loss", heights(&series)), series.clone())
     };
-    let error = |title, series| by_step(title, Axis::linear("error").starting_at(0.0), series);
+    let error =
+        |title, series| by_step(study, title, Axis::linear("error").starting_at(0.0), series);
     let panels = if let [curves] = &curves[..] {
         let both = |name: &str| {
             vec![
@@ -159,8 +173,10 @@ fn learning(study: &Study) -> Option<Exhibit> {
 }
 
 fn twins(study: &Study) -> Option<Exhibit> {
+    // Dashed lines are the limits here.
+    let most = 2 * COLOURS;
     let twinned = study.settings.iter().filter(|setting| !setting.value("twin.pairs").is_null());
-    let (settings, left_out) = some_of(twinned.collect(), MOST_LINES, "settings with twins");
+    let (settings, left_out) = some_of(twinned.collect(), most, "settings with twins");
     let curves: Vec<_> = settings.into_iter().map(|setting| Curves::of(study, setting)).collect();
     let mut distances = each(&curves, "twin_distance");
     for (index, curves) in curves.iter().enumerate() {
@@ -185,18 +201,20 @@ fn twins(study: &Study) -> Option<Exhibit> {
         Axis::linear("‖w − w′‖")
     };
     let panels = vec![
-        by_step("Distance", axis, distances),
+        by_step(study, "Distance", axis, distances),
         by_step(
+            study,
             "Normalised distance",
             Axis::linear("‖w − w′‖ / √(‖w‖² + ‖w′‖²)"),
             each(&curves, "twin_normalised_distance"),
         ),
         by_step(
+            study,
             "Largest difference in loss",
             Axis::linear("on a test example"),
             each(&curves, "twin_loss_difference"),
         ),
-        by_step("Gap", Axis::linear("test loss − training loss"), gaps.collect()),
+        by_step(study, "Gap", Axis::linear("test loss − training loss"), gaps.collect()),
     ];
     let caption = format!(
         "A twin trains with one example replaced, from the same start, batches and noise. These \
@@ -214,6 +232,7 @@ fn memorization(study: &Study) -> Option<Exhibit> {
     let curves: Vec<_> = settings.into_iter().map(|setting| Curves::of(study, setting)).collect();
     let panel = |title, column| {
         by_step(
+            study,
             title,
             Axis::linear("training accuracy").starting_at(0.0).ending_at(1.02),
             each(&curves, column),

@@ -52,6 +52,8 @@ fn gallery(
             record.picks.len(),
             run.train_size
         ),
+        figure: None,
+        pdf: None,
         svg: labelled_picture(&source, size_of_gallery(&picture).ok()?, &Vec::from_iter(rows)),
     })
 }

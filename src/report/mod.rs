@@ -1,19 +1,24 @@
-//! The report on a folder of runs: `report.html`, `results.csv`, `bounds.csv` and `figures/*.svg`.
+//! The report on a folder of runs: `report.html`, tables in CSV and LaTeX, and figures in SVG and
+//! PDF.
 
 mod bound_figures;
+mod bounds_by_step;
 mod curves;
 mod gallery;
+mod kendall;
+mod least_norm;
 mod page;
 mod places;
 mod plotting;
 mod randomization;
-mod ranking;
 mod result_figures;
+mod scoreboard;
 mod study;
 mod tables;
 #[cfg(test)]
 mod tests;
 mod tidy;
+mod words;
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
@@ -23,7 +28,10 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 use serde::{Serialize, Serializer};
 
+use self::page::MainTables;
 use self::places::Places;
+pub use self::scoreboard::Score;
+pub(crate) use self::scoreboard::table as scoreboard_table;
 use self::study::Study;
 use crate::base::error::{AtPath, Result, bad_input};
 use crate::figure::{Figure, Panel};
@@ -46,6 +54,11 @@ pub struct Report {
     /// The SVG files.
     #[serde(serialize_with = "paths_as_text")]
     pub figures: Vec<PathBuf>,
+    /// The figures as PDF, the tables in LaTeX, and any table of memorization.
+    #[serde(serialize_with = "paths_as_text")]
+    pub other_files: Vec<PathBuf>,
+    /// How well each bound and measure ranks the gap, the best first.
+    pub scoreboard: Vec<Score>,
     /// How many runs it covers.
     pub runs: usize,
     /// Runs that did not finish, could not be read or are missing from the sweep, a line each.
@@ -70,6 +83,11 @@ struct Exhibit {
     title: String,
     caption: String,
     svg: String,
+    /// What was drawn, unless it is a picture.
+    #[serde(skip)]
+    figure: Option<Figure>,
+    /// The name of its PDF file, once it has one.
+    pdf: Option<String>,
 }
 
 impl Exhibit {
@@ -81,13 +99,36 @@ impl Exhibit {
         mut panels: Vec<Panel>,
     ) -> Option<Self> {
         panels.retain(|panel| !panel.is_empty());
-        let svg = (!panels.is_empty()).then(|| Figure::new(name, panels).to_svg())?;
-        Some(Self { name: name.into(), title: title.into(), caption: caption.into(), svg })
+        let figure = (!panels.is_empty()).then(|| Figure::new(name, panels))?;
+        let svg = figure.to_svg();
+        Some(Self {
+            name: name.into(),
+            title: title.into(),
+            caption: caption.into(),
+            svg,
+            figure: Some(figure),
+            pdf: None,
+        })
     }
+}
+
+/// What the horizontal axis of a curve counts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Time {
+    /// Steps of the optimizer.
+    #[default]
+    Steps,
+    /// Passes over the training examples.
+    Epochs,
 }
 
 /// Reports on every run under `folder`. Of two copies of a run, one among `planned` is preferred.
 pub fn write(folder: &Path, planned: &[Summary]) -> Result<Report> {
+    write_by(Time::Steps, folder, planned)
+}
+
+/// As [`write`], with curves against this `time`.
+pub fn write_by(time: Time, folder: &Path, planned: &[Summary]) -> Result<Report> {
     if !folder.is_dir() {
         bad_input!("{} is not a folder", folder.display());
     }
@@ -106,49 +147,88 @@ pub fn write(folder: &Path, planned: &[Summary]) -> Result<Report> {
             unreadable.first().map_or(String::new(), |why| format!(": {why}"))
         );
     }
-    let study = Study::new(folder, &runs.iter().map(AsRef::as_ref).collect::<Vec<_>>());
+    let study =
+        Study { time, ..Study::new(folder, &runs.iter().map(AsRef::as_ref).collect::<Vec<_>>()) };
     let absent = [unreadable, study.absent(unstarted)].concat();
+    write_files(&study, absent, Places::new(folder, &runs))
+}
 
-    let exhibits = (randomization::figure(&study).into_iter())
-        .chain(bound_figures::all(&study))
-        .chain(result_figures::all(&study))
-        .chain(gallery::all(&study))
-        .chain(curves::figures(&study));
+fn write_files(study: &Study, absent: Vec<String>, mut places: Places) -> Result<Report> {
+    let scoreboard = scoreboard::scores(study);
+    let exhibits = (randomization::figure(study).into_iter())
+        .chain(least_norm::figure(study))
+        .chain(bound_figures::all(study))
+        .chain(result_figures::all(study))
+        .chain(scoreboard::figure(&scoreboard))
+        .chain(gallery::all(study))
+        .chain(curves::figures(study));
     let mut exhibits: Vec<Exhibit> = exhibits.collect();
-
-    let mut places = Places::new(folder, &runs);
+    let main = MainTables::new(study, &scoreboard);
+    let others = other_files(study, &main, &mut exhibits, &mut places)?;
     let report = Report {
         page: places.page(),
         tables: TABLES.map(|name| places.table(name)),
         figures: exhibits.iter_mut().map(|exhibit| places.figure(&mut exhibit.name)).collect(),
-        runs: runs.len(),
+        other_files: others.iter().map(|(path, _)| path.clone()).collect(),
+        scoreboard,
+        runs: study.runs().count(),
         absent,
         notes: places.notes,
     };
-    let mut page = page::render(&study, &exhibits, &report.absent);
+    let mut page = page::render(study, &main, &exhibits, &report.absent);
     for (usual, path) in TABLES.iter().zip(&report.tables) {
         let link = |name: &str| format!(r#"<a href="{name}">{name}</a>"#);
-        page = page.replacen(
-            &link(usual),
-            &link(&path.file_name().unwrap_or_default().to_string_lossy()),
-            1,
-        );
+        page = page.replacen(&link(usual), &link(&file_name(path)), 1);
     }
 
-    let save = |path: &Path, contents: &[u8]| write_atomically(path, contents, Durability::Cached);
-    let figures = folder.join("figures");
-    remove_stale_figures(&report, &figures);
-    stream_atomically(&report.tables[0], Durability::Cached, |file| tidy::results(&study, file))?;
-    stream_atomically(&report.tables[1], Durability::Cached, |file| tidy::bounds(&study, file))?;
+    remove_stale_figures(&report, &study.folder.join("figures"));
+    stream_atomically(&report.tables[0], Durability::Cached, |file| tidy::results(study, file))?;
+    stream_atomically(&report.tables[1], Durability::Cached, |file| tidy::bounds(study, file))?;
     save(&report.page, page.as_bytes())?;
-    // The page has its own copy of each figure, so it is whole even if these cannot be written.
-    fs::create_dir_all(&figures).at(&figures)?;
-    report
-        .figures
-        .iter()
-        .zip(&exhibits)
-        .try_for_each(|(path, exhibit)| save(path, exhibit.svg.as_bytes()))?;
+    // The page has its own copy of each figure and table, so it is whole even if these cannot be
+    // written.
+    for (path, exhibit) in report.figures.iter().zip(&exhibits) {
+        save(path, exhibit.svg.as_bytes())?;
+    }
+    others.iter().try_for_each(|(path, contents)| save(path, contents))?;
     Ok(report)
+}
+
+/// The place and the contents of each of [`Report::other_files`].
+fn other_files(
+    study: &Study,
+    main: &MainTables,
+    exhibits: &mut [Exhibit],
+    places: &mut Places,
+) -> Result<Vec<(PathBuf, Vec<u8>)>> {
+    let mut files = Vec::new();
+    let pdfs: Vec<_> =
+        exhibits.par_iter().map(|exhibit| exhibit.figure.as_ref().map(Figure::to_pdf)).collect();
+    for (exhibit, pdf) in exhibits.iter_mut().zip(pdfs) {
+        let Some(pdf) = pdf.transpose()? else { continue };
+        let path = places.pdf(&exhibit.name);
+        exhibit.pdf = Some(file_name(&path));
+        files.push((path, pdf));
+    }
+    for (name, table) in
+        [("results", &main.results), ("bounds", &main.bounds), ("scoreboard", &main.scoreboard)]
+    {
+        files.extend(
+            table.as_ref().map(|table| (places.latex(name), table.latex.clone().into_bytes())),
+        );
+    }
+    files.extend(tidy::memorization(study).map(|table| (places.memorization(), table)));
+    Ok(files)
+}
+
+fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+fn save(path: &Path, contents: &[u8]) -> Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    fs::create_dir_all(folder).at(folder)?;
+    write_atomically(path, contents, Durability::Cached)
 }
 
 /// Each run once, named by its path from `folder`; and what could not be read.
@@ -194,7 +274,8 @@ fn remove_stale_figures(report: &Report, figures: &Path) {
     let last_page = fs::read_to_string(&report.page).unwrap_or_default();
     for path in fs::read_dir(figures).into_iter().flatten().flatten().map(|entry| entry.path()) {
         let link = format!(r#"href="figures/{}""#, path.file_name().unwrap_or_default().display());
-        if !report.figures.contains(&path) && last_page.contains(&link) && is_our_figure(&path) {
+        let is_current = report.figures.contains(&path) || report.other_files.contains(&path);
+        if !is_current && last_page.contains(&link) && is_our_figure(&path) {
             // Another process that is reporting on the same folder may have been first.
             fs::remove_file(path).ok();
         }

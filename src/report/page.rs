@@ -5,14 +5,34 @@ use minijinja::Environment;
 use minijinja::value::Serde;
 use serde_json::json;
 
-use super::Exhibit;
 use super::study::{Study, distinct, text};
-use super::tables;
+use super::tables::{self, Section};
+use super::{Exhibit, Score};
+use crate::plan::measures;
 use crate::store::Status;
 
 const MOST_LINES: usize = 50;
 
-pub fn render(study: &Study, exhibits: &[Exhibit], absent: &[String]) -> String {
+/// The tables that are also written in LaTeX.
+pub struct MainTables {
+    pub results: Option<Section>,
+    pub bounds: Option<Section>,
+    pub scoreboard: Option<Section>,
+}
+
+impl MainTables {
+    pub fn new(study: &Study, scores: &[Score]) -> Self {
+        Self {
+            results: tables::results(study),
+            bounds: tables::bounds(study),
+            scoreboard: tables::scoreboard(scores),
+        }
+    }
+}
+
+pub fn render(study: &Study, main: &MainTables, exhibits: &[Exhibit], absent: &[String]) -> String {
+    let of_bounds = gengap_bounds::ALL.iter().map(|bound| [bound.id, bound.statement]);
+    let of_measures = measures::ALL.iter().map(|measure| [measure.id, measure.statement]);
     let texts = |key| distinct(study.runs().filter_map(|run| text(run, key)));
 
     let notes = distinct(study.settings.iter().flat_map(|setting| &setting.repeats.runs[0].notes));
@@ -27,13 +47,17 @@ pub fn render(study: &Study, exhibits: &[Exhibit], absent: &[String]) -> String 
         "notes": notes,
         "most_lines": MOST_LINES,
         "refuted": tables::refuted(study),
-        "results": tables::results(study),
+        "results": main.results,
         "figures": exhibits,
         "tables": [
-            tables::bounds(study),
-            tables::ranking(study),
+            main.bounds,
+            main.scoreboard,
             tables::reasons(study),
             tables::shared_settings(study),
+        ],
+        "statements": [
+            ["What the bounds say", Vec::from_iter(of_bounds)],
+            ["What the measures are", Vec::from_iter(of_measures)],
         ],
         "version": env!("CARGO_PKG_VERSION"),
     });

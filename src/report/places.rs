@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use crate::analysis::LATEX_MARK;
 use crate::store::Summary;
 use crate::store::{end_of, is_our_figure, place_for, start_of};
 
@@ -38,6 +39,18 @@ impl<'a> Places<'a> {
         let path = self.place(&format!("figures/{name}.svg"), is_our_figure);
         *name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         path
+    }
+
+    pub fn pdf(&mut self, name: &str) -> PathBuf {
+        self.place(&format!("figures/{name}.pdf"), is_our_figure)
+    }
+
+    pub fn latex(&mut self, name: &str) -> PathBuf {
+        self.place(&format!("tables/{name}.tex"), |path| start_of(path).starts_with(LATEX_MARK))
+    }
+
+    pub fn memorization(&mut self) -> PathBuf {
+        self.place("memorization.csv", |path| start_of(path).starts_with("setting,row,class,"))
     }
 
     fn place(&mut self, name: &str, looks_ours: fn(&Path) -> bool) -> PathBuf {

@@ -6,12 +6,13 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::study::{NamedSetting, Slice, compare, distinct};
+use super::words::in_words;
 use crate::analysis::Mean;
 use crate::base::names;
-use crate::figure::{Axis, Dash, Form, Panel, Point, Series};
+use crate::figure::{Axis, COLOURS, Dash, Form, Panel, Point, Series};
 
-/// Six colours, each solid and dotted.
-pub const MOST_LINES: usize = 12;
+/// Each colour solid, dotted and dashed.
+pub const MOST_LINES: usize = 3 * COLOURS;
 pub const MOST_ROWS: usize = 40;
 
 pub fn point(x: f64, mean: Option<Mean>) -> Point {
@@ -38,7 +39,7 @@ pub fn line_form(points: usize) -> Form {
 
 /// The style of line `index` out of [`MOST_LINES`].
 pub fn nth(series: Series, index: usize) -> Series {
-    series.colour(index).dash(if index < MOST_LINES / 2 { Dash::Solid } else { Dash::Dotted })
+    series.colour(index).dash([Dash::Solid, Dash::Dotted, Dash::Dashed][index / COLOURS % 3])
 }
 
 /// At most `most` of `items`, evenly spread, and a sentence for the caption if that is not all of
@@ -152,7 +153,7 @@ impl<'a> Along<'a> {
         let geometric = least > 0.0 && most >= 8.0 * least && middle < 0.35 * most;
         Panel::new(
             title,
-            if geometric { Axis::log(self.key) } else { Axis::linear(self.key) },
+            if geometric { Axis::log } else { Axis::linear }(in_words(self.key)),
             values,
         )
         .with_all(series)

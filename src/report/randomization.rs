@@ -2,18 +2,18 @@
 //! randomize the inputs.
 
 use super::Exhibit;
-use super::curves::Curves;
+use super::curves::{Curves, time_axis};
 use super::plotting::{Along, MOST_LINES, nth, some_of};
 use super::result_figures::paired;
 use super::study::{NamedSetting, Study};
 use crate::analysis::{Mean, Quantity};
-use crate::figure::{Axis, Panel};
+use crate::figure::{Axis, COLOURS, Panel};
 
 const NOISE: &str = "data.label_noise";
 
 pub fn figure(study: &Study) -> Option<Exhibit> {
     let noise = |setting: &NamedSetting| setting.value(NOISE).as_f64().unwrap_or(0.0);
-    let (slices, left_out) = some_of(study.slices(NOISE), MOST_LINES / 2, "lines");
+    let (slices, left_out) = some_of(study.slices(NOISE), COLOURS, "lines");
     let fitted = |setting: &&NamedSetting| setting.repeats.steps_to_fit().is_some();
     let randomized = |setting: &NamedSetting| {
         setting.value("data.inputs").as_str().is_some_and(|inputs| inputs != "true")
@@ -40,7 +40,7 @@ pub fn figure(study: &Study) -> Option<Exhibit> {
         .map(|(index, curves)| nth(curves.line(&curves.label, "train_loss"), index));
     let learning = Panel::new(
         "(a) Learning curves",
-        Axis::linear("step"),
+        time_axis(study),
         Axis::linear("training loss").starting_at(0.0),
     )
     .with_all(losses);

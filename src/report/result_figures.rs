@@ -1,12 +1,11 @@
 //! Errors, gaps, losses and time to fit: by case, and against each swept key.
 
 use super::Exhibit;
-use super::plotting::{
-    Along, MOST_LINES, MOST_ROWS, heights, in_row, nth, some_of, stem, value_axis,
-};
+use super::plotting::{Along, MOST_ROWS, heights, in_row, nth, some_of, stem, value_axis};
 use super::study::{LEVEL_KEYS, NamedSetting, Slice, Study};
+use super::words::in_words;
 use crate::analysis::{Mean, Quantity};
-use crate::figure::{Axis, Dash, Ink, Panel, Point, Series};
+use crate::figure::{Axis, COLOURS, Dash, Ink, Panel, Point, Series};
 
 pub fn all(study: &Study) -> Vec<Exhibit> {
     by_case(study)
@@ -55,7 +54,7 @@ pub fn each_slice(
 }
 
 fn against(study: &Study, key: &str) -> Option<Exhibit> {
-    let (slices, left_out) = some_of(study.slices(key), MOST_LINES / 2, "lines");
+    let (slices, left_out) = some_of(study.slices(key), COLOURS, "lines");
     if slices.is_empty() || LEVEL_KEYS.contains(&key) {
         return None;
     }
@@ -87,6 +86,11 @@ fn against(study: &Study, key: &str) -> Option<Exhibit> {
             }),
             each_slice(&along, &slices, |setting| setting.repeats.mean(gap)),
         ),
+        along.panel(
+            "Error on clean test labels",
+            Axis::linear("error").starting_at(0.0),
+            each_slice(&along, &slices, |setting| setting.repeats.mean(Quantity::CLEAN_TEST_ERROR)),
+        ),
         along.panel("Loss", value_axis("loss", heights(&losses)), losses.clone()),
         along.panel(
             "Time to fit",
@@ -97,7 +101,7 @@ fn against(study: &Study, key: &str) -> Option<Exhibit> {
     ];
     Exhibit::new(
         &format!("results-by-{}", stem(key)),
-        format!("Results against {key}"),
+        format!("Results against {}", in_words(key)),
         format!("At the final weights.{left_out}"),
         panels,
     )

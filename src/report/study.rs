@@ -9,12 +9,14 @@ use std::path::Path;
 
 use serde_json::{Map, Value};
 
+use super::Time;
 use crate::analysis::{Pooled, Repeats};
 use crate::base::names;
 use crate::store::{Status, Summary};
 
 pub struct Study<'a> {
     pub folder: &'a Path,
+    pub time: Time,
     /// By case, then by the values of their axes.
     pub settings: Vec<NamedSetting<'a>>,
 }
@@ -64,7 +66,8 @@ fn describes(runs: &[&Summary], key: &str) -> bool {
 }
 
 fn bears_on_results(key: &str) -> bool {
-    key.split_once('.').is_some_and(|(section, _)| !["log", "published"].contains(&section))
+    key.split_once('.')
+        .is_some_and(|(section, _)| !["log", "measure", "published"].contains(&section))
 }
 
 pub fn seed(run: &Summary) -> u64 {
@@ -129,7 +132,7 @@ impl<'a> Study<'a> {
             Repeats::of(runs.iter().copied()).into_iter().map(setting).collect();
         settings.sort_by(|a, b| a.family.cmp(&b.family));
         settings.chunk_by_mut(|a, b| a.family == b.family).for_each(arrange);
-        Self { folder, settings }
+        Self { folder, time: Time::Steps, settings }
     }
 
     pub fn runs(&self) -> impl Iterator<Item = &'a Summary> {

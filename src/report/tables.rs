@@ -4,14 +4,13 @@
 use serde::Serialize;
 
 use super::plotting::some_of;
-use super::ranking::kendall_tau;
+use super::scoreboard::{self, Score};
 use super::study::{NamedSetting, Study, distinct};
 use crate::analysis::{
-    BoundColumn, Mean, Pooled, Range, Repeats, Table, bound_notes, result_columns, subject,
+    BoundColumn, Cell, Mean, Pooled, Repeats, Table, bound_notes, result_columns, subject,
 };
 use crate::base::names::{limit, number};
-use crate::store::Summary;
-use gengap_bounds::{self as bounds, Classifier, Controls, Form, Standing};
+use gengap_bounds::{self as bounds, Standing};
 
 const MOST_ROWS: usize = 500;
 /// With more settings than this, each bound gets one row for all of them.
@@ -24,14 +23,22 @@ pub struct Section {
     caption: String,
     rows: usize,
     html: String,
+    #[serde(skip)]
+    pub latex: String,
 }
 
 impl Section {
     /// `None` if the table is empty.
     fn new(title: &'static str, caption: impl Into<String>, table: Table) -> Option<Self> {
         let rows = table.rows().count();
-        let html = table.without_blank_columns().to_html();
-        (rows > 0).then(|| Self { title, caption: caption.into(), rows, html })
+        let table = table.without_blank_columns();
+        (rows > 0).then(|| Self {
+            title,
+            caption: caption.into(),
+            rows,
+            html: table.to_html(),
+            latex: table.to_latex(),
+        })
     }
 }
 
@@ -124,11 +131,11 @@ fn listed_bounds(
     for setting in &study.settings {
         let label = if with_labels { setting.label.as_str() } else { "" };
         for pooled in Pooled::all(&setting.repeats).into_iter().filter(shown) {
-            table.row(
-                [label.to_owned()]
-                    .into_iter()
-                    .chain(columns.iter().map(|column| column.cell(&pooled))),
-            );
+            let cell = |column: &BoundColumn| match column {
+                BoundColumn::Id => Cell::link(&column.cell(&pooled)),
+                _ => column.cell(&pooled).into(),
+            };
+            table.row([label.into()].into_iter().chain(columns.iter().map(cell)));
         }
     }
     table
@@ -154,8 +161,7 @@ fn counted_bounds(study: &Study) -> Table {
         let count = |test: fn(&Pooled) -> bool| {
             applicable.iter().filter(|pooled| test(pooled)).count().to_string()
         };
-        table.row([
-            first.id.clone(),
+        let cells = [
             subject(first),
             range(|pooled| pooled.value, limit),
             range(|pooled| pooled.measured, number),
@@ -164,58 +170,14 @@ fn counted_bounds(study: &Study) -> Table {
             count(|pooled| pooled.is_refuted()),
             count(|pooled| pooled.vacuous),
             count(|pooled| pooled.is_only_trivial()),
-        ]);
+        ];
+        table.row([Cell::link(bound.id)].into_iter().chain(cells.map(Cell::from)));
     }
     table
 }
 
-/// The bound as one on the gap of the classifier that it describes, and that gap.
-fn as_gap(run: &Summary, id: &str) -> Option<(f64, f64)> {
-    let bound = run.bound(id)?;
-    let trained = match (bound.form, bound.controls) {
-        (Form::Gap, _) => 0.0,
-        // Noisy weights have a training error of their own. The plain one counts no repeated row
-        // as a mistake.
-        (Form::Risk, Controls::Error) if bound.classifier == Classifier::Stochastic => {
-            bound.term("plain_train_error").or(bound.term("train_error"))?
-        }
-        (Form::Risk, Controls::Error) => run.train?.error?,
-        (Form::Risk, Controls::Loss) => run.train?.loss,
-    };
-    Some((bound.value? - trained, bound.measured? - trained))
-}
-
-pub fn ranking(study: &Study) -> Option<Section> {
-    let mut table = Table::titled(["bound", ">settings", ">Kendall's τ", "remark"]);
-    for id in bounds::ALL.iter().map(|bound| bound.id) {
-        let pair = |NamedSetting { repeats, .. }: &NamedSetting| {
-            let bound = repeats.mean_in(Range::ANY, |run| Some(as_gap(run, id)?.0))?;
-            let gap = repeats.mean_in(Range::ANY, |run| Some(as_gap(run, id)?.1))?;
-            Some((bound.value, gap.value))
-        };
-        let pairs: Vec<_> = study.settings.iter().filter_map(pair).collect();
-        if pairs.len() < 2 {
-            continue;
-        }
-        let (tau, remark) = match kendall_tau(&pairs) {
-            Some(tau) => (format!("{tau:+.2}"), ""),
-            None if pairs.iter().all(|pair| pair.1 as f32 == pairs[0].1 as f32) => {
-                (String::new(), "the gap never changes")
-            }
-            None => (String::new(), "the same in every setting"),
-        };
-        let remark = match everywhere(study, id).filter(|(_, pooled)| pooled.is_refuted()).count() {
-            0 => remark.to_owned(),
-            refuted if remark.is_empty() => format!("REFUTED in {refuted} of the settings"),
-            refuted => format!("REFUTED in {refuted} of the settings; {remark}"),
-        };
-        table.row([id.to_owned(), pairs.len().to_string(), tau, remark]);
-    }
-    let caption = "Kendall's τ between each bound and the measured gap, over the settings' means: \
-                   +1 if the bound puts them in the same order, and −1 if in the opposite one. A \
-                   bound on the true error has the training error taken off. For noisy weights, \
-                   both that error and the gap are their own.";
-    Section::new("How well each bound ranks the gap", caption, table)
+pub fn scoreboard(scores: &[Score]) -> Option<Section> {
+    Section::new("What ranks the gap", scoreboard::CAPTION, scoreboard::table(scores))
 }
 
 /// Why a bound is not certified, for each standing that it has somewhere.
@@ -231,12 +193,8 @@ pub fn reasons(study: &Study) -> Option<Section> {
                 0 => setting.label.clone(),
                 others => format!("{} and {others} more", setting.label),
             };
-            table.row([
-                bound.id.to_owned(),
-                standing.to_string(),
-                place,
-                BoundColumn::Reason.cell(pooled),
-            ]);
+            let reason = BoundColumn::Reason.cell(pooled);
+            table.row([Cell::link(bound.id), Cell::value(standing), place.into(), reason.into()]);
         }
     }
     Section::new("Why the others are not certified", "", table)

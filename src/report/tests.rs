@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::json;
 
 use super::study::Study;
-use super::{bound_figures, page, result_figures, tidy};
+use super::{bound_figures, page, result_figures, scoreboard, tidy};
 use crate::analysis::repeats_with;
 use crate::store::Summary;
 use gengap_bounds::Standing::{self, Certified, Refuted};
@@ -29,7 +29,13 @@ fn study(runs: &[Summary]) -> Study<'_> {
 
 /// The page without its figures, with `|` between the cells of a row.
 fn tables(runs: &[Summary]) -> String {
-    page::render(&study(runs), &[], &[]).replace(r#" class="number""#, "").replace("</td><td>", "|")
+    let study = study(runs);
+    let page =
+        page::render(&study, &page::MainTables::new(&study, &scoreboard::scores(&study)), &[], &[]);
+    let unlinked = |piece: &str| piece.split_once('>').unwrap().1.replacen("</a>", "", 1);
+    let mut pieces = page.split("<a href=\"#");
+    let page = pieces.next().unwrap().to_owned() + &pieces.map(unlinked).collect::<String>();
+    page.replace(r#" class="number""#, "").replace("</td><td>", "|")
 }
 
 fn csv(runs: &[Summary]) -> String {
@@ -131,4 +137,30 @@ fn the_level_names_a_setting_only_where_the_user_varied_it() {
     assert_eq!(labels(&runs), ["steps=1", "steps=2", "steps=3"]);
     assert_eq!(study(&runs).slices("optimizer.steps").len(), 1);
     assert!(tables(&runs).contains("δ was divided among 2 to 6 runs"));
+}
+
+#[test]
+fn a_sweep_of_three_by_three_by_three_loses_no_panel_and_shares_no_style() {
+    let mut runs = sweep("model.a", "holdout", &[(Certified, 0.3, 0.2); 27]);
+    for (place, run) in runs.iter_mut().enumerate() {
+        for (name, value) in [("a", place / 9), ("b", place / 3 % 3), ("c", place % 3)] {
+            run.swept.insert(format!("model.{name}"), json!(value));
+            run.config["model"][name] = json!(value);
+        }
+    }
+    let study = study(&runs);
+    let exhibits = bound_figures::all(&study).into_iter().chain(result_figures::all(&study));
+    let figures: Vec<_> = exhibits.filter_map(|exhibit| exhibit.figure).collect();
+    let panels = |name: &str| &figures.iter().find(|figure| figure.name == name).unwrap().panels;
+    assert_eq!(
+        (panels("bounds-by-model-c").len(), panels("results-by-model-a")[1].series.len()),
+        (9, 9)
+    );
+    assert_eq!(panels("results-by-model-a")[0].x.label, "a");
+    let style = |index| {
+        let style =
+            super::plotting::nth(crate::figure::Series::line("", [(0.0, 0.0)]), index).style;
+        format!("{} {:?}", index % crate::figure::COLOURS, style.dash)
+    };
+    assert_eq!(super::study::distinct((0..27).map(style)).len(), 27);
 }

@@ -1,4 +1,4 @@
-//! `results.csv` and `bounds.csv`: tidy tables for pandas, R or a spreadsheet.
+//! The CSV files: tidy tables for pandas, R or a spreadsheet.
 
 use std::collections::HashMap;
 use std::io;
@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::study::{NamedSetting, Study, distinct, flattened, seed};
 use crate::analysis::{CSV_COLUMNS, Cell, Pooled, Table, csv_rows};
-use crate::store::Summary;
+use crate::measure::{Memorization, PairLosses};
+use crate::store::{RunFolder, Summary};
 
 /// A title, and what a run has under it.
 type Field = (&'static str, fn(&Summary) -> Cell);
@@ -62,10 +63,13 @@ fn naming(setting: &NamedSetting, run: &Summary) -> Vec<Cell> {
 pub fn results(study: &Study, out: impl io::Write) -> io::Result<()> {
     let keys = study.runs().flat_map(|run| flattened(&run.config).map(|(key, _)| key));
     let keys = distinct(keys.filter(|key| key.contains('.')));
+    let measures = distinct(study.runs().flat_map(|run| run.measures.keys()));
+    let measure_titles: Vec<String> = measures.iter().map(|id| format!("measure_{id}")).collect();
     let row = &|setting: &NamedSetting, run: &Summary| {
         let config: HashMap<_, _> = flattened(&run.config).collect();
         let mut cells = naming(setting, run);
         cells.extend(RESULTS.iter().map(|(_, cell)| cell(run)));
+        cells.extend(measures.iter().map(|id| Cell::exact(run.measure(id))));
         cells.extend(keys.iter().map(|key| config_cell(config.get(key).copied())));
         cells
     };
@@ -73,8 +77,13 @@ pub fn results(study: &Study, out: impl io::Write) -> io::Result<()> {
         .settings
         .iter()
         .flat_map(|setting| setting.repeats.runs.iter().map(move |run| row(setting, run)));
-    table(RESULTS.iter().map(|&(title, _)| title).chain(keys.iter().map(String::as_str)))
-        .write_csv(out, rows)
+    table(
+        RESULTS
+            .iter()
+            .map(|&(title, _)| title)
+            .chain(measure_titles.iter().chain(&keys).map(String::as_str)),
+    )
+    .write_csv(out, rows)
 }
 
 /// A row for each run and bound, with the keys that vary.
@@ -92,4 +101,39 @@ pub fn bounds(study: &Study, out: impl io::Write) -> io::Result<()> {
     };
     table(keys.iter().copied().chain(CSV_COLUMNS))
         .write_csv(out, study.settings.iter().flat_map(rows))
+}
+
+/// Under `[supersample]`, a row for each example of each setting.
+pub fn memorization(study: &Study) -> Option<Vec<u8>> {
+    let titles = [
+        "setting",
+        "row",
+        "class",
+        "runs_trained",
+        "accuracy_trained",
+        "accuracy_held_out",
+        "memorization",
+    ];
+    let mut table = Table::titled(titles);
+    for setting in study.settings.iter().filter(|it| !it.value("supersample.runs").is_null()) {
+        let losses = |run: &Summary| {
+            RunFolder::new(study.folder.join(&run.name)).measurements().ok()?.values().get()
+        };
+        let runs: Vec<PairLosses> = setting.repeats.finished().filter_map(losses).collect();
+        for Memorization { row, class, trained, held_out } in PairLosses::memorization(&runs) {
+            let [with, without] = [trained, held_out]
+                .map(|[all, right]| (all > 0).then(|| right as f64 / all as f64));
+            let gain = with.zip(without).map(|(with, without)| with - without);
+            let start = [
+                Cell::from(&setting.label),
+                Cell::value(row),
+                Cell::value(class),
+                Cell::value(trained[0]),
+            ];
+            table.row(start.into_iter().chain([with, without, gain].map(Cell::exact)));
+        }
+    }
+    let mut bytes = Vec::new();
+    table.write_csv(&mut bytes, []).expect("memory takes any bytes");
+    (!table.is_empty()).then_some(bytes)
 }

@@ -9,6 +9,7 @@ use candle_nn::VarBuilder;
 use encoding_rs_io::DecodeReaderBytes;
 
 use super::Plan;
+use super::archive::Folders;
 use crate::base::error::{AtPath, Result, bad_input};
 use crate::data::{Loader, Shape};
 use crate::model::CustomModule;
@@ -137,6 +138,12 @@ impl Experiment {
         variants: impl IntoIterator<Item = Variant>,
         loader: &Loader,
     ) -> Result<Vec<Run>> {
-        plan::runs(&self.name()?, variants, loader, &self.modules)
+        plan::runs(
+            &self.name()?,
+            variants,
+            loader,
+            &self.modules,
+            &Folders::new(loader, &self.modules),
+        )
     }
 }

@@ -67,7 +67,7 @@ impl Job<'_> {
         let result = recovery.result()?;
         let outcome = match &run.config.method {
             Method::Interpolation(method) => {
-                solving::solve(self, *method, run, &folder, result.as_ref(), summary)
+                solving::solve(self, *method, &recovery, result.as_ref(), summary)
             }
             Method::Descent(descent) => {
                 Session { job: self, run, descent, folder: &folder, result: result.as_ref() }
@@ -120,11 +120,11 @@ fn current_summary(folder: &RunFolder, pending: &Summary) -> Option<Summary> {
     (is_current && folder.is_whole()).then_some(stored)
 }
 
-/// Reads back a finished `run` for measuring. Its `data` is prepared unless it is at hand.
+/// Reads back a finished `run` for measuring. Its `data` may be at hand.
 pub fn subject<'a>(
     run: &'a Run,
     folder: &RunFolder,
-    loader: &Loader,
+    loader: &'a Loader,
     data: Option<Arc<Dataset>>,
 ) -> Result<Subject<'a>> {
     let (Some(descent), Some(record)) = (run.descent(), folder.record()?) else {
@@ -135,6 +135,8 @@ pub fn subject<'a>(
         descent,
         weights: folder.weights(&record, &descent.model)?,
         start: folder.start(&record, &descent.model)?,
-        data: data.map_or_else(|| loader.prepare(&run.config.data), Ok)?,
+        measured: folder.measurements()?.values(),
+        loader,
+        data,
     })
 }

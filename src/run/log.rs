@@ -3,13 +3,17 @@
 //! Those files are never patched. Opening a log writes them afresh from the stored steps, which is
 //! how a resumed run shows each step once, and how a new δ reaches them without any training.
 
-use gengap_bounds::{self as bounds, BoundResult, History, Measurements, Standing, Training};
+use gengap_bounds::{
+    self as bounds, BoundResult, History, Measurements, Standing, Training, gradient_variance,
+};
 
 use crate::analysis::{Baseline, BoundColumn, before_training, bounds_table};
 use crate::base::error::{AtPath, Result};
+use crate::measure::{Material, along_the_way, final_values};
 use crate::plan::Run;
 use crate::store::{
-    Board, Checksums, Claim, Durability, EventFile, Record, StepFile, Tables, size_of_gallery,
+    Board, Checksums, Claim, Durability, EventFile, Record, StepFile, Summary, Tables,
+    size_of_gallery,
 };
 use crate::train::{Descent, Evaluation, StepRecord, twin_columns};
 
@@ -18,6 +22,7 @@ use crate::train::{Descent, Evaluation, StepRecord, twin_columns};
 const MOST_FULL_EVALUATIONS: usize = 200;
 
 pub struct Log<'a> {
+    run: &'a Run,
     descent: &'a Descent,
     training: Training,
     history: History,
@@ -25,6 +30,8 @@ pub struct Log<'a> {
     applicable: Vec<String>,
     /// The steps after which every bound is evaluated, rising.
     full_evaluations: Vec<usize>,
+    /// At each step, the variance of the examples' gradients, if that is known.
+    variances: Vec<f32>,
     steps: StepFile,
     tables: Tables,
     board: Board<'a>,
@@ -32,12 +39,19 @@ pub struct Log<'a> {
 
 impl<'a> Log<'a> {
     /// Brings the folder's logs up to what `record` has measured.
-    pub fn open(folder: &Claim, run: &Run, descent: &'a Descent, record: &Record) -> Result<Self> {
+    pub fn open(
+        folder: &Claim,
+        run: &'a Run,
+        descent: &'a Descent,
+        record: &Record,
+    ) -> Result<Self> {
         let mut applicable = before_training(run);
         applicable.retain(|bound| bound.standing != Standing::NotApplicable);
         let ids: Vec<_> = applicable.iter().map(|bound| bound.id.clone()).collect();
         let events = EventFile::create(folder, !record.evaluations.is_empty())?;
         let mut log = Self {
+            run,
+            variances: Vec::new(),
             descent,
             training: run.training(),
             history: History::with_capacity(descent.optimizer.steps),
@@ -77,6 +91,16 @@ impl<'a> Log<'a> {
             step.drift_norm,
             step.example_norms,
         );
+        let batch_size = self.descent.optimizer.batch_size;
+        if let Some((root_mean_square, _)) = step.example_norms
+            && batch_size > 1
+            && self.descent.pick.is_none()
+        {
+            let [examples, mean] =
+                [root_mean_square, step.grad_norm].map(|norm| f64::from(norm).powi(2));
+            let n = self.training.train_size;
+            self.variances.push(gradient_variance(examples, mean, batch_size, n) as f32);
+        }
         self.tables.step(step)?;
         self.board.step(step)
     }
@@ -84,7 +108,8 @@ impl<'a> Log<'a> {
     /// Logs an evaluation, unless it is of the final weights, which wait to be measured.
     pub fn evaluation(&mut self, record: &Record, evaluation: &Evaluation) -> Result<()> {
         self.board.rounds(&record.picks, evaluation.step)?;
-        if evaluation.step == self.descent.optimizer.steps {
+        let last_step = if record.stopped { record.steps } else { self.descent.optimizer.steps };
+        if evaluation.step == last_step {
             return Ok(());
         }
         let observed = record.observed(evaluation, Measurements::default());
@@ -108,8 +133,17 @@ impl<'a> Log<'a> {
     ) -> Result<()> {
         bounds.retain(|bound| self.applicable.contains(&bound.id));
         let twins = twin_columns(self.descent, evaluation.twins.as_ref(), &bounds);
-        self.tables.evaluation(evaluation, &twins, &bounds)?;
-        self.board.evaluation(evaluation, &twins, &bounds)
+        let mut others: Vec<_> =
+            twins.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
+        others.extend(along_the_way(self.run, evaluation.sizes.as_ref()));
+        self.tables.evaluation(evaluation, &others, &bounds)?;
+        self.board.evaluation(evaluation, &others, &bounds)
+    }
+
+    /// The mean over the last tenth of the steps.
+    fn gradient_variance(&self) -> Option<f64> {
+        let last = self.variances.rchunks(self.variances.len().div_ceil(10).max(1)).next()?;
+        Some(last.iter().copied().map(f64::from).sum::<f64>() / last.len() as f64)
     }
 
     /// Lets readers see what is logged so far.
@@ -126,13 +160,15 @@ impl<'a> Log<'a> {
         Ok(())
     }
 
-    /// Ends the logs of a run that has finished or diverged, and returns its bounds.
+    /// Ends the logs of a run that has finished or diverged, and gives `summary` its bounds and
+    /// measures.
     pub fn end(
         &mut self,
         folder: &Claim,
         record: &Record,
         measurements: Measurements,
-    ) -> Result<Vec<BoundResult>> {
+        summary: &mut Summary,
+    ) -> Result<()> {
         if let Some(gallery) = folder.gallery(record)? {
             let size = size_of_gallery(&gallery).at(folder.path())?;
             self.board.file.image(record.steps, "pick/by_class", gallery, size)?;
@@ -143,10 +179,19 @@ impl<'a> Log<'a> {
             bounds = bounds::evaluate(
                 &self.training,
                 &self.history,
-                &record.observed(last, measurements),
+                &record.observed(last, measurements.clone()),
             );
             baseline.train_error = last.train.error;
             self.show_evaluation(last, bounds.clone())?;
+            let material = Material {
+                sizes: last.sizes.clone(),
+                measurements,
+                gradient_variance: self.gradient_variance(),
+                steps_to_fit: summary.steps_to_fit,
+                twin_distance: last.twins.as_ref().map(|twins| twins.distance),
+            };
+            summary.measures = final_values(self.run, material);
+            self.board.measures(record.steps, &summary.measures)?;
         }
         self.steps.output.truncate()?;
         self.board.end(
@@ -154,8 +199,8 @@ impl<'a> Log<'a> {
             !record.diverged,
             bounds_table(&bounds, baseline, BoundColumn::ALL).to_markdown(),
         )?;
-        self.board.file.empty_replaced()?;
-        Ok(bounds)
+        summary.bounds = bounds;
+        self.board.file.empty_replaced()
     }
 
     /// Returns the checksums of the logs, for the summary to list.

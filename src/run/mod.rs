@@ -1,9 +1,11 @@
 //! Carries out experiments: here or on a cluster, as a sweep or as a search, and predicts from
 //! them.
 
+mod archive;
 mod certify;
 mod estimate;
 mod experiment;
+mod export;
 mod job;
 mod log;
 mod options;
@@ -18,6 +20,7 @@ mod threads;
 pub use certify::{Certificate, ClassLimit, Guarantee, Search, certify};
 pub use estimate::estimate_seconds;
 pub use experiment::Experiment;
+pub use export::export;
 pub use options::{Observer, Options};
 pub use plan::Plan;
 pub use predict::{Answer, Prediction, Predictor};

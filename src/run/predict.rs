@@ -1,42 +1,46 @@
-//! Applies a finished run to new examples, from its folder alone.
+//! Applies finished runs to new examples, from their folders alone.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 
 use serde::Serialize;
-use serde_json::json;
 
+use super::archive::StoredRun;
 use crate::base::error::{Error, Result, bad_input};
 use crate::base::memory;
-use crate::data::Preprocessing;
-use crate::engine::State;
-use crate::model::ModelConfig;
-use crate::model::{Loss, Model, predicted_class};
+use crate::data::{Examples, Preprocessing, first_few};
+use crate::model::{Loss, Model, ModelConfig, predicted_class};
 use crate::settings::Reader;
-use crate::settings::Sweep;
 use crate::store::RunFolder;
-use crate::store::Searches;
-use crate::store::Summary;
 use crate::train::{scorer, visit_outputs};
 
-/// A run's final weights, feature maps and label names.
+/// The weights, feature maps and label names of a run, or of several to average over.
 pub struct Predictor {
+    members: Vec<Member>,
+}
+
+struct Member {
+    stored: StoredRun,
     model: Model,
-    state: State,
     preprocessing: Preprocessing,
+    /// The steps whose weights are used.
+    steps: Vec<usize>,
 }
 
 /// What a run says of one example.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Prediction {
-    /// The example's file, if it is an image with one to itself.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub file: Option<String>,
     /// The class or the value.
     pub prediction: Answer,
     /// The model's own probability of that class, where its loss defines one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub probability: Option<f32>,
+    /// The same for each of [`Predictor::classes`], or else empty.
+    #[serde(skip)]
+    pub probabilities: Vec<f32>,
+    /// The example's file, if it is an image with one to itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
 }
 
 /// A predicted label.
@@ -53,109 +57,164 @@ impl Predictor {
     /// `run` is a run's folder, or a folder that holds just one, or that of a search, whose
     /// certified run is then used.
     pub fn open(run: &Path) -> Result<Self> {
-        let found = if run.is_dir() { RunFolder::all_under(run)? } else { Vec::new() };
-        let folder = match &*found {
-            [] => bad_input!("{} is not a run's folder", run.display()),
-            [folder] => folder,
-            [folder, ..] if folder.path() == run => folder,
-            [first, ..] => {
-                let certified = Searches::read(run)?.certified.map(|name| run.join(name));
-                let certified =
-                    found.iter().find(|folder| Some(folder.path()) == certified.as_deref());
-                certified.ok_or_else(|| {
-                    let count = found.len();
-                    let example = first.path().display();
-                    Error::Input(format!(
-                        "{} holds {count} runs; name one, such as {example}",
-                        run.display()
-                    ))
-                })?
-            }
+        Ok(Self { members: vec![Member::new(StoredRun::open(run)?)?] })
+    }
+
+    /// As [`Self::open`], with the weights that were kept after `step`.
+    pub fn at_step(run: &Path, step: usize) -> Result<Self> {
+        let member = Member::new(StoredRun::open(run)?)?;
+        let steps = member.stored_steps();
+        if !steps.contains(&step) {
+            let steps = first_few(steps.iter().map(usize::to_string).collect());
+            bad_input!(
+                "{} has weights only after the steps {steps}; log.keep keeps more",
+                run.display()
+            );
+        }
+        Ok(Self { members: vec![Member { steps: vec![step], ..member }] })
+    }
+
+    /// Averages over every run under `folder`, and over all of each one's weights from `first_step`
+    /// on.
+    pub fn averaging(folder: &Path, first_step: usize) -> Result<Self> {
+        let found = if folder.is_dir() { RunFolder::all_under(folder)? } else { Vec::new() };
+        let mut members = Vec::new();
+        for folder in found {
+            let mut member = Member::new(StoredRun::of(folder)?)?;
+            member.steps = member.stored_steps();
+            member.steps.retain(|&step| step >= first_step);
+            members.extend((!member.steps.is_empty()).then_some(member));
+        }
+        let Some(first) = members.first() else {
+            bad_input!("no run under {} has weights from step {first_step} on", folder.display())
         };
-        let Some(Summary { status, config, .. }) = folder.summary()? else {
-            bad_input!("{} is not a run's folder", folder.path().display())
-        };
-        let Some(mut record) = folder.record()?.filter(|record| !record.diverged) else {
-            bad_input!("{} has no final weights: its status is `{status}`", folder.path().display())
-        };
-        let preprocessing: Preprocessing = serde_json::from_value(record.preprocessing.take())
-            .map_err(|problem| {
-                Error::Input(format!(
-                    "{} has a damaged record.json: {problem}",
-                    folder.path().display()
-                ))
-            })?;
-        // The summary's copy of the config is under its checksum, and nobody edits it.
-        let section = toml::to_string(&json!({ "model": config["model"] })).map_err(|problem| {
-            Error::Input(format!(
-                "{} has a damaged summary.json: {problem}",
-                folder.path().display()
-            ))
-        })?;
-        let settings = Sweep::parse(&section, "summary.json", run)?
-            .variants()?
-            .next()
-            .map(|variant| variant.settings);
-        let shape = preprocessing.shape()?;
-        let task = preprocessing.task();
-        let config =
-            ModelConfig::read(&mut Reader::new(&settings.unwrap_or_default()), shape, task)?;
-        let model = Model::new(&config, shape, task)?;
-        memory::require("the run's model", 24.0 * model.parameter_count() as f64)?;
-        Ok(Self { state: folder.weights(&record, &model)?, model, preprocessing })
+        let kind =
+            |member: &Member| (member.preprocessing.classes.clone(), member.has_probabilities());
+        if let Some(other) = members.iter().find(|member| kind(member) != kind(first)) {
+            let [one, other] = [first, other].map(|member| member.stored.folder.path().display());
+            bad_input!(
+                "{one} and {other} differ in their classes or their loss, so have no average"
+            );
+        }
+        Ok(Self { members })
+    }
+
+    /// The names of the classes, or none for regression.
+    pub fn classes(&self) -> &[String] {
+        &self.members[0].preprocessing.classes
     }
 
     /// One prediction for each row of `source`, in order: a path, or the name of a data set.
     pub fn predict(&self, source: &str) -> Result<Vec<Prediction>> {
-        let (examples, files) = self.preprocessing.examples(source)?;
-        let mut engine = scorer(&self.model, &self.state, &examples)?;
-        memory::require(
-            format_args!("predicting {} examples", examples.len()),
-            100.0 * examples.len() as f64,
-        )?;
-        let mut predictions = Vec::with_capacity(examples.len());
-        let mut overflowed = None;
-        visit_outputs(
-            engine.as_mut(),
-            &self.model,
-            &examples,
-            &AtomicBool::new(false),
-            |outputs| {
-                for outputs in outputs.chunks_exact(self.model.outputs()) {
-                    if outputs.iter().any(|output| !output.is_finite()) {
-                        overflowed.get_or_insert(predictions.len() + 1);
-                    }
-                    predictions.push(self.prediction(outputs));
-                }
-            },
-        )?;
-        if let Some(example) = overflowed {
-            bad_input!("{source}: the values of example {example} overflow the model");
+        let mut read: Option<(&Preprocessing, Examples, Vec<PathBuf>)> = None;
+        let mut sums = Vec::new();
+        let width = self.classes().len().max(1);
+        for member in &self.members {
+            let preprocessing = &member.preprocessing;
+            if read.as_ref().is_none_or(|(last, ..)| *last != preprocessing) {
+                let (examples, files) = preprocessing.examples(source)?;
+                read = Some((preprocessing, examples, files));
+            }
+            let (_, examples, _) = read.as_ref().expect("they were just read");
+            let bytes = (100.0 + 12.0 * width as f64) * examples.len() as f64;
+            memory::require(format_args!("predicting {} examples", examples.len()), bytes)?;
+            sums.resize(examples.len() * width, 0.0);
+            member
+                .steps
+                .iter()
+                .try_for_each(|&step| member.add(step, examples, source, &mut sums))?;
         }
-        for (prediction, file) in predictions.iter_mut().zip(files) {
-            prediction.file = Some(file.to_string_lossy().into_owned());
-        }
-        Ok(predictions)
+        let count: usize = self.members.iter().map(|member| member.steps.len()).sum();
+        sums.iter_mut().for_each(|sum| *sum /= count as f64);
+        let mut files = read.into_iter().flat_map(|(.., files)| files);
+        Ok(sums.chunks_exact(width).map(|means| self.prediction(means, files.next())).collect())
     }
 
-    fn prediction(&self, outputs: &[f32]) -> Prediction {
-        let class = predicted_class(outputs);
-        let Some(name) = self.preprocessing.classes.get(class) else {
-            return Prediction {
-                prediction: Answer::Value(self.preprocessing.target(outputs[0])),
-                probability: None,
-                file: None,
-            };
+    fn prediction(&self, means: &[f64], file: Option<PathBuf>) -> Prediction {
+        let best = (1..means.len())
+            .fold(0, |best, class| if means[class] > means[best] { class } else { best });
+        let shown = if self.members[0].has_probabilities() { means } else { &[] };
+        let probabilities: Vec<f32> = shown.iter().map(|&mean| mean as f32).collect();
+        Prediction {
+            prediction: self
+                .classes()
+                .get(best)
+                .cloned()
+                .map_or(Answer::Value(means[0]), Answer::Class),
+            probability: probabilities.get(best).copied(),
+            probabilities,
+            file: file.map(|file| file.to_string_lossy().into_owned()),
+        }
+    }
+}
+
+impl Member {
+    /// With its final weights.
+    fn new(mut stored: StoredRun) -> Result<Self> {
+        let damaged = |problem| {
+            Error::Input(format!(
+                "{} has a damaged record.json: {problem}",
+                stored.folder.path().display()
+            ))
         };
-        let probability = match (self.model.loss, outputs) {
-            (Loss::CrossEntropy | Loss::Logistic, [score]) => {
-                Some((1.0 + (-score.abs()).exp()).recip())
+        let preprocessing: Preprocessing =
+            serde_json::from_value(stored.record.preprocessing.take()).map_err(damaged)?;
+        let shape = preprocessing.shape()?;
+        let task = preprocessing.task();
+        let config =
+            ModelConfig::read(&mut Reader::new(&stored.settings()?.settings), shape, task)?;
+        let model = Model::new(&config, shape, task)?;
+        memory::require("the run's model", 24.0 * model.parameter_count() as f64)?;
+        stored.folder.check_weights(&stored.record)?;
+        Ok(Self { steps: vec![stored.record.steps], stored, model, preprocessing })
+    }
+
+    fn stored_steps(&self) -> Vec<usize> {
+        let record = &self.stored.record;
+        record.kept_steps().into_iter().chain([record.steps]).collect()
+    }
+
+    fn has_probabilities(&self) -> bool {
+        self.model.loss.uses_softmax()
+            || (self.model.loss == Loss::Logistic && self.model.outputs() == 1)
+    }
+
+    /// Adds what the weights after `step` say of each of the `examples` to `sums`.
+    fn add(&self, step: usize, examples: &Examples, source: &str, sums: &mut [f64]) -> Result<()> {
+        let model = &self.model;
+        let weights = self.stored.folder.weights_at(step, &self.stored.record, model)?;
+        let mut engine = scorer(model, &weights, examples)?;
+        let mut rows = (1..).zip(sums.chunks_exact_mut(sums.len() / examples.len()));
+        let mut overflowed = None;
+        visit_outputs(engine.as_mut(), model, examples, &AtomicBool::new(false), |outputs| {
+            for (outputs, (number, sums)) in outputs.chunks_exact(model.outputs()).zip(&mut rows) {
+                if outputs.iter().any(|output| !output.is_finite()) {
+                    overflowed.get_or_insert(number);
+                }
+                self.add_one(outputs, sums);
             }
-            (loss, _) if loss.uses_softmax() => Some(
-                outputs.iter().map(|score| (score - outputs[class]).exp()).sum::<f32>().recip(),
-            ),
-            _ => None,
-        };
-        Prediction { prediction: Answer::Class(name.clone()), probability, file: None }
+        })?;
+        match overflowed {
+            Some(number) => {
+                bad_input!("{source}: the values of example {number} overflow the model")
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Adds a value, each class's probability, or a vote if the loss defines no probabilities.
+    fn add_one(&self, outputs: &[f32], sums: &mut [f64]) {
+        if self.preprocessing.classes.is_empty() {
+            sums[0] += self.preprocessing.target(outputs[0]);
+        } else if !self.has_probabilities() {
+            sums[predicted_class(outputs)] += 1.0;
+        } else {
+            let of_two = [0.0, outputs[0]];
+            let scores = if outputs.len() == 1 { &of_two } else { outputs };
+            let largest = scores.iter().copied().fold(f32::MIN, f32::max);
+            let weights = scores.iter().map(|&score| (f64::from(score) - f64::from(largest)).exp());
+            let total: f64 = weights.clone().sum();
+            sums.iter_mut().zip(weights).for_each(|(sum, weight)| *sum += weight / total);
+        }
     }
 }

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use gengap_bounds::Measurements;
+use gengap_bounds::{Measurement, Measurements};
 
 use super::job::{Job, subject};
 use super::log::Log;
@@ -14,7 +14,7 @@ use crate::engine;
 use crate::measure::{self, Cache, Scope};
 use crate::plan::Run;
 use crate::store::{Checksums, Claim, Durability, Record, Recovery, Status, Stored, Summary};
-use crate::train::{Descent, Snapshot, Trainer, extent, majority_error};
+use crate::train::{Descent, Sizes, Snapshot, Stops, Trainer, extent, majority_error};
 
 /// How stale the logs of a run in progress may be.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(500);
@@ -130,16 +130,15 @@ impl<'a> Session<'a> {
             .stopping_on(Arc::clone(&job.options.stop));
 
         let evaluated = record.evaluations.last().map(|evaluation| evaluation.step);
-        let mut due = descent.evaluation_steps();
-        due.retain(|&step| step >= trainer.step() && Some(step) > evaluated);
-        let mut due = due.into_iter().peekable();
+        let stops = Stops::of(descent);
+        let mut due = stops.first_from(trainer.step().max(evaluated.map_or(0, |step| step + 1)));
         let seconds = self.run.config.reporting.checkpoint_seconds;
         let fixed_interval = seconds.map(|seconds| Duration::from_secs_f64(seconds.min(1e9)));
         let mut next_checkpoint =
             Instant::now() + fixed_interval.unwrap_or(LEAST_CHECKPOINT_INTERVAL);
         let mut next_flush = Instant::now();
-        while !record.diverged
-            && let Some(&evaluation_step) = due.peek()
+        while !(record.diverged || record.stopped)
+            && let Some(stop) = due
         {
             let stopping = job.should_stop();
             if stopping || Instant::now() >= next_checkpoint {
@@ -153,24 +152,16 @@ impl<'a> Session<'a> {
                     (started.elapsed() * CHECKPOINT_SPACING).max(LEAST_CHECKPOINT_INTERVAL);
                 next_checkpoint = Instant::now() + fixed_interval.unwrap_or(spaced);
             }
-            if trainer.is_learning_prior() || trainer.step() < evaluation_step {
-                match self.take_steps(log, record, &mut trainer, evaluation_step) {
-                    // A round that was cut short is begun again from the next checkpoint.
-                    Err(Error::Interrupted) => continue,
-                    taken => taken?,
-                }
+            let done = if trainer.is_learning_prior() || trainer.step() < stop {
+                self.take_steps(log, record, &mut trainer, stop)
             } else {
-                match job.threads.compute(|| trainer.evaluate()) {
-                    // The next turn saves a checkpoint, from which this evaluation is made again.
-                    Err(Error::Interrupted) => continue,
-                    Err(error) => return Err(error),
-                    Ok(None) => record.diverged = true,
-                    Ok(Some(evaluation)) => {
-                        log.evaluation(record, &evaluation)?;
-                        record.evaluations.push(evaluation);
-                    }
-                }
-                due.next();
+                self.pause(log, record, &mut trainer, &stops)
+                    .map(|()| due = stops.first_from(stop + 1))
+            };
+            match done {
+                // The next turn saves a checkpoint, from which this round or pause is begun again.
+                Err(Error::Interrupted) => continue,
+                done => done?,
             }
             if Instant::now() >= next_flush {
                 log.flush(Durability::Cached)?;
@@ -184,13 +175,42 @@ impl<'a> Session<'a> {
             if descent.pick.is_some() {
                 folder.write_picks(record, &data, descent.data.classes.len())?;
             }
-            if descent.prior_fraction.is_some() && descent.model.statistics.is_empty() {
+            if descent.prior_fraction.is_some() || descent.start.is_some() {
                 folder.write_start(record, &descent.model, trainer.start())?;
             }
         }
         folder.write_record(record)?;
         folder.remove_checkpoint()?;
         Ok(true)
+    }
+
+    /// Does what is due at the present step.
+    fn pause(
+        &self,
+        log: &mut Log,
+        record: &mut Record,
+        trainer: &mut Trainer,
+        stops: &Stops,
+    ) -> Result<()> {
+        let threads = self.job.threads;
+        let step = trainer.step();
+        let has_fitted = match stops.loss_to_end(step) {
+            Some(enough) => threads.compute(|| trainer.train_loss())? <= enough,
+            None => false,
+        };
+        if has_fitted || stops.evaluates(step) {
+            let Some(evaluation) = threads.compute(|| trainer.evaluate())? else {
+                record.diverged = true;
+                return Ok(());
+            };
+            record.stopped = has_fitted;
+            log.evaluation(record, &evaluation)?;
+            record.evaluations.push(evaluation);
+        }
+        if self.descent.keeps(step) && !has_fitted {
+            self.folder.keep_weights(record, &self.descent.model, &trainer.state()?)?;
+        }
+        Ok(())
     }
 
     fn take_steps(
@@ -239,7 +259,10 @@ impl<'a> Session<'a> {
         cache: &mut Cache,
         data: Option<Arc<Dataset>>,
     ) -> Result<bool> {
-        let requests = if record.diverged { Vec::new() } else { measure::requests(self.run) };
+        let mut requests = if record.diverged { Vec::new() } else { measure::requests(self.run) };
+        if record.evaluations.last().is_some_and(|last| last.sizes.is_some()) {
+            requests.retain(|request| request.name() != Sizes::NAME);
+        }
         cache.keep_only(&requests);
         let load = || Ok(vec![subject(self.run, self.folder, self.job.loader, data)?]);
         match self
@@ -267,7 +290,7 @@ impl<'a> Session<'a> {
         summary.majority_error = record.majority_error;
         summary.status = Status::Interrupted;
         if let Some(measurements) = cache.map(Cache::values) {
-            summary.bounds = log.end(self.folder, record, measurements.clone())?;
+            log.end(self.folder, record, measurements.clone(), summary)?;
             self.add_results(record, &measurements, summary);
         }
         let durability = Durability::after_training(record.train_seconds);

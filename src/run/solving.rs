@@ -1,4 +1,4 @@
-//! A run that is solved in one go. Its folder holds only its config and its summary.
+//! A run that is solved in one go. Its folder holds no weights and no logs.
 
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
@@ -8,8 +8,8 @@ use gengap_bounds::{History, Observed, evaluate};
 use super::job::Job;
 use crate::base::error::Result;
 use crate::interpolation::Interpolation;
-use crate::plan::Run;
-use crate::store::{Checksums, Claim, Durability};
+use crate::measure::Cache;
+use crate::store::{Checksums, Durability, Recovery};
 use crate::store::{Status, Summary};
 use crate::train::majority_error;
 
@@ -20,13 +20,14 @@ static TURN: Mutex<()> = Mutex::new(());
 pub fn solve(
     job: &Job,
     method: Interpolation,
-    run: &Run,
-    folder: &Claim,
+    recovery: &Recovery,
     result: Option<&Summary>,
     summary: &mut Summary,
 ) -> Result<bool> {
+    let Recovery { run, folder, .. } = *recovery;
     let stored = result.filter(|stored| stored.status == Status::Finished);
     let needs_solving = stored.is_none();
+    let mut cache = if needs_solving { Cache::default() } else { recovery.measurements()? };
     if let Some(&Summary {
         steps, train_seconds, train, test, test_clean, majority_error, ..
     }) = stored
@@ -59,16 +60,23 @@ pub fn solve(
             summary.test = solved.test;
             summary.test_clean = solved.test_clean;
             summary.steps = solved.steps;
+            solved.margins.iter().for_each(|margins| cache.insert(margins));
             summary.train_seconds = started.elapsed().as_secs_f64();
             summary.majority_error = majority_error(run.data.task, &data.train.examples.targets);
         }
     }
     if let Some(train) = summary.train {
-        let observed = Observed { train, test: summary.test, ..Observed::default() };
+        let observed = Observed {
+            train,
+            test: summary.test,
+            measurements: cache.values(),
+            ..Observed::default()
+        };
         summary.status = Status::Finished;
         summary.bounds = evaluate(&run.training(), &History::default(), &observed);
     }
-    let files = folder.write_config(run)?;
+    let mut files = folder.write_config(run)?;
+    files.extend(folder.write_measurements(&cache, Durability::Synced)?);
     folder.write_summary(summary, &files, Durability::Synced)?;
     Ok(needs_solving)
 }

@@ -44,6 +44,12 @@ fn is_named(run: &Settings) -> bool {
 
 const PATHS: Only =
     Only { runs: "a source that is a path", test: |run| !is_synthetic(run) && !is_named(run) };
+const UNPAIRED: Only =
+    Only { runs: "runs without [supersample]", test: |run| run.get("supersample.runs").is_none() };
+const UNPAIRED_PATHS: Only = Only {
+    runs: "a source that is a path, without [supersample]",
+    test: |run| (PATHS.test)(run) && (UNPAIRED.test)(run),
+};
 const UNNAMED: Only = Only { runs: "synthetic sources and paths", test: |run| !is_named(run) };
 const SYNTHETIC: Only = Only { runs: "synthetic sources", test: is_synthetic };
 const STORED: Only =
@@ -97,6 +103,8 @@ pub const ALL: &[Key] = &[
     only("model.layers", LISTED),
     only("model.hidden", WIDTHS),
     only("model.dropout", NETS),
+    only("model.depth", WIDTHS),
+    always("model.start"),
     always("model.views"),
     always("model.label_smoothing"),
     only("model.channels", CNN),
@@ -113,6 +121,7 @@ pub const ALL: &[Key] = &[
     always("optimizer.kind"),
     always("optimizer.steps"),
     always("optimizer.epochs"),
+    always("optimizer.stop_at_loss"),
     always("optimizer.batch_size"),
     always("optimizer.sampler"),
     always("optimizer.step_size"),
@@ -134,6 +143,7 @@ pub const ALL: &[Key] = &[
     always("bounds.prior_fraction"),
     only("bounds.certify_at", NOISY),
     always("bounds.draws"),
+    always("bounds.surrogate"),
     always("bounds.lipschitz"),
     always("bounds.smoothness"),
     always("pick.rounds"),
@@ -146,10 +156,13 @@ pub const ALL: &[Key] = &[
     always("augment.warp"),
     always("augment.elastic"),
     always("augment.mixup"),
+    always("supersample.runs"),
+    always("measure.names"),
     always("twin.pairs"),
     always("twin.meet"),
     always("log.every"),
     always("log.evals"),
+    always("log.keep"),
     always("log.brief"),
     always("log.example_norms"),
     always("log.checkpoint_seconds"),
@@ -162,7 +175,7 @@ pub const ALL: &[Key] = &[
     always("data.source"),
     always("data.seed"),
     always("data.train_size"),
-    always("data.test_size"),
+    only("data.test_size", UNPAIRED),
     always("data.features"),
     always("data.label_noise"),
     always("data.inputs"),
@@ -173,8 +186,8 @@ pub const ALL: &[Key] = &[
     only("data.task", UNNAMED),
     only("data.label", PATHS),
     only("data.test", PATHS),
-    only("data.test_fraction", PATHS),
-    only("data.fold", PATHS),
+    only("data.test_fraction", UNPAIRED_PATHS),
+    only("data.fold", UNPAIRED_PATHS),
     only("data.ignore", PATHS),
     only("data.group", PATHS),
     only("data.columns", PATHS),
@@ -227,6 +240,7 @@ pub fn is_section(name: &str) -> bool {
 pub fn switched_on_by(section: &str) -> Option<(&'static str, toml::Value)> {
     match section {
         "twin" => Some(("twin.pairs", (USUAL_TWINS as i64).into())),
+        "supersample" => Some(("supersample.runs", 30.into())),
         "pick" => Some(("pick.order", "any".into())),
         _ => None,
     }

@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::checksum::{self, Checksum, Checksums};
 use super::folder::{
     CHECKPOINT, CONFIG, GALLERY, MEASUREMENTS, PICKED, RECORD, START, SUMMARY, TRAINING, WEIGHTS,
+    kept_weights,
 };
 use super::output::is_unfinished;
 use super::{Durability, Record, RunFolder, picked, tensors, write_atomically};
@@ -130,14 +131,14 @@ impl Claim {
         self.write_tensors(WEIGHTS, record, model, state)
     }
 
-    /// Writes the learnt weights that a model without batch norm started from.
-    pub fn write_start(&self, record: &mut Record, model: &Model, weights: &[f32]) -> Result<()> {
-        self.write_tensors(
-            START,
-            record,
-            model,
-            &State { weights: weights.to_vec(), ..State::default() },
-        )
+    /// Writes the weights as they are now, beside the final ones that are to come.
+    pub fn keep_weights(&self, record: &mut Record, model: &Model, state: &State) -> Result<()> {
+        self.write_tensors(&kept_weights(record.steps), record, model, state)
+    }
+
+    /// Writes the weights that a run started from, if they were not random.
+    pub fn write_start(&self, record: &mut Record, model: &Model, state: &State) -> Result<()> {
+        self.write_tensors(START, record, model, state)
     }
 
     fn write_tensors(

@@ -32,6 +32,11 @@ pub(super) const GALLERY: &str = "picked.png";
 pub(super) const MEASUREMENTS: &str = "measurements.json";
 pub(super) const CHECKPOINT: &str = "checkpoint.safetensors";
 
+/// The file of the weights that were kept after `step`.
+pub(super) fn kept_weights(step: usize) -> String {
+    format!("weights-{step}.safetensors")
+}
+
 const CHANGED: &str = "its checksum does not match";
 
 /// Where one run is stored.
@@ -146,11 +151,30 @@ impl RunFolder {
     }
 
     /// The weights that it started from, if they were learnt and kept.
-    pub fn start(&self, record: &Record, model: &Model) -> Result<Option<Vec<f32>>> {
+    pub fn start(&self, record: &Record, model: &Model) -> Result<Option<State>> {
         if !record.files.contains_key(START) {
             return Ok(None);
         }
-        Ok(Some(self.tensors(START, record, model)?.weights))
+        Ok(Some(self.tensors(START, record, model)?))
+    }
+
+    /// The weights after `step`: the last, or one of [`Record::kept_steps`].
+    pub fn weights_at(&self, step: usize, record: &Record, model: &Model) -> Result<State> {
+        if step == record.steps {
+            self.weights(record, model)
+        } else {
+            self.tensors(&kept_weights(step), record, model)
+        }
+    }
+
+    /// The path of the final weights, once they are found unchanged.
+    pub fn check_weights(&self, record: &Record) -> Result<PathBuf> {
+        self.listed(WEIGHTS, record).map(|_| self.path.join(WEIGHTS))
+    }
+
+    /// Whether training left the file `name`, and it is unchanged.
+    pub fn vouches_for(&self, name: &str, record: &Record) -> bool {
+        record.files.contains_key(name) && self.listed(name, record).is_ok()
     }
 
     /// The PNG file of some images that it picked, if it has one.

@@ -42,6 +42,7 @@ pub use steps::StepFile;
 pub use summary::{FORMAT, Status, Summary};
 pub use tables::Tables;
 pub use tensorboard::Board;
+pub use tensors::{decode_weights, encode_weights};
 
 use crate::base::error::{AtPath, Result};
 use crate::plan::Run;

@@ -27,8 +27,17 @@ pub fn place_for(wanted: &Path, is_ours: impl Fn(&Path) -> bool) -> PathBuf {
     path
 }
 
-/// Whether gengap drew the SVG file at `path`. An editor that saves it changes its first tag.
+/// Whether gengap drew the SVG or PDF file at `path`. An editor that saves it changes its first tag,
+/// or its producer.
 pub fn is_our_figure(path: &Path) -> bool {
+    if path.extension().is_some_and(|extension| extension == "pdf") {
+        const MARK: &[u8] = b"(kuva ";
+        let is_small = path.metadata().is_ok_and(|file| file.len() < 1 << 26);
+        let mentions =
+            |bytes: Vec<u8>| bytes.windows(MARK.len()).filter(|part| *part == MARK).count();
+        // Both the creator and the producer.
+        return is_small && fs::read(path).is_ok_and(|bytes| mentions(bytes) >= 2);
+    }
     let start = start_of(path);
     start.starts_with("<svg viewBox=") && start.contains(r#"role="img" stroke-linejoin="round""#)
 }

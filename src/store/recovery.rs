@@ -52,7 +52,7 @@ impl Recovery<'_> {
                 return Ok(Stored::Interrupted(record, snapshot));
             }
             None if !stored_any => {}
-            _ => (self.warn)("log.evals asks for new evaluations, so the run trains again"),
+            _ => (self.warn)("log.evals or log.keep asks for more, so the run trains again"),
         }
         Ok(Stored::Unstarted)
     }
@@ -123,7 +123,7 @@ impl Recovery<'_> {
         chains_fit
             && picks_fit
             && (1..=most_chains).contains(&snapshot.chains.len())
-            && [0, weights].contains(&snapshot.prior.len())
+            && [0, weights, weights + model.statistics_len()].contains(&snapshot.prior.len())
     }
 
     /// What was `read`, or `None` after a warning if a file is missing or damaged.

@@ -96,6 +96,9 @@ pub struct Summary {
     pub twins: Option<Stability>,
     /// The training error of always naming the commonest class.
     pub majority_error: Option<f64>,
+    /// The measures that were asked for, by their ids. One that has no value is null.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub measures: Map<String, Value>,
     /// What was done to the data.
     pub notes: Vec<String>,
     /// Every bound, with its value or the reason why it has none.
@@ -129,7 +132,8 @@ impl Summary {
             true_error: None,
             twins: None,
             majority_error: None,
-            notes: run.data.notes.clone(),
+            notes: run.notes(),
+            measures: Map::new(),
             bounds: Vec::new(),
         }
     }
@@ -137,6 +141,11 @@ impl Summary {
     /// The bound with this id, such as `holdout`.
     pub fn bound(&self, id: &str) -> Option<&BoundResult> {
         self.bounds.iter().find(|bound| bound.id == id)
+    }
+
+    /// The value of the measure with this id, such as `distance`.
+    pub fn measure(&self, id: &str) -> Option<f64> {
+        self.measures.get(id)?.as_f64()
     }
 
     /// The value of a dotted key of the config.

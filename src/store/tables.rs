@@ -61,7 +61,7 @@ impl Tables {
     pub fn evaluation(
         &mut self,
         evaluation: &Evaluation,
-        twins: &[(&str, Option<f64>)],
+        others: &[(String, Option<f64>)],
         bounds: &[BoundResult],
     ) -> Result<()> {
         let value =
@@ -69,7 +69,7 @@ impl Tables {
         let measured = evaluation
             .columns()
             .map(|(name, value)| (name, Some(value)))
-            .chain(twins.iter().copied());
+            .chain(others.iter().map(|(name, value)| (name.as_str(), *value)));
         let cells: Vec<_> =
             measured.chain(self.bounds.iter().map(|id| (id.as_str(), value(id)))).collect();
         if !std::mem::replace(&mut self.has_header, true) {

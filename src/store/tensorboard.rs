@@ -1,11 +1,12 @@
 //! What TensorBoard shows of a run, and under which tags.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::events::{ChartTags, EventFile};
 use crate::base::error::Result;
+use crate::measure::AT_EVERY_EVALUATION;
 use crate::plan::Run;
-use crate::train::{Descent, Evaluation, Pick, StepRecord};
+use crate::train::{Descent, Evaluation, Pick, Sizes, StepRecord};
 use gengap_bounds::{BoundResult, Classifier, Controls, Form};
 
 /// A longer run is logged as this many windows, each with its mean and its maximum.
@@ -78,6 +79,15 @@ impl<'a> Board<'a> {
         {
             return Ok(());
         }
+        self.end_window(record.step)
+    }
+
+    /// Logs the steps of the window that ends at `step`, unless that is done.
+    fn end_window(&mut self, step: usize) -> Result<()> {
+        let count = step % self.window + 1;
+        if self.pooled.iter().all(Option::is_none) {
+            return Ok(());
+        }
         let pooled = STEP_TAGS
             .iter()
             .zip(std::mem::take(&mut self.pooled))
@@ -86,20 +96,21 @@ impl<'a> Board<'a> {
             let largest = if self.window > 1 { max_tag.map(|tag| (tag, max)) } else { None };
             [Some((tag, sum / count as f64)), largest]
         });
-        self.file.scalars(record.step, scalars.flatten())
+        self.file.scalars(step, scalars.flatten())
     }
 
     /// `bounds` are those that apply to the run, whether or not they have a value at this step.
     pub fn evaluation(
         &mut self,
         evaluation: &Evaluation,
-        twins: &[(&'static str, Option<f64>)],
+        others: &[(String, Option<f64>)],
         bounds: &[BoundResult],
     ) -> Result<()> {
-        let twins = twins.iter().filter_map(|&(name, value)| Some((name, value?)));
+        let others = others.iter().filter_map(|(name, value)| Some((name.as_str(), (*value)?)));
         let mut scalars: Vec<_> = evaluation
             .columns()
-            .chain(twins)
+            .map(|(name, value)| -> (&str, f64) { (name, value) })
+            .chain(others)
             .map(|(name, value)| (name.replacen('_', "/", 1), value))
             .collect();
         if let Some(test) = evaluation.test {
@@ -132,6 +143,7 @@ impl<'a> Board<'a> {
         scalars.extend(limits.into_iter().filter_map(|(tag, value)| Some((tag, value?))));
         self.file
             .scalars(evaluation.step, scalars.iter().map(|(tag, value)| (tag.as_str(), *value)))?;
+        evaluation.sizes.iter().try_for_each(|sizes| self.sizes(evaluation.step, sizes))?;
         self.descent.model.parameters.iter().zip(&evaluation.histograms).try_for_each(
             |(parameter, histogram)| {
                 self.file.histogram(
@@ -141,6 +153,25 @@ impl<'a> Board<'a> {
                 )
             },
         )
+    }
+
+    fn sizes(&mut self, step: usize, sizes: &Sizes) -> Result<()> {
+        let mut scalars = Vec::new();
+        for (layer, (norm, change)) in sizes.norms.iter().zip(&sizes.changes).enumerate() {
+            scalars.push((format!("layer_norm/{layer}"), norm.sqrt()));
+            scalars.push((format!("layer_distance/{layer}"), change.sqrt()));
+        }
+        self.file.scalars(step, scalars.iter().map(|(tag, value)| (tag.as_str(), *value)))?;
+        sizes.margins.iter().try_for_each(|margins| self.file.histogram(step, "margins", margins))
+    }
+
+    /// Logs the measures of a finished run, but for those that have followed it.
+    pub fn measures(&mut self, step: usize, measures: &Map<String, Value>) -> Result<()> {
+        let rest = measures.iter().filter(|(id, _)| !AT_EVERY_EVALUATION.contains(&id.as_str()));
+        let scalars: Vec<_> = rest
+            .filter_map(|(id, value)| Some((format!("measure/{id}"), value.as_f64()?)))
+            .collect();
+        self.file.scalars(step, scalars.iter().map(|(tag, value)| (tag.as_str(), *value)))
     }
 
     /// Logs the rounds before `step` that picked any of `picks`, unless they are logged already.
@@ -161,6 +192,7 @@ impl<'a> Board<'a> {
 
     /// Only for the true end of a run, since TensorBoard keeps the first ending that it reads.
     pub fn end(&mut self, steps: usize, finished: bool, bounds_table: String) -> Result<()> {
+        self.end_window(steps.saturating_sub(1))?;
         self.file.markdown(steps, "bounds", bounds_table)?;
         self.file.end_session(finished)
     }
@@ -220,7 +252,7 @@ fn measured_tag(bound: &BoundResult) -> String {
 /// The settings that a run's repeats share.
 fn hparams(run: &Run) -> impl Iterator<Item = (String, Value)> {
     let Value::Object(sections) = run.resolved_json() else { unreachable!("a config is a table") };
-    let trained_by = |section: &str| !["log", "engine", "published"].contains(&section);
+    let trained_by = |section: &str| !["log", "measure", "engine", "published"].contains(&section);
     let keys = sections.into_iter().filter(move |(section, _)| trained_by(section)).flat_map(
         |(section, keys)| {
             let keys = if let Value::Object(keys) = keys { keys } else { Default::default() };

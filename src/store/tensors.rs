@@ -18,7 +18,7 @@ const STATISTICS: [&str; 2] = ["running_mean", "running_var"];
 type Tensor<'a> = (String, Dtype, Vec<usize>, &'a [u8]);
 
 /// The weights after so many `steps`, with the names, shapes and order that PyTorch would load.
-pub(super) fn encode_weights(model: &Model, state: &State, steps: usize) -> io::Result<Vec<u8>> {
+pub fn encode_weights(model: &Model, state: &State, steps: usize) -> io::Result<Vec<u8>> {
     let reorder = |order: &mut dyn Iterator<Item = usize>| {
         order.map(|index| state.weights[index]).collect::<Vec<_>>()
     };
@@ -46,10 +46,15 @@ pub(super) fn encode_weights(model: &Model, state: &State, steps: usize) -> io::
 }
 
 /// The weights and running statistics in what [`encode_weights`] wrote, or what is wrong with it.
-pub(super) fn decode_weights(bytes: &[u8], model: &Model) -> Result<State, String> {
+pub fn decode_weights(bytes: &[u8], model: &Model) -> Result<State, String> {
     let tensors = SafeTensors::deserialize(bytes).map_err(|error| error.to_string())?;
     let tensor = |name: &str, len: usize| match floats(&tensors, name) {
-        Ok(values) if values.len() == len => Ok(values),
+        Ok(values)
+            if values.len() == len
+                && tensors.tensor(name).is_ok_and(|it| it.dtype() == Dtype::F32) =>
+        {
+            Ok(values)
+        }
         _ => Err(format!("{name} is missing or has another shape")),
     };
     let mut state = State { weights: vec![0.0; model.parameter_count()], ..State::default() };

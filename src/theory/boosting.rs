@@ -18,6 +18,10 @@ Boosting builds f = Σ αₜ hₜ one stump at a time, so stopping early limits 
 the ramp loss min(1, max(0, 1 - y f(x))), which is at least the error, has a gap of at most
 2 A sqrt(2 ln(S) / n) + sqrt(ln(1/δ) / (2n)) with probability 1 - δ, where stumps give S labelings.
 AdaBoost's training error is at most Π 2 sqrt(εₜ (1 - εₜ)), over its stumps' weighted errors.";
+const CONCLUSION: &str = "\
+AdaBoost's test error was least, {adaboost.best.test_error}, where its weights added up to \
+{adaboost.best.weight_sum}, and ended at {adaboost.last.test_error}, so when to stop is a \
+choice of complexity.";
 
 const FEATURES: usize = 4;
 const TEST_SIZE: usize = 10_000;
@@ -217,7 +221,7 @@ impl Boosting {
         ];
 
         let within = ada.iter().chain(&gradient).filter(|round| round.weight_sum <= limit);
-        let mut lesson = Lesson::new("boosting", STATEMENT, self, panels)
+        let mut lesson = Lesson::new("boosting", [STATEMENT, CONCLUSION], self, panels)
             .with_limit("bound", bound(limit), "bound on the ramp loss's gap while Σ|α| ≤ A")
             .with(
                 "observed",

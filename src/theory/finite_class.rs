@@ -20,6 +20,9 @@ With probability 1 - δ, each of H hypotheses has a training error within sqrt((
 true error, so the one with the least training error (ERM) is within twice that of the best. A \
                          hypothesis
 that fits all n examples has a true error of at most (ln H + ln(1/δ)) / n.";
+const CONCLUSION: &str = "\
+Picking the best hypothesis gave it a mean gap of {mean_gap.erm}, against {mean_gap.fixed} for \
+a fixed one, and the union bound of {bound} pays for that choice.";
 
 /// Larger classes are simulated in part.
 const MOST_SIMULATED: usize = 10_000;
@@ -162,7 +165,7 @@ impl FiniteClass {
         ];
 
         let gap = finite_class_gap(ln, n as f64, delta);
-        Ok(Lesson::new("finite-class", STATEMENT, self, panels)
+        Ok(Lesson::new("finite-class", [STATEMENT, CONCLUSION], self, panels)
             .with_limit("bound", gap, "bound on every hypothesis's deviation")
             .with(
                 "observed",

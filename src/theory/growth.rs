@@ -17,6 +17,9 @@ const STATEMENT: &str = "\
 A class shatters points if it labels them in every way, and its VC dimension d is the most that it \
                          shatters.
 On n points it then has at most Σ_{i ≤ d} C(n, i) labelings, which is at most (e n/d)^d for n ≥ d.";
+const CONCLUSION: &str = "\
+Past its VC dimension a class can no longer give every labeling: halfspaces gave these points \
+{observed}, within Sauer's {bound}.";
 
 /// Labelings are counted on this many points, and for halfspaces up to this VC dimension.
 const POINTS: usize = 20;
@@ -150,20 +153,20 @@ impl Growth {
                 .with(Series::markers("counted", (1..).map(f64::from).zip(counts.clone())))
         };
         let counted = |counts: &[f64]| counts.get(n - 1).copied().unwrap_or(f64::NAN);
-        let mut lesson =
-            Lesson::new("growth", STATEMENT, self, classes.iter().map(panel).collect())
-                .with_limit("bound", sauer(n, d), "Sauer's sum")
-                .with_limit("ln_bound", ln_sauer(n, d), "its natural logarithm")
-                .with_limit(
-                    "polynomial_bound",
-                    ln_polynomial(n, d).map_or(f64::NAN, f64::exp),
-                    "(e n/d)^d",
-                )
-                .with(
-                    "observed",
-                    counted(&classes[3].2),
-                    "labelings by halfspaces in d - 1 dimensions",
-                );
+        let mut lesson = Lesson::new(
+            "growth",
+            [STATEMENT, CONCLUSION],
+            self,
+            classes.iter().map(panel).collect(),
+        )
+        .with_limit("bound", sauer(n, d), "Sauer's sum")
+        .with_limit("ln_bound", ln_sauer(n, d), "its natural logarithm")
+        .with_limit("polynomial_bound", ln_polynomial(n, d).map_or(f64::NAN, f64::exp), "(e n/d)^d")
+        .with(
+            "observed",
+            counted(&classes[3].2),
+            "labelings by halfspaces in d - 1 dimensions",
+        );
         for (name, d, counts) in classes.iter().filter(|(.., counts)| !counts.is_empty()) {
             let shattered = (1..)
                 .zip(counts)

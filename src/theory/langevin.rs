@@ -20,6 +20,9 @@ As the step size η shrinks, the density ρ of SGLD's weight at time t = steps �
 equation ∂ρ/∂t = ∂(ρ U')/∂w + (1/β) ∂²ρ/∂w², whose limit is the Gibbs density, in proportion to \
                          exp(-β U).
 Here U = (w² - 1)² / 4 - w/10, and the chains start in the shallower well.";
+const CONCLUSION: &str = "\
+The chains ended {distance.equation} from the Fokker-Planck solution and {distance.gibbs} from \
+the Gibbs density, which is what SGLD samples in the long run.";
 
 const CELLS: usize = 1200;
 /// Histograms and distances merge the cells into so many bins.
@@ -164,7 +167,7 @@ impl Langevin {
         }
 
         let deeper = |masses: &[f64]| masses[CELLS / 2..].iter().sum();
-        Ok(Lesson::new("langevin", STATEMENT, self, panels)
+        Ok(Lesson::new("langevin", [STATEMENT, CONCLUSION], self, panels)
             .with(
                 "observed",
                 share(&snapshots[LOOKS.len() - 1], |&w| w > 0.0),

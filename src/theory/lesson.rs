@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde_json::{Value, json};
 
+use crate::analysis::Table;
 use crate::base::names::rounded_up;
 use crate::figure::{Figure, Panel};
 
@@ -18,6 +19,8 @@ pub struct Lesson {
     pub findings: Vec<Finding>,
     /// What was left out or cut down for these inputs.
     pub notes: Vec<String>,
+    /// What it showed, with the keys of findings in braces. [`Self::conclusion`] fills them in.
+    template: &'static str,
     /// Named after the topic.
     pub figure: Figure,
 }
@@ -38,12 +41,19 @@ pub struct Finding {
 impl Lesson {
     pub(super) fn new(
         topic: &str,
-        statement: &'static str,
+        [statement, template]: [&'static str; 2],
         inputs: &impl serde::Serialize,
         panels: Vec<Panel>,
     ) -> Self {
         let figure = Figure::new(topic, panels);
-        Self { statement, inputs: json!(inputs), findings: Vec::new(), notes: Vec::new(), figure }
+        Self {
+            statement,
+            inputs: json!(inputs),
+            findings: Vec::new(),
+            notes: Vec::new(),
+            template,
+            figure,
+        }
     }
 
     pub(super) fn with(
@@ -81,6 +91,15 @@ impl Lesson {
         self.findings.iter().find(|finding| finding.key == key)?.value
     }
 
+    /// A sentence on what it showed.
+    pub fn conclusion(&self) -> String {
+        let fill = |sentence: String, finding: &Finding| {
+            let text = finding.text().unwrap_or_else(|| "(not worked out)".into());
+            sentence.replace(&format!("{{{}}}", finding.key), &text)
+        };
+        self.findings.iter().fold(self.template.to_owned(), fill)
+    }
+
     /// What `--json` prints.
     pub fn to_json(&self) -> Value {
         let mut object = json!({ "topic": self.figure.name, "inputs": self.inputs });
@@ -88,6 +107,7 @@ impl Lesson {
             let place = key.split('.').fold(&mut object, |object, level| &mut object[level]);
             *place = value.and_then(whole).map_or(json!(value), Value::from);
         }
+        object["conclusion"] = json!(self.conclusion());
         object["notes"] = json!(self.notes);
         object
     }
@@ -117,15 +137,22 @@ impl fmt::Display for Lesson {
         writeln!(out, "With {}:\n", flags.join(" "))?;
         let width =
             self.findings.iter().map(|finding| finding.meaning.chars().count()).max().unwrap_or(0);
-        for Finding { meaning, value, is_limit, .. } in &self.findings {
-            let text = match *value {
-                Some(value) if *is_limit => rounded_up(value, four_digits),
-                Some(value) => four_digits(value),
-                None => "-".into(),
-            };
-            writeln!(out, "  {meaning:width$}  {text:>10}")?;
+        for finding in &self.findings {
+            let text = finding.text().unwrap_or_else(|| "-".into());
+            writeln!(out, "  {:width$}  {text:>10}", finding.meaning)?;
         }
-        self.notes.iter().try_for_each(|note| writeln!(out, "\n{note}"))
+        self.notes.iter().try_for_each(|note| writeln!(out, "\n{note}"))?;
+        let mut conclusion = Table::new("");
+        conclusion.text(0, &self.conclusion());
+        write!(out, "\n{conclusion}")
+    }
+}
+
+impl Finding {
+    fn text(&self) -> Option<String> {
+        self.value.map(|value| {
+            if self.is_limit { rounded_up(value, four_digits) } else { four_digits(value) }
+        })
     }
 }
 

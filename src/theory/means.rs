@@ -18,6 +18,9 @@ A mean of independent draws settles on its expectation: after t tosses of a coin
 sqrt(ln(2/δ) / (2t)) of p, with probability 1 - δ. Centred and divided by σ/√n, a mean of n draws
 tends to a standard Gaussian; the two distribution functions differ by at most 0.4748 E|x - μ|³ / \
                          (σ³ √n).";
+const CONCLUSION: &str = "\
+The running mean ended {observed} from the coin's chance, where Hoeffding allows {bound}, and \
+a mean of uniform numbers came within {central_limit.observed} of a Gaussian.";
 
 const COINS: usize = 500;
 const MEANS: usize = 200_000;
@@ -103,7 +106,7 @@ impl Means {
         let panels = vec![running, shape(2, &pairs).with(triangle), shape(n, &many)];
 
         let strayed = quantile(&paths, 1.0 - delta, |path| (path[path.len() - 1].1 - p).abs());
-        Ok(Lesson::new("means", STATEMENT, self, panels)
+        Ok(Lesson::new("means", [STATEMENT, CONCLUSION], self, panels)
             .with_limit("bound", radius(tosses), "bound on a coin's distance from p")
             .with("observed", strayed, format!("its 1 - δ quantile over {COINS} coins"))
             .with_limit(

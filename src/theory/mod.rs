@@ -14,8 +14,10 @@ pub mod means;
 mod numerics;
 pub mod overfitting;
 pub mod pac_bayes;
+pub mod rademacher;
 pub mod rectangles;
 pub mod srm;
+pub mod stability;
 pub mod tails;
 pub mod test_reuse;
 pub mod vc;
@@ -41,8 +43,12 @@ pub enum Topic {
     Growth(growth::Growth),
     /// The VC bound on thresholds, and what it says of our own nets
     Vc(vc::Vc),
+    /// Rademacher complexity: how well a class fits coin flips, on the sample at hand
+    Rademacher(rademacher::Rademacher),
     /// Structural risk minimization, against ERM and the L2 and L1 paths
     Srm(srm::Srm),
+    /// Stability: a learner that one example cannot move far has a small gap
+    Stability(stability::Stability),
     /// Boosted stumps: stopping early limits the sum of their weights
     Boosting(boosting::Boosting),
     /// PAC-Bayes bounds for Gibbs posteriors over a finite class
@@ -64,6 +70,8 @@ impl Topic {
             Self::FiniteClass(topic) => topic.run(seed),
             Self::Growth(topic) => topic.run(seed),
             Self::Vc(topic) => topic.run(seed),
+            Self::Rademacher(topic) => topic.run(seed),
+            Self::Stability(topic) => topic.run(seed),
             Self::Srm(topic) => topic.run(seed),
             Self::Boosting(topic) => topic.run(seed),
             Self::PacBayes(topic) => topic.run(seed),

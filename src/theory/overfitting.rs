@@ -13,6 +13,10 @@ use crate::figure::{Axis, Dash, Panel, Series};
 const STATEMENT: &str = "\
 A richer model always fits its sample better, and past some point predicts worse. A spring's
 extension is proportional to its load, so every degree beyond 1 is spent on fitting the noise.";
+const CONCLUSION: &str = "\
+The polynomial of degree {polynomial.degree} has a training error of {polynomial.train} and a \
+test error of {polynomial.test}, against the line's {line.train} and {line.test}, so fit alone \
+cannot choose a model.";
 
 const SPRINGS: usize = 500;
 /// How many loads a fit is tested on.
@@ -143,7 +147,7 @@ impl Overfitting {
         .with(Series::markers("fitted", planets().take(KNOWN_TO_KEPLER)))
         .with(Series::markers("found later", planets().skip(KNOWN_TO_KEPLER)).hollow());
 
-        Ok(Lesson::new("overfitting", STATEMENT, self, vec![spring, complexity, sky])
+        Ok(Lesson::new("overfitting", [STATEMENT, CONCLUSION], self, vec![spring, complexity, sky])
             .with("line.train", error(1, 0), "a line's root mean squared error on the sample")
             .with("line.test", error(1, 1), "and on new loads")
             .with("polynomial.degree", highest as f64, "the highest degree tried")

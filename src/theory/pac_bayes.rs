@@ -18,6 +18,9 @@ drawn from Q has a true error R and a training error R̂ with
   R ≤ R̂ + sqrt((KL(Q ‖ P) + ln(3/δ)) / n),   and also, with that probability,
   kl(R̂ ‖ R) ≤ (KL(Q ‖ P) + ln(2√n/δ)) / n.
 The vote of Q errs at most 2R. The Gibbs posterior weighs P by exp(-β R̂).";
+const CONCLUSION: &str = "\
+A posterior that lies {kl} nats from its prior is certified at {kl_bound} from its training \
+error of {train_error}, and its true error is {observed}.";
 
 /// The input falls in one of so many cells. Threshold `t` calls the cells from `t` on positive.
 const CELLS: usize = 200;
@@ -157,7 +160,7 @@ impl PacBayes {
                 assessed.iter().any(|each| each[sample].risk > bound(&each[sample]))
             })
         };
-        Ok(Lesson::new("pac-bayes", STATEMENT, self, vec![one, bounds])
+        Ok(Lesson::new("pac-bayes", [STATEMENT, CONCLUSION], self, vec![one, bounds])
             .with(
                 "train_error",
                 mean(at_bayes, |posterior| posterior.training_error),

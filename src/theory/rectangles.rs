@@ -15,6 +15,9 @@ const STATEMENT: &str = "\
 The tightest rectangle round the positive examples errs on more than ε of the plane with \
                          probability
 at most 4 (1 - ε/4)ⁿ, whatever the distribution. That is below δ once n ≥ (4/ε) ln(4/δ).";
+const CONCLUSION: &str = "\
+With {sample_size} examples, whatever their distribution, the tightest rectangle fails with \
+chance at most {bound}, and it failed in a share of {observed} here.";
 
 const TARGET: Rectangle = Rectangle { low: [0.1, 0.15], high: [0.9, 0.85] };
 
@@ -142,7 +145,7 @@ impl Rectangles {
         .with(Series::line("δ", [(0.0, delta), (needed, delta)]).dash(Dash::Dotted))
         .with(Series::markers("simulated", seen));
 
-        Ok(Lesson::new("rectangles", STATEMENT, self, vec![picture, failures])
+        Ok(Lesson::new("rectangles", [STATEMENT, CONCLUSION], self, vec![picture, failures])
             .with_limit("sample_size", needed, "examples that suffice")
             .with_limit(
                 "bound",

@@ -25,6 +25,9 @@ Class k labels each of 2ᵏ equal bins of [0, 1] freely, and so holds the classe
 1 / ((k + 1)(k + 2)) of δ, and the finite-class bound holds in all of them at once. Structural risk
 minimization (SRM) returns the hypothesis with the least bound; plain ERM takes the largest class.
 A penalty on the weights' L2 or L1 norm moves through nested classes too.";
+const CONCLUSION: &str = "\
+Choosing the class by its bound gave a true error of {observed}, where choosing by the \
+training error gave {erm.risk}.";
 
 const LEVELS: usize = 7;
 const CELLS: usize = 1 << LEVELS;
@@ -153,7 +156,7 @@ impl Srm {
         let best = |path: &[(f64, Errors)]| path[least(path.iter().map(|(_, errors)| errors.risk))];
         let fails =
             |fits: &Vec<Errors>| (0..=LEVELS).any(|level| fits[level].risk > bound(fits, level));
-        Ok(Lesson::new("srm", STATEMENT, self, panels)
+        Ok(Lesson::new("srm", [STATEMENT, CONCLUSION], self, panels)
             .with(
                 "class",
                 quantile(&many, 0.5, |fits| choice(fits) as f64),

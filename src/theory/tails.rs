@@ -21,6 +21,9 @@ The mean of n coins, each 1 with chance p, reaches p + ε with probability at mo
   p (1 - p) / (n ε²)      by Chebyshev,
   exp(-n kl(p + ε ‖ p))   by Chernoff,
   exp(-2 n ε²)            by Hoeffding, or exp(-2 n² ε² / Σ (bᵢ - aᵢ)²) for variables in [aᵢ, bᵢ].";
+const CONCLUSION: &str = "\
+The true tail is {exact}: Markov, who knows only the mean, allows {bounds.markov}, and \
+Chernoff, who uses that the coins are independent, {bounds.chernoff}.";
 
 /// The inputs of `gengap theory tails`.
 #[derive(Clone, Debug, clap::Args, Serialize)]
@@ -155,7 +158,7 @@ impl Tails {
         let ranged = hoeffding(n, squared_widths, epsilon);
         let tightest = chernoff(n, p, epsilon).min(chebyshev(n, p, epsilon));
         let reaches = |stray: f64| stray >= epsilon * (1.0 - 1e-12);
-        Ok(Lesson::new("tails", STATEMENT, self, self.panels(above))
+        Ok(Lesson::new("tails", [STATEMENT, CONCLUSION], self, self.panels(above))
             .with_limit("bounds.markov", markov(p, epsilon), "Markov")
             .with_limit("bounds.chebyshev", chebyshev(n, p, epsilon), "Chebyshev")
             .with_limit("bounds.hoeffding", one_side, "Hoeffding")

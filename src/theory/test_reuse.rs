@@ -21,6 +21,9 @@ A hypothesis fixed before the n examples are seen has a true error at most sqrt(
 error on them, with probability 1 - δ. That says nothing of a hypothesis built from them, or \
                          picked as the
 best of k on them unless δ is divided by k, and nothing of another distribution.";
+const CONCLUSION: &str = "\
+The bound for one fixed model failed in a share of {naive_failure_rate} once the best of many \
+was picked, and in {failure_rate} with δ divided among them.";
 
 /// The true error of each model that the best is picked from.
 const RISK: f64 = 0.3;
@@ -145,38 +148,43 @@ impl TestReuse {
             ));
 
         let [seen, fresh] = tables[tables.len() - 1];
-        Ok(Lesson::new("test-reuse", STATEMENT, self, vec![memorizing, picking, shifting])
-            .with_limit("naive_bound", naive, "bound on the gap of a fixed hypothesis")
-            .with(
-                "fixed.failure_rate",
-                share(&gaps, |gaps| gaps[0] > naive),
-                format!("share of {} test sets where it fails for one", gaps.len()),
-            )
-            .with("memorizer.train", seen, "the memorizer's error on its examples")
-            .with("memorizer.test", fresh, "and on fresh ones")
-            .with_limit("bound", union, "union bound on the gap of the best model")
-            .with("observed", high_gap(last), "that gap, 1 - δ quantile")
-            .with(
-                "naive_failure_rate",
-                share(&gaps, |gaps| gaps[last] > naive),
-                "share of test sets where the first bound fails for it",
-            )
-            .with(
-                "failure_rate",
-                share(&gaps, |gaps| gaps[last] > union),
-                "and where the union bound fails",
-            )
-            .with_limit(
-                "shifted.promised",
-                promised,
-                "mean bound on the error, from a test before the shift",
-            )
-            .with("shifted.risk", shifted_risk(shift), "true error after the shift")
-            .with(
-                "shifted.failure_rate",
-                share(&tested, |error| shifted_risk(shift) > error + naive),
-                "share of test sets where that bound fails",
-            ))
+        Ok(Lesson::new(
+            "test-reuse",
+            [STATEMENT, CONCLUSION],
+            self,
+            vec![memorizing, picking, shifting],
+        )
+        .with_limit("naive_bound", naive, "bound on the gap of a fixed hypothesis")
+        .with(
+            "fixed.failure_rate",
+            share(&gaps, |gaps| gaps[0] > naive),
+            format!("share of {} test sets where it fails for one", gaps.len()),
+        )
+        .with("memorizer.train", seen, "the memorizer's error on its examples")
+        .with("memorizer.test", fresh, "and on fresh ones")
+        .with_limit("bound", union, "union bound on the gap of the best model")
+        .with("observed", high_gap(last), "that gap, 1 - δ quantile")
+        .with(
+            "naive_failure_rate",
+            share(&gaps, |gaps| gaps[last] > naive),
+            "share of test sets where the first bound fails for it",
+        )
+        .with(
+            "failure_rate",
+            share(&gaps, |gaps| gaps[last] > union),
+            "and where the union bound fails",
+        )
+        .with_limit(
+            "shifted.promised",
+            promised,
+            "mean bound on the error, from a test before the shift",
+        )
+        .with("shifted.risk", shifted_risk(shift), "true error after the shift")
+        .with(
+            "shifted.failure_rate",
+            share(&tested, |error| shifted_risk(shift) > error + naive),
+            "share of test sets where that bound fails",
+        ))
     }
 }
 

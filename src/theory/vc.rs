@@ -21,6 +21,9 @@ sqrt(2 d ln(e n/d) / n) + sqrt(ln(1/δ) / (2n)) above the training error, and ER
 of the best. A net of E weights has d of the order E log E. Covering numbers trade E for the \
                          layers' norms,
 at a price that grows exponentially with depth.";
+const CONCLUSION: &str = "\
+The VC bound of {bound} holds over a simulated gap of {observed}, but for our own MLP it is \
+{nets.mlp.bound}, so size alone cannot explain why that generalizes.";
 
 /// The chance that a label is flipped.
 const NOISE: f64 = 0.1;
@@ -220,46 +223,47 @@ impl Vc {
 
         let outcomes = simulate(n);
         let gap = vc_gap(d as f64, n as f64, delta);
-        let mut lesson = Lesson::new("vc", STATEMENT, self, vec![thresholds, nets, deep])
-            .with_limit("bound", gap, "bound on the gap")
-            .with(
-                "observed",
-                high(&outcomes, |outcome| outcome.largest_gap),
-                format!(
-                    "largest gap of any threshold, 1 - δ quantile of {} samples",
-                    outcomes.len()
-                ),
-            )
-            .with(
-                "failure_rate",
-                share(&outcomes, |outcome| outcome.largest_gap > gap),
-                "share of samples above the bound",
-            )
-            .with_limit(
-                "excess_risk.bound",
-                2.0 * vc_gap(d as f64, n as f64, delta / 2.0),
-                "bound on ERM's excess over the best",
-            )
-            .with(
-                "excess_risk.observed",
-                high(&outcomes, |outcome| outcome.excess),
-                "that excess, 1 - δ quantile",
-            )
-            .with(
-                "excess_risk.finite_class",
-                high(&outcomes, |outcome| outcome.grid_excess),
-                format!("the same among {GRID} thresholds fixed in advance"),
-            )
-            .with_limit(
-                "sample_size",
-                sample_size(d as f64, epsilon, delta),
-                "examples that bring the bound to ε",
-            )
-            .with_limit(
-                "ln_covering_number",
-                ln_covering_number(depth, WIDTH, norm),
-                format!("ln of the covering number, at width {WIDTH}"),
-            );
+        let mut lesson =
+            Lesson::new("vc", [STATEMENT, CONCLUSION], self, vec![thresholds, nets, deep])
+                .with_limit("bound", gap, "bound on the gap")
+                .with(
+                    "observed",
+                    high(&outcomes, |outcome| outcome.largest_gap),
+                    format!(
+                        "largest gap of any threshold, 1 - δ quantile of {} samples",
+                        outcomes.len()
+                    ),
+                )
+                .with(
+                    "failure_rate",
+                    share(&outcomes, |outcome| outcome.largest_gap > gap),
+                    "share of samples above the bound",
+                )
+                .with_limit(
+                    "excess_risk.bound",
+                    2.0 * vc_gap(d as f64, n as f64, delta / 2.0),
+                    "bound on ERM's excess over the best",
+                )
+                .with(
+                    "excess_risk.observed",
+                    high(&outcomes, |outcome| outcome.excess),
+                    "that excess, 1 - δ quantile",
+                )
+                .with(
+                    "excess_risk.finite_class",
+                    high(&outcomes, |outcome| outcome.grid_excess),
+                    format!("the same among {GRID} thresholds fixed in advance"),
+                )
+                .with_limit(
+                    "sample_size",
+                    sample_size(d as f64, epsilon, delta),
+                    "examples that bring the bound to ε",
+                )
+                .with_limit(
+                    "ln_covering_number",
+                    ln_covering_number(depth, WIDTH, norm),
+                    format!("ln of the covering number, at width {WIDTH}"),
+                );
         for (name, shape, weights, dimension, (train_size, bound)) in sized {
             lesson = lesson
                 .with(format!("nets.{name}.weights"), weights, format!("{shape}: weights E"))

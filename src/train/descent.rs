@@ -5,11 +5,12 @@ use std::sync::Arc;
 use gengap_bounds::Rates;
 use rand::RngExt;
 
+use super::stops::read_keep;
 use super::{OptimizerConfig, PickConfig, TwinConfig};
 use crate::base::error::{Result, bad_input};
 use crate::base::random::Stream;
 use crate::data::{DataFacts, prior_split};
-use crate::engine::{self, Device, EngineConfig};
+use crate::engine::{self, Device, EngineConfig, State};
 use crate::model::{CustomModule, Model, ModelConfig, ModelKind};
 use crate::settings::{Allowed, Reader};
 
@@ -29,6 +30,10 @@ pub struct Descent {
     pub prior_fraction: Option<f64>,
     /// Steps before the last that get a certificate of their own, rising.
     pub certify_at: Vec<usize>,
+    /// The weights of another run, to start from.
+    pub(crate) start: Option<Arc<State>>,
+    /// The steps before the last whose weights the user asked to keep, rising.
+    pub keep: Vec<usize>,
     pub twin: Option<TwinConfig>,
     pub pick: Option<PickConfig>,
     /// The largest share of another example that one is blended with.
@@ -55,6 +60,7 @@ impl Descent {
         let mixup = reader.unless_zero("augment.mixup", Allowed::Probability)?;
         let prior_fraction = reader.unless_zero("bounds.prior_fraction", Allowed::BelowOne)?;
         let certify_at = read_certify_at(reader, optimizer.steps)?;
+        let keep = read_keep(reader, optimizer.steps)?;
         let twin = TwinConfig::read(reader, &data, prior_fraction.is_some())?;
         let evals = reader.count("log.evals", 1, 20)?;
         let example_norms = reader.or("log.example_norms", false)?;
@@ -77,6 +83,8 @@ impl Descent {
             optimizer,
             prior_fraction,
             certify_at,
+            start: None,
+            keep,
             twin,
             pick,
             mixup,
@@ -102,12 +110,9 @@ impl Descent {
                 reader.error("optimizer.clip", "batch norm leaves no gradient per example to clip")
             );
         }
-        let refuse_any = |keys: &[(bool, &str)], problem: &str| match keys
-            .iter()
-            .find(|(is_used, _)| *is_used)
-        {
-            Some((_, key)) => Err(reader.error(key, problem)),
-            None => Ok(()),
+        let refuse_any = |keys: &[(bool, &str)], problem: &str| {
+            let used = keys.iter().find(|(is_used, _)| *is_used);
+            used.map_or(Ok(()), |(_, key)| Err(reader.error(key, problem)))
         };
         if self.pick.is_some() {
             let for_other_bounds = [
@@ -137,10 +142,13 @@ impl Descent {
         self.optimizer.rates(step, self.data.train_size)
     }
 
-    /// The random weights that a run begins with.
-    pub fn initial_weights(&self) -> Vec<f32> {
-        let stream = Stream::new(self.seed, "initial weights");
-        self.model.initial_weights(self.model_config.init_scale, stream)
+    /// The weights and statistics that a run begins with, before any start is learnt.
+    pub fn initial_state(&self) -> State {
+        self.start.as_deref().cloned().unwrap_or_else(|| {
+            let stream = Stream::new(self.seed, "initial weights");
+            let weights = self.model.initial_weights(self.model_config.init_scale, stream);
+            State { weights, statistics: self.model.initial_statistics(), ..State::default() }
+        })
     }
 
     /// How many of the training examples the start is learnt on.
@@ -173,6 +181,11 @@ impl Descent {
         all.sort_unstable();
         all.dedup();
         all
+    }
+
+    /// Whether the weights after `step` are kept. Those with a certificate always are.
+    pub fn keeps(&self, step: usize) -> bool {
+        [&self.keep, &self.certify_at].iter().any(|steps| steps.binary_search(&step).is_ok())
     }
 
     /// Roughly what a step costs, in multiplications.

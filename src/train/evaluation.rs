@@ -4,11 +4,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::{Deserialize, Serialize};
 
-use super::Stability;
+use super::{Sizes, Stability};
 use crate::base::error::{Error, Result};
 use crate::data::{Examples, Task};
 use crate::engine::{self, Device, Engine, EngineConfig, EngineKind, Rule, Setup, State};
-use crate::model::{Loss, Model, predicted_class};
+use crate::model::{Loss, Model, margin, predicted_class};
 use gengap_bounds::{Compression, Extent, Observed, Score, WithRepeats};
 
 const BUCKETS: usize = 30;
@@ -43,6 +43,8 @@ pub struct Evaluation {
     pub log_ratio: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub twins: Option<Stability>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sizes: Option<Sizes>,
     /// One for each of the model's parameters.
     pub histograms: Vec<Histogram>,
 }
@@ -149,12 +151,21 @@ pub struct Marks<'a> {
     targets: &'a [f32],
     total_loss: f64,
     /// For each example so far, whether it is misclassified.
-    wrong: Vec<bool>,
+    pub wrong: Vec<bool>,
+    /// And its margin. There are none for regression.
+    pub margins: Vec<f32>,
 }
 
 impl<'a> Marks<'a> {
     pub fn new(loss: Loss, task: Task, targets: &'a [f32]) -> Self {
-        Self { loss, task, targets, total_loss: 0.0, wrong: Vec::with_capacity(targets.len()) }
+        Self {
+            loss,
+            task,
+            targets,
+            total_loss: 0.0,
+            wrong: Vec::with_capacity(targets.len()),
+            margins: Vec::new(),
+        }
     }
 
     /// Of what `engine` makes of all the `examples`.
@@ -173,6 +184,11 @@ impl<'a> Marks<'a> {
     pub fn add(&mut self, outputs: &[f32]) {
         let each = outputs.chunks_exact(self.loss.outputs(self.task));
         let targets = &self.targets[self.wrong.len()..][..each.len()];
+        if self.task != Task::Regress {
+            let margins =
+                each.clone().zip(targets).map(|(outputs, &class)| margin(outputs, class as usize));
+            self.margins.extend(margins);
+        }
         self.wrong.extend(
             each.zip(targets).map(|(outputs, &target)| predicted_class(outputs) != target as usize),
         );
@@ -204,6 +220,20 @@ impl<'a> Marks<'a> {
     pub fn count_as_wrong(&mut self, rows: impl IntoIterator<Item = u32>) {
         rows.into_iter().for_each(|row| self.wrong[row as usize] = true);
     }
+}
+
+/// The class that `engine` names for each example.
+pub fn classes(
+    engine: &mut dyn Engine,
+    model: &Model,
+    examples: &Examples,
+    stop: &AtomicBool,
+) -> Result<Vec<usize>> {
+    let mut classes = Vec::with_capacity(examples.len());
+    visit_outputs(engine, model, examples, stop, |outputs| {
+        classes.extend(outputs.chunks_exact(model.outputs()).map(predicted_class))
+    })?;
+    Ok(classes)
 }
 
 /// Each example's loss.

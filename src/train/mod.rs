@@ -9,6 +9,8 @@ mod picker;
 mod rates;
 pub mod sampler;
 mod schedule;
+mod sizes;
+mod stops;
 #[cfg(test)]
 mod tests;
 mod twin_config;
@@ -25,13 +27,16 @@ use chain::{Chain, Start};
 pub use chain::{Position, StepRecord};
 pub use descent::Descent;
 pub use evaluation::{
-    Evaluation, Histogram, Marks, extent, majority_error, rows_at_once, scorer, visit_outputs,
+    Evaluation, Histogram, Marks, classes, extent, majority_error, rows_at_once, scorer,
+    visit_outputs,
 };
 pub use optimizer::{Noise, OptimizerConfig, Sampler};
 pub use pick_config::{Order, PickConfig};
 pub use picker::Pick;
 use picker::{Picked, Picker};
 pub use schedule::Schedule;
+pub use sizes::Sizes;
+pub use stops::Stops;
 pub use twin_config::{Meeting, TwinConfig};
 use twins::Twins;
 pub use twins::{Stability, twin_columns};
@@ -48,7 +53,7 @@ const PRIOR_PHASE: u64 = 1;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Snapshot {
     learning_prior: bool,
-    /// The weights that the main phase started from, if they were learnt.
+    /// The weights that the main phase started from and then their statistics, if they were learnt.
     #[serde(skip)]
     pub prior: Vec<f32>,
     pub chains: Vec<Position>,
@@ -68,7 +73,7 @@ pub struct Trainer<'a> {
     picker: Option<Picker>,
     learning_prior: bool,
     /// The weights that the main phase starts from.
-    start: Vec<f32>,
+    start: State,
     /// For each training example, whether the start is learnt on it.
     in_prior: Vec<bool>,
     stop: Arc<AtomicBool>,
@@ -80,14 +85,13 @@ impl<'a> Trainer<'a> {
         let in_prior = descent.prior_split();
         let learning_prior =
             resume.as_ref().map_or(descent.prior_fraction.is_some(), |at| at.learning_prior);
-        let weights = match &resume {
-            Some(snapshot) if !snapshot.prior.is_empty() => snapshot.prior.clone(),
-            _ => descent.initial_weights(),
-        };
-        let state =
-            State { weights, statistics: descent.model.initial_statistics(), ..State::default() };
+        let mut state = descent.initial_state();
+        if let Some(snapshot) = &resume {
+            let stored = state.weights.iter_mut().chain(&mut state.statistics).zip(&snapshot.prior);
+            stored.for_each(|(value, stored)| *value = *stored);
+        }
         let mut chain = new_chain(descent, &data, state, learning_prior.then_some(&in_prior))?;
-        let start = chain.engine().state()?.weights;
+        let start = chain.engine().state()?.into_classifier();
         let twins = Twins::new(
             descent,
             &data,
@@ -151,7 +155,7 @@ impl<'a> Trainer<'a> {
         if finite && self.chain.step() == steps {
             let learnt = self.state()?;
             self.chain = new_chain(self.descent, &self.data, learnt, None)?;
-            self.start = self.chain.engine().state()?.weights;
+            self.start = self.state()?;
             self.learning_prior = false;
         }
         Ok(finite)
@@ -170,6 +174,12 @@ impl<'a> Trainer<'a> {
         self.chain.advance(limit)
     }
 
+    /// The mean loss of the present weights on the training examples.
+    pub fn train_loss(&mut self) -> Result<f64> {
+        let examples = &self.data.train.examples;
+        Ok(Marks::of(self.chain.engine(), &self.descent.model, examples, &self.stop)?.score().loss)
+    }
+
     /// Measures the present weights. `None` if they or their scores are not finite.
     pub fn evaluate(&mut self) -> Result<Option<Evaluation>> {
         let model = &self.descent.model;
@@ -177,7 +187,8 @@ impl<'a> Trainer<'a> {
         let labels = &data.train.examples.targets;
         let step = self.step();
         let engine = self.chain.engine();
-        let weights = engine.state()?.into_classifier().weights;
+        let classifier = engine.state()?.into_classifier();
+        let weights = &classifier.weights;
         let mut train = Marks::of(engine, model, &data.train.examples, &self.stop)?;
         let mut test =
             data.test.as_ref().map(|test| Marks::new(model.loss, model.task, &test.targets));
@@ -188,7 +199,7 @@ impl<'a> Trainer<'a> {
             visit_outputs(engine, model, examples, &self.stop, |outputs| {
                 test.iter_mut().chain(&mut test_clean).for_each(|marks| marks.add(outputs));
             })?;
-            twins = self.twins.compare(self.descent, &weights, engine, examples, &self.stop)?;
+            twins = self.twins.compare(self.descent, weights, engine, examples, &self.stop)?;
         }
         let by_label = |changed: bool| {
             let clean = data.clean_train_targets.as_ref()?;
@@ -213,6 +224,7 @@ impl<'a> Trainer<'a> {
             corrupted_error: by_label(true),
             log_ratio: self.chain.log_ratio().filter(|log_ratio| log_ratio.is_finite()),
             twins,
+            sizes: Some(Sizes::of(model, &classifier, &self.start, &train.margins)),
             histograms: model
                 .parameters
                 .iter()
@@ -240,12 +252,12 @@ impl<'a> Trainer<'a> {
     }
 
     /// The weights that the main phase started from.
-    pub fn start(&self) -> &[f32] {
+    pub fn start(&self) -> &State {
         &self.start
     }
 
     /// Those weights, which are learnt first if need be.
-    pub fn into_start(mut self) -> Result<Vec<f32>> {
+    pub fn into_start(mut self) -> Result<State> {
         while self.learning_prior {
             if self.stop.load(Ordering::Relaxed) {
                 return Err(Error::Interrupted);
@@ -269,7 +281,11 @@ impl<'a> Trainer<'a> {
     /// What a checkpoint must hold to go on from here.
     pub fn snapshot(&self) -> Result<Snapshot> {
         let learnt = self.descent.prior_fraction.is_some() && !self.learning_prior;
-        let prior = if learnt { self.start.clone() } else { Vec::new() };
+        let prior = if learnt {
+            [&self.start.weights[..], &self.start.statistics].concat()
+        } else {
+            Vec::new()
+        };
         let chains = [self.chain.position()]
             .into_iter()
             .chain(self.twins.positions())

@@ -46,6 +46,8 @@ pub enum Noise {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct OptimizerConfig {
     pub steps: usize,
+    /// The training loss at which the run ends before its steps are done.
+    pub stop_at_loss: Option<f64>,
     /// At most the size of the training set.
     pub batch_size: usize,
     pub sampler: Sampler,
@@ -107,6 +109,7 @@ impl OptimizerConfig {
         let (step_size, noise) = read_rates(reader, kind, horizon, data_weight, data, model)?;
         let optimizer = Self {
             steps: horizon.steps,
+            stop_at_loss: reader.optional_number("optimizer.stop_at_loss", Allowed::Positive)?,
             batch_size,
             sampler,
             step_size,

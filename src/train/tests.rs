@@ -5,8 +5,8 @@ use std::sync::Arc;
 use rand::RngExt;
 
 use super::*;
-use crate::base::random::Stream;
 use crate::Experiment;
+use crate::base::random::Stream;
 use crate::data::{Augmentation, Examples, TrainingSet};
 
 const IMAGES: &str = r#"
@@ -47,6 +47,7 @@ fn train(descent: &Descent, data: TrainingSet, keys: &[u64]) -> (Vec<u64>, State
         train: data,
         source_rows: Vec::new(),
         groups: None,
+        pairs: Vec::new(),
         test: None,
         clean_train_targets: None,
         clean_test_targets: None,

@@ -16,7 +16,7 @@ use super::evaluation::losses;
 use crate::base::error::Result;
 use crate::base::random::Stream;
 use crate::data::{Augmentation, Dataset, Examples, TrainingSet};
-use crate::engine::Engine;
+use crate::engine::{Engine, State};
 use gengap_bounds::BoundResult;
 
 /// How far the twins are from their run. Each number is a mean over the pairs.
@@ -55,11 +55,11 @@ pub fn twin_columns(
 pub struct Twins(Vec<Chain>);
 
 impl Twins {
-    /// Twins that start from `weights`, and then move to the positions of `resume`.
+    /// Twins that start `from` these weights, and then move to the positions of `resume`.
     pub fn new(
         descent: &Descent,
         data: &Dataset,
-        weights: &[f32],
+        from: &State,
         resume: Option<&[Position]>,
     ) -> Result<Self> {
         let (Some(twin), Some(test)) = (descent.twin, &data.test) else {
@@ -89,8 +89,8 @@ impl Twins {
                 data: replaced(&data.train, row as usize, test, rng.random_range(0..test.len())),
                 pool: pool.clone(),
                 groups: None,
-                weights: weights.to_vec(),
-                statistics: descent.model.initial_statistics(),
+                weights: from.weights.clone(),
+                statistics: from.statistics.clone(),
                 // A data weight steers by the certificate's accounts, so the twin must keep them
                 // too.
                 certify_at: Vec::from_iter(

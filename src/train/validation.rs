@@ -2,11 +2,9 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::{Descent, StepRecord, new_chain, visit_outputs};
+use super::{Descent, Marks, StepRecord, new_chain};
 use crate::base::error::{Error, Result};
 use crate::data::Dataset;
-use crate::engine::State;
-use crate::model::margin;
 
 /// Trains on the examples marked in `is_trained`, and returns the margins of the others. All are -∞
 /// if it diverges. `advanced` hears of each block of steps.
@@ -20,9 +18,8 @@ pub fn validate(
     let model = &descent.model;
     let steps = descent.optimizer.steps;
     let others = data.train.examples.select(|row| !is_trained[row]);
-    let statistics = model.initial_statistics();
-    let start = State { weights: descent.initial_weights(), statistics, ..State::default() };
-    let mut chain = new_chain(descent, data, start, Some(is_trained))?;
+
+    let mut chain = new_chain(descent, data, descent.initial_state(), Some(is_trained))?;
     while chain.step() < steps {
         if stop.load(Ordering::Relaxed) {
             return Err(Error::Interrupted);
@@ -34,11 +31,5 @@ pub fn validate(
             return Ok(vec![f32::NEG_INFINITY; others.len()]);
         }
     }
-    let mut margins = Vec::with_capacity(others.len());
-    visit_outputs(chain.engine(), model, &others, stop, |outputs| {
-        for outputs in outputs.chunks_exact(model.outputs()) {
-            margins.push(margin(outputs, others.targets[margins.len()] as usize));
-        }
-    })?;
-    Ok(margins)
+    Ok(Marks::of(chain.engine(), model, &others, stop)?.margins)
 }

@@ -57,6 +57,9 @@ fn every_preset_trains() {
         if name.starts_with("pick/") {
             flags += " --set pick.rounds=2 --set pick.slices=2";
         }
+        if text.contains("[supersample]") {
+            flags += " --set supersample.runs=2 --set data.train_size=4";
+        }
         if text.contains("certify_at") {
             flags += " --set bounds.certify_at=[1]";
         }

@@ -12,10 +12,11 @@ fn json(sandbox: &Sandbox, arguments: &str) -> Value {
 fn every_listed_topic_runs_and_draws_its_figure() {
     let sandbox = Sandbox::new();
     let topics = json(&sandbox, "");
-    assert_eq!(topics.as_array().unwrap().len(), 12);
+    assert_eq!(topics.as_array().unwrap().len(), 14);
     for name in topics.as_array().unwrap().iter().map(|topic| topic["name"].as_str().unwrap()) {
         let lesson = json(&sandbox, name);
         assert!(!lesson.to_string().contains("null"), "{lesson}");
+        assert!(!lesson["conclusion"].as_str().unwrap().contains(['{', '(']), "{lesson}");
         assert!(sandbox.read(format!("runs/theory/{name}.svg")).starts_with(b"<svg"));
         if let Some(bound) = lesson["bound"].as_f64() {
             assert!(lesson["observed"].as_f64().unwrap() <= bound, "{lesson}");

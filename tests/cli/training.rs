@@ -152,7 +152,7 @@ fn a_learnt_start_does_not_depend_on_the_counted_examples() {
         while trainer.is_learning_prior() {
             assert!(trainer.learn_prior().unwrap());
         }
-        trainer.start().to_vec()
+        trainer.start().weights.clone()
     };
     let start = start_with(None);
     assert_eq!((0..20).filter(|&row| start_with(Some(row)) == start).count(), 15);

@@ -49,7 +49,7 @@ fn every_certified_bound_stands_and_wrong_variants_do_not() {
     }
     tried.sort_unstable();
     tried.dedup();
-    assert_eq!(tried.len(), 11, "{tried:?}");
+    assert_eq!(tried.len(), 12, "{tried:?}");
 
     // One output's Lipschitz constant used for four; a lost factor of n; Λ with its sign flipped;
     // no margin at all.
@@ -67,6 +67,19 @@ fn every_certified_bound_stands_and_wrong_variants_do_not() {
     };
     assert!(refuted(&runs, "picking", "sgd-compression", bare));
     assert!(refuted(&runs, "signal", "holdout", |bound| bound.measured.unwrap()));
+}
+
+#[test]
+fn the_surrogate_bound_stands_and_the_surrogate_s_certificate_alone_does_not() {
+    let sandbox = Sandbox::new();
+    let run = |flags: &str| -> Vec<Summary> {
+        let command = format!("run bounds/validity --json --set repeats=100 {flags}");
+        serde_json::from_str(&sandbox.exits(0, &command).0).unwrap()
+    };
+    run("--case surrogate --out surrogates");
+    let runs = run("--case compared --set bounds.surrogate=surrogates");
+    assert!(!refuted(&runs, "compared", "surrogate", |bound| bound.value.unwrap()));
+    assert!(refuted(&runs, "compared", "surrogate", |bound| bound.term("certificate").unwrap()));
 }
 
 #[test]

@@ -14,6 +14,8 @@ const SIGNIFICANCE: f64 = 0.001;
 pub struct Bound {
     /// Such as `sgld-certificate`.
     pub id: &'static str,
+    /// What it says, in a sentence or two.
+    pub statement: &'static str,
     /// Whether it limits the error or the loss.
     pub controls: Controls,
     /// Whether it limits the true value or the gap.

@@ -98,7 +98,10 @@ impl Evidence<'_> {
             // Its Hessian is p^power times the cross-entropy's, less power · p^power · slope
             // slopeᵀ. Both parts are positive semi-definite, and the second is at most 2 · power ·
             // p^power (1 - p)², which is below 1/2.
-            Loss::BoundedCrossEntropy { .. } => (2f64.sqrt(), 0.5),
+            // Its slope is at most √2 p^power (1 - p), which is largest at p = power / (1 + power).
+            Loss::BoundedCrossEntropy { power } => {
+                (2f64.sqrt() * power.powf(power) / (1.0 + power).powf(1.0 + power), 0.5)
+            }
             Loss::Logistic => (summed, 0.25),
             Loss::Sigmoid => (summed / 4.0, 1.0 / (6.0 * 3f64.sqrt())),
             Loss::Hinge => (summed, f64::INFINITY),

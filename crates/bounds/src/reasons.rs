@@ -1,6 +1,6 @@
 //! Why a bound does not apply, or is only an estimate, and what the user can do about it.
 
-use crate::Ingredient;
+use crate::{Ingredient, SurrogateFault};
 
 /// An assumption that fails, which leaves a bound with no value.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -19,6 +19,9 @@ pub(crate) enum Refusal {
     TooFewExamples {
         least: usize,
     },
+    Surrogate(SurrogateFault),
+    NoSurrogate,
+    NotLinear,
     NotFinite,
     Overflowed,
     Regression,
@@ -43,7 +46,7 @@ pub(crate) enum Refusal {
     DecayTooFast,
     BatchesUnknown,
     NotOneExample,
-    NotFullBatch,
+    BatchOfOne,
     BatchOverHalf,
     StepsTooCold,
     NoDriftNorms,
@@ -63,6 +66,7 @@ pub(crate) enum Refusal {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Doubt {
     OneRun,
+    PlugIn,
     InputsSeen,
     TargetsSeen,
     GradientsSeen,
@@ -118,6 +122,19 @@ impl Refusal {
                 say(format!("it needs at least {least} examples to count"))
                     .setting("raise data.train_size")
             }
+            Self::NoSurrogate => say("it needs a certified run to compare with")
+                .setting("name one in bounds.surrogate"),
+            Self::Surrogate(SurrogateFault::NotCertified) => {
+                say("the surrogate has no certified sgd-compression or sgld-certificate")
+            }
+            Self::Surrogate(SurrogateFault::OtherData) => {
+                say("the surrogate's source, classes, corruption or rows are not this run's")
+            }
+            Self::Surrogate(SurrogateFault::SawTestInputs) => {
+                say("the surrogate trained on test inputs of this run, or set them aside")
+                    .setting("give both one data.seed and data.test_fraction")
+            }
+            Self::NotLinear => say("it needs a linear model or a kernel"),
             Self::NotFinite => say("a step is missing, or a loss, norm or sum is not finite"),
             Self::Overflowed => say("its arithmetic overflowed"),
             Self::Regression => say("it bounds the 0-1 error, and regression has none"),
@@ -176,8 +193,8 @@ impl Refusal {
             Self::NotOneExample => {
                 say("it covers one example a step").setting("set optimizer.batch_size = 1")
             }
-            Self::NotFullBatch => {
-                say("it needs a full batch").setting("set optimizer.batch_size to full")
+            Self::BatchOfOne => {
+                say("it needs two or more examples a step").setting("raise optimizer.batch_size")
             }
             Self::BatchOverHalf => {
                 say("it needs a full batch or at most half").setting("change optimizer.batch_size")
@@ -224,13 +241,15 @@ fn uncovered(ingredient: Ingredient) -> Message {
         InputsFittedToTraining | InputsFittedToPrior => {
             say("the columns were scaled by training rows").setting("unset data.set_aside")
         }
+        BorrowedStart => say("the start comes from another run").setting("unset model.start"),
         BatchNorm => say("batch norm couples the examples").setting("set model.batch_norm = false"),
         Sgd => Refusal::NoNoise.message(),
         Sgld => not_covered("noise").setting("set optimizer.kind to sgd"),
         MaxPool | Convolution | Relu | SmoothActivation | Dense | UnknownLayers => {
             not_covered("this model's layers")
         }
-        StoppedOnData => say("the number of steps was not fixed in advance"),
+        StoppedOnData => say("the number of steps was not fixed in advance")
+            .setting("unset optimizer.stop_at_loss"),
         Momentum => not_covered("momentum").setting("unset optimizer.momentum"),
         DataWeight => not_covered("a steered drift").setting("unset optimizer.data_weight"),
         LearntStart => {
@@ -264,6 +283,7 @@ impl Doubt {
     pub fn message(self) -> Message {
         match self {
             Self::OneRun => say("one run stands in for the theorem's expectation over runs"),
+            Self::PlugIn => say("the information is estimated from the runs, on one set of pairs"),
             Self::InputsSeen => say("the inputs' norm is read off the data")
                 .setting("end data.features with unit-norm"),
             Self::TargetsSeen => {

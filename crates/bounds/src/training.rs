@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use crate::{Surrogate, SurrogateFault};
+
 /// One part of how the weights came to be. A bound that covers all of a training's may apply to it.
 ///
 /// Of several that a bound does not cover, its reason names the first in this order.
@@ -18,6 +20,8 @@ pub enum Ingredient {
     InputsFittedToPrior,
     /// Only examples that the model got wrong were trained on, and no other had a say in anything.
     Picking,
+    /// The start is the weights of another run, which may have seen these examples.
+    BorrowedStart,
     /// Layers that couple a batch's examples, and keep statistics of the data outside the weights.
     BatchNorm,
     /// Steps along the gradient, without noise.
@@ -133,6 +137,9 @@ pub struct Training {
     pub trials: f64,
     /// How many steps have a certificate, the last included. They share δ further.
     pub certificates: usize,
+    /// The certified classifier that this one is compared with, if one is named.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub surrogate: Option<Result<Surrogate, SurrogateFault>>,
 }
 
 /// What the rows show that the bounds must allow for.
@@ -154,7 +161,7 @@ pub struct RowFacts {
     pub unforeseen_classes: usize,
 }
 
-/// The sizes of a model that has only dense layers.
+/// What a bound may need to know of a model that has only dense layers, or a kernel.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Architecture {
@@ -170,6 +177,8 @@ pub enum Architecture {
         /// From the inputs to the outputs.
         widths: Vec<usize>,
     },
+    /// A Gaussian kernel that was fixed without the training examples.
+    Kernel,
     /// Any other model.
     #[serde(alias = "convolutional", alias = "unknown")]
     Other,
@@ -245,6 +254,7 @@ impl Training {
             delta: 0.05,
             trials: 1.0,
             certificates: 1,
+            surrogate: None,
         }
     }
 

@@ -154,8 +154,11 @@ fn libsvm_files_share_their_width_and_labels() {
     assert_eq!(*loaded.test().inputs, [0.0, 5.0, 0.0, 4.0, 0.0, 0.0]);
     assert_eq!(loaded.test().targets, [1.0, 1.0]);
     loaded.assert_note("indices 1 to 3");
-    let new =
-        loaded.preprocessing().examples(folder.file("new", "1:7 2:8\n").to_str().unwrap()).unwrap().0;
+    let new = loaded
+        .preprocessing()
+        .examples(folder.file("new", "1:7 2:8\n").to_str().unwrap())
+        .unwrap()
+        .0;
     assert_eq!(*new.inputs, [7.0, 8.0, 0.0]);
 }
 

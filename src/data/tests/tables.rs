@@ -273,7 +273,7 @@ fn test_files_and_new_rows_are_matched_by_name() {
             .preprocessing()
             .examples(folder.file("new.csv", &new).to_str().unwrap())
             .unwrap();
-        assert_eq!(examples.inputs, loaded.test().inputs, "{new}");
+        assert_eq!(examples.0.inputs, loaded.test().inputs, "{new}");
     }
     let lacking =
         loaded.preprocessing().examples(folder.file("new.csv", reorder(&[0, 2])).to_str().unwrap());
@@ -384,7 +384,7 @@ fn numbers_with_one_unit_are_numbers() {
         let loaded = load(&path, "");
         loaded.assert_same_examples(&clean, &form(1));
         let again = |loaded: &Loaded, path: &Path| {
-            loaded.preprocessing().examples(path.to_str().unwrap()).unwrap()
+            loaded.preprocessing().examples(path.to_str().unwrap()).unwrap().0
         };
         assert_eq!(
             again(&loaded, &path).inputs,

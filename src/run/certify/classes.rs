@@ -12,7 +12,6 @@ use crate::data::Loader;
 use crate::plan::Run;
 use crate::run::job::subject;
 use crate::store::RunFolder;
-use crate::train::{Marks, scorer};
 
 /// Classes are unbalanced if the commonest has this many times the rows of the rarest.
 const UNBALANCED: usize = 2;
@@ -24,17 +23,19 @@ pub fn limits(
     loader: &Loader,
     delta: f64,
 ) -> Result<Vec<ClassLimit>> {
-    let Some(descent) = run.descent() else { return Ok(Vec::new()) };
+    if run.descent().is_none() {
+        return Ok(Vec::new());
+    }
     let subject = subject(run, folder, loader, None)?;
+    let data = subject.data()?;
     let classes = &run.data.classes;
     let mut counts = vec![0; classes.len()];
-    subject.data.train.examples.targets.iter().for_each(|&class| counts[class as usize] += 1);
+    data.train.examples.targets.iter().for_each(|&class| counts[class as usize] += 1);
     let rarest = counts.iter().copied().min().unwrap_or(0);
     let is_unbalanced = counts.iter().any(|&count| count >= UNBALANCED * rarest);
-    let (Some(test), true) = (&subject.data.test, is_unbalanced) else { return Ok(Vec::new()) };
+    let (Some(test), true) = (&data.test, is_unbalanced) else { return Ok(Vec::new()) };
 
-    let mut engine = scorer(&descent.model, &subject.weights, test)?;
-    let mut marks = Marks::of(engine.as_mut(), &descent.model, test, &AtomicBool::new(false))?;
+    let mut marks = subject.marks(test, &AtomicBool::new(false))?;
     let repeated = &run.data.independence.test_repeated;
     marks.count_as_wrong(repeated.iter().copied());
     let limit = |(number, class): (usize, &String)| {

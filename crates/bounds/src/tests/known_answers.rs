@@ -110,7 +110,7 @@ fn sharp_sgld_stability() {
         (Case::default().batches(100, UniformBatches), 0.00502553),
         (Case::default().batches(10_000, UniformBatches), 0.00499997),
         (Case::default().batches(10_000, ShuffledBatches), 0.00499997),
-        (Case::default().batches(128, ShuffledBatches), 0.0461020),
+        (Case::default().batches(128, ShuffledBatches), 0.0367710),
         (falling_from(0.5), 0.00427774),
         (huge.batches(1_000_000, UniformBatches), 5.0e-7),
     ] {
@@ -126,6 +126,72 @@ fn bounds_from_per_example_gradients() {
     assert_digits(full.value("sgld-bayes-stability"), 0.01, 9);
     assert_digits(at_temperature(1.0).value("sgld-bayes-stability"), 0.00287085353, 9);
     assert_digits(full.value("sgld-incoherence"), 0.00216528004, 9);
+    // With batches of 100, V is 0.9999 · 100/99 · 3/4.
+    let batched = Case { drift_norm: 0.5, ..Case::default() }.batches(100, UniformBatches);
+    assert_digits(batched.value("sgld-incoherence"), 0.0217607951, 9);
+}
+
+#[test]
+fn observed_stability_is_hardt_s_where_every_gradient_is_at_its_limit() {
+    assert_digits(Case::default().value("sgd-convex-observed"), 0.01, 9);
+    // 2 Σ η (1 - ηλ)^k / n
+    let decayed = Case::default().with(|case| case.training.weight_decay = 0.1);
+    assert_digits(decayed.value("sgd-convex-observed"), 0.00198655778, 9);
+}
+
+#[test]
+fn margins_of_one_output_and_of_several() {
+    let bound = |outputs| {
+        // Nine in ten lie just beyond γ = 1, where the ratio ‖W‖/γ is 2.
+        let margins = [[1.001; 9].as_slice(), &[-1.0]].concat().repeat(1000);
+        let case = Case::default().with(|case| {
+            case.training.architecture = Architecture::Linear { inputs: 2, bias: false };
+            case.observed.measurements =
+                Measurements::of(&Margins::new(margins, 2.0, 100.0, outputs));
+        });
+        case.value("margin")
+    };
+    assert_digits(bound(1), 0.201995237, 9);
+    assert_digits(bound(4), 0.321995237, 9);
+}
+
+#[test]
+fn information_limits_the_mean_of_the_two_errors() {
+    // kl(0.1 ‖ 0.2) is this many nats.
+    let information =
+        Information { nats: 0.0366900140347506, train_error: 0.1, ..Information::default() };
+    let case =
+        Case::default().with(|case| case.observed.measurements = Measurements::of(&information));
+    assert_digits(case.value("cmi"), 0.3, 9);
+}
+
+#[test]
+fn a_surrogate_halves_delta() {
+    // ε(300) of 30,000 is 0.011950 at δ = 0.05, and no difference in 10,000 allows 1 - 0.05^0.0001.
+    let picking = Case::default().with(|case| {
+        case.training.train_size = 30_000;
+        case.training.ingredients.insert(Ingredient::Picking);
+        case.observed.compression = Some(Compression { picked: 200, wrong: 100 });
+        case.observed.test = None;
+    });
+    let case = Case::default().with(|case| {
+        case.training.delta = 0.1;
+        case.training.surrogate = Some(Surrogate::of(&picking.training, &picking.results()));
+        case.observed.measurements = Measurements::of(&Differences(0));
+    });
+    assert!((case.value("surrogate") - 0.011950 - 0.00029953).abs() < 1e-6);
+}
+
+#[test]
+fn a_bounded_cross_entropy_has_a_smaller_slope() {
+    let case = Case::default().with(|case| {
+        case.training.architecture = Architecture::Linear { inputs: 2, bias: false };
+        case.training.input_norm = Some(1.0);
+        case.training.loss = Some(Loss::BoundedCrossEntropy { power: 0.5 });
+    });
+    let slope = |p: f64| 2f64.sqrt() * p.sqrt() * (1.0 - p);
+    let steepest = (0..=30_000).map(|at| slope(f64::from(at) / 3e4)).fold(0.0, f64::max);
+    assert_digits(case.result("sgd-nonconvex").term("lipschitz").unwrap(), steepest, 9);
 }
 
 #[test]

@@ -9,6 +9,8 @@ use crate::{Bound, Classifier, Controls, Form, Holds};
 
 pub(super) const BOUND: Bound = Bound {
     id: "finite-class",
+    statement: "Hoeffding's inequality over every setting of p weights of 32 bits: the gap is \
+                at most about √(11 p / n).",
     controls: Controls::Error,
     form: Form::Gap,
     holds: Holds::Probability,
@@ -24,7 +26,9 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         Sgd | Sgld | MaxPool | Convolution | Relu | SmoothActivation | Dense | UnknownLayers
         | StoppedOnData | Momentum | DataWeight | LearntStart | LayerScales | Clipping
         | MaxNorm | L1 | WeightDecay | UniformBatches | ShuffledBatches | Augmentation
-        | Picking | Adam | Averaging | LabelSmoothing | Dropout | Mixup | Views => Ok(()),
+        | Picking | Adam | Averaging | LabelSmoothing | Dropout | Mixup | Views | BorrowedStart => {
+            Ok(())
+        }
         Interpolation | BatchNorm | InputsFittedToTraining | InputsFittedToPrior => {
             Err(Refusal::Uncovered(ingredient))
         }

@@ -8,6 +8,8 @@ use crate::{Bound, Classifier, Controls, Form, Holds};
 
 pub(super) const BOUND: Bound = Bound {
     id: "holdout",
+    statement: "The exact binomial limit from the mistakes on a test set that training never \
+                saw (Clopper and Pearson, 1934).",
     controls: Controls::Error,
     form: Form::Risk,
     holds: Holds::Probability,
@@ -50,7 +52,8 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         | Mixup
         | Views
         | InputsFittedToTraining
-        | InputsFittedToPrior => Ok(()),
+        | InputsFittedToPrior
+        | BorrowedStart => Ok(()),
     }
 }
 

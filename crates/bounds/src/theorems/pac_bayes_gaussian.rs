@@ -10,6 +10,8 @@ use crate::{Bound, Classifier, Controls, Form, Holds, Measurement};
 
 pub(super) const BOUND: Bound = Bound {
     id: "pac-bayes-gaussian",
+    statement: "PAC-Bayes for the classifier that adds Gaussian noise to the final weights, \
+                priced by their distance from the start.",
     controls: Controls::Error,
     form: Form::Risk,
     holds: Holds::Probability,
@@ -28,7 +30,7 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         | Picking | Adam | Averaging | LabelSmoothing | Dropout | Mixup | InputsFittedToPrior => {
             Ok(())
         }
-        Interpolation | BatchNorm | Views | InputsFittedToTraining => {
+        Interpolation | BatchNorm | Views | InputsFittedToTraining | BorrowedStart => {
             Err(Refusal::Uncovered(ingredient))
         }
     }

@@ -8,6 +8,8 @@ use crate::{Bound, Classifier, Compression, Controls, Form, Holds};
 
 pub(super) const BOUND: Bound = Bound {
     id: "sgd-compression",
+    statement: "If only k of n examples were trained on or are wrong, the true error is at \
+                most a little over k/n (Campi and Garatti, 2023).",
     controls: Controls::Error,
     form: Form::Risk,
     holds: Holds::Probability,
@@ -25,7 +27,7 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         | Dense | UnknownLayers | Momentum | DataWeight | LearntStart | LayerScales | Clipping
         | MaxNorm | L1 | WeightDecay | UniformBatches | ShuffledBatches | Augmentation | Adam
         | Averaging | LabelSmoothing | Dropout | Mixup | Views | InputsFittedToPrior => Ok(()),
-        Interpolation | StoppedOnData | InputsFittedToTraining => {
+        Interpolation | StoppedOnData | InputsFittedToTraining | BorrowedStart => {
             Err(Refusal::Uncovered(ingredient))
         }
     }

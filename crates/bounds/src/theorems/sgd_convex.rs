@@ -7,6 +7,8 @@ use crate::{Bound, Classifier, Controls, Form, Holds};
 
 pub(super) const BOUND: Bound = Bound {
     id: "sgd-convex",
+    statement: "For a convex, L-Lipschitz and smooth loss, the expected gap is at most 2L² Σ η \
+                / n, whatever the data (Hardt, Recht and Singer, 2016).",
     controls: Controls::Loss,
     form: Form::Gap,
     holds: Holds::Expectation,
@@ -17,7 +19,7 @@ pub(super) const BOUND: Bound = Bound {
     evaluate,
 };
 
-fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
+pub(super) fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
     match ingredient {
         Sgd | Sgld | Dense | UnknownLayers | MaxNorm | L1 | WeightDecay | UniformBatches
         | ShuffledBatches | Augmentation => Ok(()),
@@ -37,7 +39,8 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         | Mixup
         | Views
         | InputsFittedToTraining
-        | InputsFittedToPrior => Err(Refusal::Uncovered(ingredient)),
+        | InputsFittedToPrior
+        | BorrowedStart => Err(Refusal::Uncovered(ingredient)),
         MaxPool | Convolution | Relu | SmoothActivation => Err(Refusal::NetIsNotConvex),
     }
 }

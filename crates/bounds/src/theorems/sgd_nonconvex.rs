@@ -10,6 +10,9 @@ use crate::{Bound, Classifier, Controls, Form, Holds};
 
 pub(super) const BOUND: Bound = Bound {
     id: "sgd-nonconvex",
+    statement: "For a smooth, bounded loss, two runs on neighbouring samples part only once \
+                they meet the changed example, and no faster than the step sizes allow (Hardt, \
+                Recht and Singer, 2016).",
     controls: Controls::Loss,
     form: Form::Gap,
     holds: Holds::Expectation,
@@ -42,7 +45,8 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         | Mixup
         | Views
         | InputsFittedToTraining
-        | InputsFittedToPrior => Err(Refusal::Uncovered(ingredient)),
+        | InputsFittedToPrior
+        | BorrowedStart => Err(Refusal::Uncovered(ingredient)),
         Relu => Err(Refusal::ReluIsNotSmooth),
         MaxPool => Err(Refusal::PoolingIsNotSmooth),
     }

@@ -8,6 +8,8 @@ use crate::{Bound, Classifier, Controls, Form, Holds};
 
 pub(super) const BOUND: Bound = Bound {
     id: "sgd-strongly-convex",
+    statement: "With weight decay λ on a convex loss, old steps are forgotten, and the \
+                expected gap stays below 2L² / (λn) (Hardt, Recht and Singer, 2016).",
     controls: Controls::Loss,
     form: Form::Gap,
     holds: Holds::Expectation,
@@ -38,7 +40,8 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         | Mixup
         | Views
         | InputsFittedToTraining
-        | InputsFittedToPrior => Err(Refusal::Uncovered(ingredient)),
+        | InputsFittedToPrior
+        | BorrowedStart => Err(Refusal::Uncovered(ingredient)),
         MaxPool | Convolution | Relu | SmoothActivation => Err(Refusal::NetIsNotConvex),
     }
 }

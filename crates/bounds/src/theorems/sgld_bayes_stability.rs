@@ -8,6 +8,8 @@ use crate::{Bound, Classifier, Controls, Form, Holds};
 
 pub(super) const BOUND: Bound = Bound {
     id: "sgld-bayes-stability",
+    statement: "The expected gap is of the order √(Σ β η m) / n, where m is the mean squared \
+                gradient norm of single examples (Li, Luo and Qiao, 2020).",
     controls: Controls::Error,
     form: Form::Gap,
     holds: Holds::Expectation,
@@ -39,7 +41,8 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         | Mixup
         | Views
         | InputsFittedToTraining
-        | InputsFittedToPrior => Err(Refusal::Uncovered(ingredient)),
+        | InputsFittedToPrior
+        | BorrowedStart => Err(Refusal::Uncovered(ingredient)),
     }
 }
 

@@ -8,6 +8,8 @@ use crate::{Bound, Classifier, Controls, DriftNorms, Form, Holds};
 
 pub(super) const BOUND: Bound = Bound {
     id: "sgld-certificate",
+    statement: "The true error of the returned weights is at most kl⁻¹(training error, (Λ + \
+                ln(2√n/δ)) / n), where Λ is the price of steering the noise to them.",
     controls: Controls::Error,
     form: Form::Risk,
     holds: Holds::Probability,
@@ -32,7 +34,8 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         | L1
         | Picking
         | Averaging
-        | InputsFittedToTraining => Err(Refusal::Uncovered(ingredient)),
+        | InputsFittedToTraining
+        | BorrowedStart => Err(Refusal::Uncovered(ingredient)),
     }
 }
 

@@ -10,6 +10,8 @@ use crate::{Bound, Classifier, Controls, Form, Holds};
 
 pub(super) const BOUND: Bound = Bound {
     id: "sgld-pac-bayes",
+    statement: "The gap of the average run is about √(β Σ η ‖g‖² / n), and weight decay makes \
+                old gradients fade (Mou et al., 2018).",
     controls: Controls::Error,
     form: Form::Gap,
     holds: Holds::Probability,
@@ -42,7 +44,8 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         | Mixup
         | Views
         | InputsFittedToTraining
-        | InputsFittedToPrior => Err(Refusal::Uncovered(ingredient)),
+        | InputsFittedToPrior
+        | BorrowedStart => Err(Refusal::Uncovered(ingredient)),
     }
 }
 

@@ -8,6 +8,8 @@ use crate::{Bound, Classifier, Controls, Form, Holds};
 
 pub(super) const BOUND: Bound = Bound {
     id: "sgld-pac-bayes-kl",
+    statement: "PAC-Bayes for the average run against the same chain without its drift, where \
+                later noise shrinks the divergence so far.",
     controls: Controls::Error,
     form: Form::Risk,
     holds: Holds::Probability,
@@ -32,7 +34,8 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         | L1
         | Picking
         | Averaging
-        | InputsFittedToTraining => Err(Refusal::Uncovered(ingredient)),
+        | InputsFittedToTraining
+        | BorrowedStart => Err(Refusal::Uncovered(ingredient)),
     }
 }
 

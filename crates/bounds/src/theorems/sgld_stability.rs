@@ -9,6 +9,8 @@ use crate::{Bound, Classifier, Controls, Form, Holds};
 
 pub(super) const BOUND: Bound = Bound {
     id: "sgld-stability",
+    statement: "With one example a step and gradients below G, the noise keeps the expected \
+                gap below about (4G/n) √(β Σ η) (Mou et al., 2018).",
     controls: Controls::Error,
     form: Form::Gap,
     holds: Holds::Expectation,
@@ -40,7 +42,8 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         | Mixup
         | Views
         | InputsFittedToTraining
-        | InputsFittedToPrior => Err(Refusal::Uncovered(ingredient)),
+        | InputsFittedToPrior
+        | BorrowedStart => Err(Refusal::Uncovered(ingredient)),
     }
 }
 

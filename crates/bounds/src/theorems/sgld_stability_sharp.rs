@@ -1,6 +1,8 @@
 //! Uniform stability of SGLD for any batch size, step size and temperature. It is proved in
 //! `docs/bounds.md`.
 
+use statrs::function::erf::erf;
+
 use crate::Ingredient::{self, *};
 use crate::arithmetic::best_first_step;
 use crate::evidence::{Evidence, Finding, Verdict};
@@ -10,6 +12,8 @@ use crate::{Bound, Classifier, Controls, Form, Holds};
 
 pub(super) const BOUND: Bound = Bound {
     id: "sgld-stability-sharp",
+    statement: "The expected gap is at most the total variation between runs on neighbouring \
+                samples, for any batch size and temperature.",
     controls: Controls::Error,
     form: Form::Gap,
     holds: Holds::Expectation,
@@ -41,7 +45,8 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         | Mixup
         | Views
         | InputsFittedToTraining
-        | InputsFittedToPrior => Err(Refusal::Uncovered(ingredient)),
+        | InputsFittedToPrior
+        | BorrowedStart => Err(Refusal::Uncovered(ingredient)),
     }
 }
 
@@ -73,7 +78,8 @@ fn evaluate(run: &Evidence) -> Verdict {
             .zip(sizes)
             .map(|(step, size)| size as f64 * shift_squared(step, size))
             .sum();
-        Finding::new((sum / (4.0 * run.n())).sqrt(), doubt)
+        // This is 2Φ(v) - 1, for v² the sum over 4n. The factor covers the rounding of erf.
+        Finding::new((erf((sum / (8.0 * run.n())).sqrt()) * (1.0 + 1e-9)).min(1.0), doubt)
     };
     Ok(finding.term("gradient_limit", limit).term("n", run.training.train_size))
 }

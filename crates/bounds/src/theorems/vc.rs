@@ -9,6 +9,8 @@ use crate::{Architecture, Bound, Classifier, Controls, Form, Holds};
 
 pub(super) const BOUND: Bound = Bound {
     id: "vc",
+    statement: "For a class of VC dimension d, no classifier's gap is much over √(2d ln(en/d) \
+                / n).",
     controls: Controls::Error,
     form: Form::Gap,
     holds: Holds::Probability,
@@ -24,7 +26,7 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         Sgd | Sgld | Relu | Dense | StoppedOnData | Momentum | DataWeight | LearntStart
         | LayerScales | Clipping | MaxNorm | L1 | WeightDecay | UniformBatches
         | ShuffledBatches | Augmentation | Picking | Adam | Averaging | LabelSmoothing
-        | Dropout | Mixup => Ok(()),
+        | Dropout | Mixup | BorrowedStart => Ok(()),
         Interpolation | BatchNorm | Views | InputsFittedToTraining | InputsFittedToPrior => {
             Err(Refusal::Uncovered(ingredient))
         }
@@ -61,7 +63,7 @@ fn evaluate(run: &Evidence) -> Verdict {
     let dimension = match &run.training.architecture {
         Architecture::Linear { inputs, .. } => *inputs as f64 + 1.0,
         Architecture::Dense { widths } => relu_vc_dimension(widths),
-        Architecture::Other => return Err(Refusal::DimensionUnknown),
+        Architecture::Kernel | Architecture::Other => return Err(Refusal::DimensionUnknown),
     };
     require(run.training.outputs == 1, Refusal::SeveralOutputs)?;
     Ok(Finding::new(vc_gap(dimension, run.n(), run.delta()), None)
