@@ -86,6 +86,8 @@ pub mod theory;
 
 mod run;
 
+mod wrapper;
+
 mod cli;
 
 #[cfg(test)]
@@ -100,15 +102,21 @@ pub use run::{
 };
 pub use store::{FORMAT, Status, Summary};
 
-/// For gengap's own command, tests and benchmarks. Anything here may change.
+/// For gengap's own command, Python package, tests and benchmarks. Anything here may change.
 #[doc(hidden)]
 pub mod internal {
     pub use crate::analysis::{Quantity, Repeats, Tally, before_training};
+    pub use crate::base::names::default_folder;
     pub use crate::base::random::Stream;
+    pub use crate::cli::comparison::of as comparison;
     pub use crate::cli::main as command;
     pub use crate::engine::update::Updater;
     pub use crate::engine::{Measured, Rule, State, Step};
     pub use crate::model::{Model, ModelConfig, ModelKind};
     pub use crate::store::RunFolder;
     pub use crate::train::Trainer;
+    pub use crate::wrapper::{
+        Errors, Fault, Level, NoiseAccount, NoisePlan, PickAccount, PickPlan, StepMeasures,
+        StepTerms,
+    };
 }

@@ -1,5 +1,5 @@
 //! The `gengap` command.
 
 fn main() -> std::process::ExitCode {
-    gengap::internal::command().into()
+    gengap::internal::command(std::env::current_exe(), std::env::args_os()).into()
 }

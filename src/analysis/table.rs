@@ -191,7 +191,7 @@ impl Table {
         format!("<table>\n<thead>{}</thead>\n{body}</table>", row("th", &self.titles()))
     }
 
-    /// A `tabular` that needs no package.
+    /// A `tabular` that shrinks to the line's width if it must, for which it needs `graphicx`.
     pub fn to_latex(&self) -> String {
         let cell = |(cell, column): (&Cell, &Heading)| {
             Cell { is_text: !column.holds_numbers, ..cell.clone() }.for_latex()
@@ -207,8 +207,10 @@ impl Table {
             .iter()
             .map(|column| if column.holds_numbers { 'r' } else { 'l' })
             .collect();
+        let fitted = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}";
         format!(
-            "{LATEX_MARK}\n\\begin{{tabular}}{{{sides}}}\n\\hline\n{titles}\\hline\n{body}\\hline\n\\end{{tabular}}\n"
+            "{LATEX_MARK}\n{fitted}{{%\n\\begin{{tabular}}{{{sides}}}\n\\hline\n{titles}\\hline\n\
+             {body}\\hline\n\\end{{tabular}}}}\n"
         )
     }
 

@@ -63,7 +63,8 @@ fn description<'a>(case: &[Repeats<'a>]) -> Option<&'a str> {
 }
 
 fn bound_cells(bound: &Pooled) -> [String; 2] {
-    let limit = format!("{} ≤ {}", subject(bound.weakest), BoundColumn::Limit.cell(bound));
+    let subject = subject(bound.weakest).replace("error gap", "gap");
+    let limit = format!("{subject} ≤ {}", BoundColumn::Limit.cell(bound));
     let claim = match (bound.value, bound.verdict()) {
         (None, _) => "-".into(),
         _ if bound.vacuous => "vacuous".into(),

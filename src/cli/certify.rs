@@ -3,10 +3,9 @@
 use std::path::PathBuf;
 
 use crate::base::names::{number, printable};
-use crate::settings::Preset;
 use crate::{Certificate, ClassLimit, Experiment, Result, Search};
 
-use super::experiment::{ExperimentArgs, tell_of};
+use super::experiment::ExperimentArgs;
 use super::progress::Progress;
 use super::run::{ThreadArgs, interrupted};
 use super::text::counted;
@@ -48,10 +47,7 @@ pub struct Args {
 impl Args {
     pub fn execute(self, json: bool) -> Result<Exit> {
         let given = &self.experiment.config;
-        let is_config =
-            given.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
-                || !given.exists() && Preset::find(&given.to_string_lossy()).is_some();
-        let loaded = if is_config { Experiment::load(given)? } else { Experiment::of_data(given) };
+        let loaded = Experiment::of_config_or_data(given)?;
         let mut experiment = self.experiment.applied_to(loaded)?;
         if let Some(label) = self.label {
             experiment = experiment.set(&format!("data.label={}", toml::Value::from(label)))?;
@@ -62,7 +58,7 @@ impl Args {
         };
         let plan = if self.no_test_set { Search::without_test_set } else { Search::new };
         let mut search = plan(&experiment, &out)?;
-        tell_of(search.plan(), 1);
+        search.plan().remarks(1).iter().for_each(tell);
         let progress = Progress::new(search.run_count()).with_bars_only();
         let (options, signal) = self.threads.options(&out, progress)?;
         let summaries = search.run(&options);

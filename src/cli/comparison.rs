@@ -15,6 +15,7 @@ use crate::analysis::Table;
 const MOST_LISTED: usize = 8;
 const BOUNDS_PER_TABLE: usize = 3;
 
+/// The tables that `gengap run` prints.
 pub fn of(summaries: &[Summary]) -> String {
     let settings = Repeats::of(summaries);
     if let Some(table) = brief::table(&settings) {

@@ -63,23 +63,8 @@ impl ExperimentArgs {
     }
 
     pub fn plan(&self) -> Result<Plan> {
-        self.experiment()?.plan().inspect(|plan| tell_of(plan, plan.runs.len()))
-    }
-}
-
-/// Tells the user of changes that had no effect, and of what was done to the data of the first `runs`.
-pub fn tell_of(plan: &Plan, runs: usize) {
-    const MOST_NOTES: usize = 12;
-    plan.warnings.iter().for_each(|warning| super::tell(format!("warning: {warning}")));
-    let mut seen = std::collections::HashSet::new();
-    let first_seed = plan.runs.first().map(|run| run.config.seed);
-    let runs = plan.runs[..runs].iter().filter(|run| Some(run.config.seed) == first_seed);
-    let notes: Vec<_> =
-        runs.flat_map(|run| &run.data.notes).filter(|note| seen.insert(*note)).collect();
-    // One run's notes are all shown, since they say what became of each column.
-    let shown = MOST_NOTES.max(plan.runs.first().map_or(0, |run| run.data.notes.len()));
-    notes.iter().take(shown).for_each(|note| super::tell(format!("data: {note}")));
-    if notes.len() > shown {
-        super::tell("data: each run's summary.json has its own notes");
+        self.experiment()?
+            .plan()
+            .inspect(|plan| plan.remarks(usize::MAX).iter().for_each(super::tell))
     }
 }

@@ -5,7 +5,7 @@ mod bounds;
 mod brief;
 mod certify;
 mod check;
-mod comparison;
+pub mod comparison;
 mod completions;
 mod data;
 mod experiment;
@@ -20,7 +20,9 @@ mod text;
 mod theory;
 mod trials;
 
+use std::ffi::OsString;
 use std::io::{self, BufWriter, ErrorKind, Stdout, Write};
+use std::path::PathBuf;
 
 use crate::{Error, Result};
 use clap::{Parser, Subcommand};
@@ -58,9 +60,9 @@ const DONE: Exit = 0;
 const FAILED: Exit = 1;
 const BAD_INPUT: Exit = 2;
 
-/// Carries out the command that the process was started with.
-pub fn main() -> Exit {
-    let Cli { json, command } = Cli::parse();
+/// Carries out a command. `program` is the file that gives it, which a cluster's tasks run too.
+pub fn main(program: io::Result<PathBuf>, words: impl IntoIterator<Item = OsString>) -> Exit {
+    let Cli { json, command } = Cli::parse_from(words);
     let outcome = match command {
         Command::Run(args) => args.execute(json),
         Command::Certify(args) => args.execute(json),
@@ -69,7 +71,7 @@ pub fn main() -> Exit {
         Command::Predict(args) => args.execute(json),
         Command::Export(args) => args.execute(json),
         Command::Data(args) => args.execute(json),
-        Command::Submit(args) => args.execute(json),
+        Command::Submit(args) => args.execute(program, json),
         Command::Completions(args) => args.execute(),
         Command::Bounds(args) => args.execute(json),
         Command::Report(args) => args.execute(json),

@@ -61,7 +61,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn execute(self, json: bool) -> Result<Exit> {
+    pub fn execute(self, program: std::io::Result<PathBuf>, json: bool) -> Result<Exit> {
         let resources: [(&str, Option<toml::Value>); 10] = [
             ("partition", self.partition.map(Into::into)),
             ("account", self.account.map(Into::into)),
@@ -85,7 +85,10 @@ impl Args {
         let out = self.out.unwrap_or_else(|| plan.default_folder());
         let config = &self.experiment.config;
         let flags = self.experiment.flags();
-        let submission = Submission::new(&experiment, &plan, config, &flags, &out, self.dry_run)?;
+        let program =
+            program.map_err(|source| crate::Error::Io { path: "gengap".into(), source })?;
+        let submission =
+            Submission::new(&experiment, &plan, config, &flags, &out, self.dry_run, program)?;
         let Submission { unfinished, tasks, queued, ending, command_line, script, .. } =
             &submission;
         let job = (!self.dry_run && !tasks.is_empty())

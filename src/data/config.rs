@@ -212,7 +212,7 @@ fn read_source(reader: &mut Reader) -> Result<String> {
     let names = || NAMED_SOURCES.into_iter().chain(SYNTHETIC_SOURCES);
     let name: String =
         reader.required("data.source", "fashion-mini, another named data set, or a path")?;
-    if names().any(|known| known == name) {
+    if name == super::IN_MEMORY || names().any(|known| known == name) {
         return Ok(name);
     }
     let path: PathBuf = reader.path("data.source")?.unwrap_or_default();

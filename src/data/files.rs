@@ -9,6 +9,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 use tempfile::NamedTempFile;
 
+use super::formats::npy::Array;
 use crate::base::error::{AtPath, Result, bad_input};
 
 pub type Bytes = Box<dyn Read + Send>;
@@ -44,6 +45,8 @@ pub struct DataFile {
     /// What a pipe sent, since a pipe can be read only once, or what the file was converted to.
     copy: Option<NamedTempFile>,
     pub conversion: Option<Conversion>,
+    /// The inputs and any labels, if they are in memory and there is no file.
+    pub arrays: Option<(Array, Option<Array>)>,
 }
 
 /// What a table's own format said of it, before it was written out as text.
@@ -62,16 +65,26 @@ impl Conversion {
 
 impl DataFile {
     pub fn new(path: &Path) -> Result<Self> {
-        let mut file = Self { path: path.to_owned(), copy: None, conversion: None };
+        let mut file = Self::in_memory(path.to_owned(), None);
         if is_pipe(path) {
             file.copy = Some(file.copy_of(File::open(path).reading(path)?)?);
         }
         Ok(file)
     }
 
+    /// `name` is for messages.
+    pub fn in_memory(name: PathBuf, arrays: Option<(Array, Option<Array>)>) -> Self {
+        Self { path: name, copy: None, conversion: None, arrays }
+    }
+
     /// The same file to the user, but read from `text`.
     pub fn converted(&self, text: NamedTempFile, conversion: Conversion) -> Self {
-        Self { path: self.path.clone(), copy: Some(text), conversion: Some(conversion) }
+        Self {
+            path: self.path.clone(),
+            copy: Some(text),
+            conversion: Some(conversion),
+            arrays: None,
+        }
     }
 
     fn copy_of(&self, content: impl Read) -> Result<NamedTempFile> {

@@ -157,7 +157,10 @@ impl Inspection<'_> {
     /// The places of the test file's examples whose group has rows in the training file.
     fn test_groups_also_in_training(&self, notes: &mut Vec<String>) -> Vec<u32> {
         let Some(test_from) = self.source.rows.test_from else { return Vec::new() };
-        let is_shared = |&(&row, _): &(&u32, u32)| (self.grouping.group(row) as usize) < test_from;
+        // Under `[supersample]` the test examples are rows of the training file themselves.
+        let is_shared = |&(&row, _): &(&u32, u32)| {
+            row as usize >= test_from && (self.grouping.group(row) as usize) < test_from
+        };
         let shared: Vec<u32> =
             self.rows.test.iter().zip(0..).filter(is_shared).map(|(_, place)| place).collect();
         if !shared.is_empty() {

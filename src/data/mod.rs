@@ -15,6 +15,7 @@ mod fine;
 mod formats;
 mod groups;
 mod ids;
+mod in_memory;
 mod independence;
 mod likeness;
 mod matches;
@@ -42,13 +43,17 @@ pub(crate) use delimited::{Delimited, Layout};
 pub(crate) use examples::Augmentation;
 pub use examples::{Examples, Shape, Task, TrainingSet};
 pub(crate) use files::DataFile;
+pub use formats::npy::SharedBytes;
+pub use formats::{FrameCells, FrameColumn};
+pub use in_memory::{HeldData, InMemory, LentArray};
+pub(crate) use in_memory::{IN_MEMORY, NewExamples};
 pub(crate) use independence::Independence;
 pub(crate) use number::{Cell, DecimalMark};
 pub(crate) use preprocessing::Preprocessing;
 pub(crate) use selection::{Statistics, prior_split};
 pub(crate) use synthetic::Law;
 
-use crate::base::error::Result;
+use crate::base::error::{Result, bad_input};
 use crate::settings::Reader;
 pub(crate) use memo::Memo;
 use sample::{Sample, Varied};
@@ -129,6 +134,7 @@ pub(crate) struct WholeGroups {
 /// Loads each source once, and lets runs with the same data settings share their examples.
 #[derive(Default)]
 pub struct Loader {
+    held: Option<HeldData>,
     files: Memo<DataFile>,
     sources: Memo<Source>,
     facts: Memo<DataFacts>,
@@ -138,6 +144,11 @@ pub struct Loader {
 }
 
 impl Loader {
+    /// One that finds the examples in `held` for the runs whose source is in memory.
+    pub(crate) fn holding(held: Option<HeldData>) -> Self {
+        Self { held, ..Self::default() }
+    }
+
     /// Reads the `[data]` section, and loads and checks the source that it names.
     pub(crate) fn resolve(
         &self,
@@ -239,7 +250,11 @@ impl Loader {
     }
 
     fn file(&self, path: &Path) -> Result<Arc<DataFile>> {
-        self.files.get(format!("{path:?}"), || DataFile::new(path))
+        match &self.held {
+            _ if path != IN_MEMORY => self.files.get(format!("{path:?}"), || DataFile::new(path)),
+            Some(held) => Ok(Arc::clone(&held.train.0)),
+            None => bad_input!("the run's examples were passed in memory, and are not stored"),
+        }
     }
 
     fn source(&self, config: &DataConfig) -> Result<Arc<Source>> {
@@ -251,7 +266,9 @@ impl Loader {
                 None => {
                     let file = self.file(Path::new(name))?;
                     let test = reading.test.as_ref().map(|test| self.file(test)).transpose()?;
-                    formats::read(&file, test.as_deref(), reading)?
+                    let held = self.held.iter().filter(|_| name == IN_MEMORY);
+                    let held_test = held.flat_map(|held| &held.test).map(|test| &*test.0).next();
+                    formats::read(&file, held_test.or(test.as_deref()), reading)?
                 }
             };
             Source::new(name, rows, reading.task)

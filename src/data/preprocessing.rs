@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use super::encoding::Encoding;
 use super::examples::{Examples, Shape, Task};
-use super::formats::{self, Header, numbered_columns};
+use super::formats::{self, Header, Rows, numbered_columns};
 use super::pipeline::Recipe;
 use super::values::Values;
-use super::{DataFile, catalog, download};
+use super::{DataFile, NewExamples, catalog, download};
 use crate::base::error::{Result, bad_input};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,31 +39,21 @@ impl Preprocessing {
 
     /// The features of every row of `source`, or of its test part if it has one. The targets mean
     /// nothing. Images that have a file each come with its path.
-    pub fn examples(&self, source: &str) -> Result<(Examples, Vec<PathBuf>)> {
+    pub fn examples<'a>(
+        &self,
+        source: impl Into<NewExamples<'a>>,
+    ) -> Result<(Examples, Vec<PathBuf>)> {
+        let source = source.into();
         let shape = self.recipe.shape;
-        let path = Path::new(source);
-        let rows = match (catalog::find(source), &self.encoding) {
-            _ if source == catalog::BUILT_IN => formats::images::fashion_mini()?,
-            (Some(set), _) if !path.exists() => {
-                formats::images::read_folder(&download::locate(set)?)?
-            }
-            (_, Some(encoding)) => formats::read_new(
-                &DataFile::new(path)?,
-                &encoding.header,
-                encoding.needed(),
-                encoding.sparse(),
-                shape,
-            )?,
-            (_, None) => {
-                let columns = numbered_columns(1, if shape.is_image() { 0 } else { shape.len() });
-                formats::read_new(
-                    &DataFile::new(path)?,
-                    &Header::unnamed(&columns),
-                    columns,
-                    None,
-                    shape,
-                )?
-            }
+        let rows = match source {
+            NewExamples::Held(examples) => self.read(&examples.0)?,
+            NewExamples::Named(catalog::BUILT_IN) => formats::images::fashion_mini()?,
+            NewExamples::Named(name) => match catalog::find(name) {
+                Some(set) if !Path::new(name).exists() => {
+                    formats::images::read_folder(&download::locate(set)?)?
+                }
+                _ => self.read(&DataFile::new(Path::new(name))?)?,
+            },
         };
         let fits = match &self.encoding {
             Some(encoding) => {
@@ -96,6 +86,16 @@ impl Preprocessing {
         }
         let targets = vec![0.0; chosen.len()];
         Ok((Examples { shape: pipeline.output, inputs: inputs.into(), targets }, rows.files))
+    }
+
+    fn read(&self, file: &DataFile) -> Result<Rows> {
+        let shape = self.recipe.shape;
+        if let Some(encoding) = &self.encoding {
+            let columns = encoding.needed();
+            return formats::read_new(file, &encoding.header, columns, encoding.sparse(), shape);
+        }
+        let columns = numbered_columns(1, if shape.is_image() { 0 } else { shape.len() });
+        formats::read_new(file, &Header::unnamed(&columns), columns, None, shape)
     }
 
     /// A regression's output in the units of the source's targets.

@@ -89,6 +89,11 @@ impl Deck {
         let earlier: Vec<u32> =
             (1..fold).map(|_| deal()).take_while(|hand| !hand.is_empty()).flatten().collect();
         let hand = deal();
+        if hand.is_empty() && fold > 1 {
+            bad_input!(
+                "data.fold = {fold}, but no rows are left for that test set; see data.test_fraction"
+            );
+        }
         self.rows.extend(earlier);
         Ok(hand)
     }

@@ -5,6 +5,7 @@ use std::sync::Mutex;
 
 use tempfile::SpooledTempFile;
 
+use super::formats::npy::Array;
 use super::memo::lock;
 use crate::base::error::{AtPath, Result, bad_input};
 use crate::base::memory;
@@ -41,21 +42,38 @@ pub enum Values {
 
 /// Rows of f64, which a column such as a timestamp needs until it is centred. NaN is a missing
 /// value.
-pub struct Numbers(Mutex<SpooledTempFile>);
+pub struct Numbers {
+    stored: Mutex<SpooledTempFile>,
+    /// In place of those, arrays that a program holds, each with the places of a row's numbers.
+    lent: Vec<(Array, Vec<usize>)>,
+}
 
 impl Default for Numbers {
     fn default() -> Self {
-        Self(Mutex::new(SpooledTempFile::new(IN_MEMORY)))
+        Self { stored: Mutex::new(SpooledTempFile::new(IN_MEMORY)), lent: Vec::new() }
     }
 }
 
 impl Numbers {
     pub fn append(&mut self, numbers: &[f64]) -> Result<()> {
-        lock(&self.0).write_all(bytemuck::cast_slice(numbers)).at(&std::env::temp_dir())
+        lock(&self.stored).write_all(bytemuck::cast_slice(numbers)).at(&std::env::temp_dir())
+    }
+
+    pub fn append_lent(&mut self, array: Array, offsets: Vec<usize>) {
+        self.lent.push((array, offsets));
+    }
+
+    fn read_lent(&self, mut row: usize, numbers: &mut [f64]) {
+        for (array, offsets) in &self.lent {
+            if row < array.shape[0] {
+                return array.read_row(row, offsets, numbers);
+            }
+            row -= array.shape[0];
+        }
     }
 
     fn read_at(&self, start: usize, numbers: &mut [f64]) -> io::Result<()> {
-        let mut file = lock(&self.0);
+        let mut file = lock(&self.stored);
         file.seek(SeekFrom::Start((start * size_of::<f64>()) as u64))?;
         file.read_exact(bytemuck::cast_slice_mut(numbers))
     }
@@ -67,7 +85,14 @@ impl Numbers {
         width: usize,
         mut visit: impl FnMut(usize, &[f64]),
     ) -> Result<()> {
-        let mut span = Vec::new();
+        let mut span = vec![0.0; width];
+        if !self.lent.is_empty() {
+            for (place, &row) in rows.iter().enumerate() {
+                self.read_lent(row as usize, &mut span);
+                visit(place, &span);
+            }
+            return Ok(());
+        }
         let mut place = 0;
         let pieces = rows.chunks((1_usize << 15).div_ceil(width));
         for near in pieces.flat_map(|piece| piece.chunk_by(|one, next| next - one <= NEAR)) {

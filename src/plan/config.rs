@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::earlier::{Archive, NamedSurrogate, is_blind_to_test};
+use super::earlier::{Archive, NamedSurrogate, blind_trials};
 use super::measures;
 use crate::base::error::Result;
 use crate::data::{DataConfig, DataFacts, Loader};
@@ -41,8 +41,9 @@ pub struct BorrowedStart {
     pub repeats: Option<PathBuf>,
     /// A hash of those weights.
     pub fingerprint: String,
-    /// Whether they are known to owe nothing to this run's test examples.
-    pub is_blind_to_test: bool,
+    /// If they were trained without this run's test examples, the trials of which those may have
+    /// chosen them.
+    pub blind_trials: Option<f64>,
 }
 
 /// How a run comes by its classifier.
@@ -149,12 +150,12 @@ impl RunConfig {
         let [weights, statistics] = [&state.weights, &state.statistics]
             .map(|values| xxh3_128(bytemuck::cast_slice(values)));
         descent.start = Some(state);
-        let is_blind_to_test = is_blind_to_test(&path, self, facts, loader, archive);
+        let blind_trials = blind_trials(&path, self, facts, loader, archive);
         self.start = Some(BorrowedStart {
             path,
             repeats,
             fingerprint: format!("{weights:x} {statistics:x}"),
-            is_blind_to_test,
+            blind_trials,
         });
         Ok(())
     }

@@ -115,10 +115,15 @@ pub fn describe(config: &RunConfig, facts: &DataFacts) -> Training {
             };
         }
     }
-    if start.as_ref().is_some_and(|start| !start.is_blind_to_test) {
-        let doubt = "the run of model.start may have seen the test examples; give both one source, \
-                     data.seed and data.test_fraction";
-        training.test_dependence.get_or_insert(doubt.into());
+    match start.as_ref().map(|start| start.blind_trials) {
+        // The start may be the best of its trials on these very test examples.
+        Some(Some(trials)) => training.trials *= trials,
+        Some(None) => {
+            let doubt = "the run of model.start may have seen the test examples; give both one source, \
+                         data.seed, data.test_fraction and data.fold, and no [supersample]";
+            training.test_dependence.get_or_insert(doubt.into());
+        }
+        None => {}
     }
     training
 }

@@ -80,25 +80,26 @@ impl NamedSurrogate {
     }
 }
 
-/// Whether the run that left `start`, and any that it started from in turn, is known not to have
-/// seen this run's test examples.
-pub(super) fn is_blind_to_test(
+/// Among how many trainings the run that left `start` may have been chosen, with any that it started
+/// from in turn. `None` unless all are known not to have trained on this run's test examples.
+pub(super) fn blind_trials(
     start: &Path,
     config: &RunConfig,
     facts: &DataFacts,
     loader: &Loader,
     archive: &dyn Archive,
-) -> bool {
-    let Ok(finished) = archive.run(start) else { return false };
-    let other = &finished.run;
-
-    has_same_rows(other, config, facts)
-        && loader.has_seen_test(&other.config.data, &config.data).is_ok_and(|has| !has)
-        && other
-            .config
-            .start
-            .as_ref()
-            .is_none_or(|start| is_blind_to_test(&start.path, config, facts, loader, archive))
+) -> Option<f64> {
+    let other = &archive.run(start).ok()?.run;
+    if !has_same_rows(other, config, facts)
+        || loader.has_seen_test(&other.config.data, &config.data).unwrap_or(true)
+    {
+        return None;
+    }
+    let earlier = match &other.config.start {
+        Some(start) => blind_trials(&start.path, config, facts, loader, archive)?,
+        None => 1.0,
+    };
+    Some(earlier * other.config.reporting.trials)
 }
 
 fn has_same_rows(other: &Run, config: &RunConfig, facts: &DataFacts) -> bool {

@@ -98,6 +98,10 @@ pub fn runs(
             } else if known.len() == 1 {
                 sharing.add(&run);
             } else {
+                // Each surrogate is another chance for the same training.
+                if run.config.surrogate.is_some() {
+                    sharing.add(&run);
+                }
                 // A folder holds one summary, so a second δ for one training needs its own.
                 let own = hash(&format!("{} {view}", run.identity));
                 run.same_training = Some(std::mem::replace(&mut run.identity, own));

@@ -231,6 +231,27 @@ fn save(path: &Path, contents: &[u8]) -> Result<()> {
     write_atomically(path, contents, Durability::Cached)
 }
 
+/// The runs under `folder` that a report would cover, each named by its path from there. A
+/// damaged one is an error.
+pub fn summaries(folder: &Path) -> Result<Vec<Summary>> {
+    let (runs, unreadable) =
+        if folder.is_dir() { read_runs(folder, &[])? } else { Default::default() };
+    match unreadable.first() {
+        Some(problem) => bad_input!("{problem}"),
+        None if runs.is_empty() => bad_input!("there is no run under {}", folder.display()),
+        None => Ok(runs.into_iter().map(Cow::into_owned).collect()),
+    }
+}
+
+/// The text of `results.csv` and of `bounds.csv` for just these `runs` of `folder`.
+pub fn tidy_tables(folder: &Path, runs: &[Summary]) -> Result<[Vec<u8>; 2]> {
+    let study = Study::new(folder, &Vec::from_iter(runs));
+    let mut tables = [Vec::new(), Vec::new()];
+    tidy::results(&study, &mut tables[0]).at(folder)?;
+    tidy::bounds(&study, &mut tables[1]).at(folder)?;
+    Ok(tables)
+}
+
 /// Each run once, named by its path from `folder`; and what could not be read.
 fn read_runs<'a>(
     folder: &Path,

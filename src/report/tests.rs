@@ -112,7 +112,7 @@ fn noisy_weights_are_ranked_by_their_own_gap() {
             run.bounds[0].terms.insert("train_error".into(), json!(0.1));
             run.bounds[0].terms.insert(term.into(), json!(error));
         }
-        assert!(tables(&runs).contains("pac-bayes-gaussian|3|-1.00"));
+        assert!(tables(&runs).contains("pac-bayes-gaussian|bound|3|-1.00"));
     }
 }
 

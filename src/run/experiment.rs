@@ -11,7 +11,7 @@ use encoding_rs_io::DecodeReaderBytes;
 use super::Plan;
 use super::archive::Folders;
 use crate::base::error::{AtPath, Result, bad_input};
-use crate::data::{Loader, Shape};
+use crate::data::{HeldData, IN_MEMORY, Loader, Shape};
 use crate::model::CustomModule;
 use crate::plan::{self, Run};
 use crate::settings::{Preset, Reader, Sweep, Variant};
@@ -25,6 +25,7 @@ pub struct Experiment {
     default_name: String,
     pub(crate) sweep: Sweep,
     modules: Vec<CustomModule>,
+    held: Option<HeldData>,
 }
 
 impl Experiment {
@@ -70,7 +71,15 @@ impl Experiment {
         sweep.set_default("data.source", &source.to_string_lossy(), "the data".into());
         let default_name =
             source.file_stem().map_or("data".into(), |stem| stem.to_string_lossy().into_owned());
-        Self { default_name, sweep, modules: Vec::new() }
+        Self { default_name, sweep, modules: Vec::new(), held: None }
+    }
+
+    /// As [`Self::load`] for a `.toml` file or a preset, and otherwise as [`Self::of_data`].
+    pub fn of_config_or_data(given: &Path) -> Result<Self> {
+        let is_config =
+            given.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
+                || !given.exists() && Preset::find(&given.to_string_lossy()).is_some();
+        if is_config { Self::load(given) } else { Ok(Self::of_data(given)) }
     }
 
     fn parse(text: &str, default_name: &str, source: &str, folder: &Path) -> Result<Self> {
@@ -78,6 +87,7 @@ impl Experiment {
             default_name: default_name.to_owned(),
             sweep: Sweep::parse(text, source, folder)?,
             modules: Vec::new(),
+            held: None,
         })
     }
 
@@ -118,6 +128,15 @@ impl Experiment {
         self
     }
 
+    /// Trains every run on `data`, in place of any source in the config.
+    pub fn with_data(self, data: HeldData) -> Result<Self> {
+        Ok(Self { held: Some(data), ..self.set(&format!("data.source='{IN_MEMORY}'"))? })
+    }
+
+    pub(crate) fn loader(&self) -> Loader {
+        Loader::holding(self.held.clone())
+    }
+
     /// The config's `name`, or else that of its file or preset.
     pub fn name(&self) -> Result<String> {
         Reader::new(&self.sweep.shared()).or("name", self.default_name.clone())
@@ -126,7 +145,7 @@ impl Experiment {
     /// Loads the data, and checks the settings of every run. Runs that come out identical are
     /// listed once.
     pub fn plan(&self) -> Result<Plan> {
-        let loader = Loader::default();
+        let loader = self.loader();
         let runs = self.runs_of(self.sweep.variants()?, &loader)?;
         // Last, since a misspelt kind is the better thing to hear of than the keys that it leaves
         // unused.

@@ -1,6 +1,6 @@
 //! Carries out a plan: several runs at a time, each in its own folder.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::Options;
@@ -33,6 +33,24 @@ impl Plan {
     /// `runs/NAME`.
     pub fn default_folder(&self) -> PathBuf {
         names::default_folder(&self.name)
+    }
+
+    /// A line for each change that had no effect, and for what was done to the data of the first `runs`.
+    pub fn remarks(&self, runs: usize) -> Vec<String> {
+        const MOST_NOTES: usize = 12;
+        let mut lines = Vec::from_iter(self.warnings.iter().map(|text| format!("warning: {text}")));
+        let mut seen = HashSet::new();
+        let first_seed = self.runs.first().map(|run| run.config.seed);
+        let runs = self.runs.iter().take(runs).filter(|run| Some(run.config.seed) == first_seed);
+        let notes: Vec<_> =
+            runs.flat_map(|run| &run.data.notes).filter(|note| seen.insert(*note)).collect();
+        // One run's notes are all shown, since they say what became of each column.
+        let shown = MOST_NOTES.max(self.runs.first().map_or(0, |run| run.data.notes.len()));
+        lines.extend(notes.iter().take(shown).map(|note| format!("data: {note}")));
+        if notes.len() > shown {
+            lines.push("data: each run's summary.json has its own notes".into());
+        }
+        lines
     }
 
     /// Trains what is missing under `options.out`, and returns a summary for each run, in the

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::archive::StoredRun;
 use crate::base::error::{Error, Result, bad_input};
 use crate::base::memory;
-use crate::data::{Examples, Preprocessing, first_few};
+use crate::data::{Examples, InMemory, NewExamples, Preprocessing, first_few};
 use crate::model::{Loss, Model, ModelConfig, predicted_class};
 use crate::settings::Reader;
 use crate::store::RunFolder;
@@ -106,6 +106,15 @@ impl Predictor {
 
     /// One prediction for each row of `source`, in order: a path, or the name of a data set.
     pub fn predict(&self, source: &str) -> Result<Vec<Prediction>> {
+        self.apply(source.into())
+    }
+
+    /// One prediction for each of the `examples`, in order.
+    pub fn predict_held(&self, examples: &InMemory) -> Result<Vec<Prediction>> {
+        self.apply(NewExamples::Held(examples))
+    }
+
+    fn apply(&self, source: NewExamples) -> Result<Vec<Prediction>> {
         let mut read: Option<(&Preprocessing, Examples, Vec<PathBuf>)> = None;
         let mut sums = Vec::new();
         let width = self.classes().len().max(1);
@@ -180,7 +189,13 @@ impl Member {
     }
 
     /// Adds what the weights after `step` say of each of the `examples` to `sums`.
-    fn add(&self, step: usize, examples: &Examples, source: &str, sums: &mut [f64]) -> Result<()> {
+    fn add(
+        &self,
+        step: usize,
+        examples: &Examples,
+        source: NewExamples,
+        sums: &mut [f64],
+    ) -> Result<()> {
         let model = &self.model;
         let weights = self.stored.folder.weights_at(step, &self.stored.record, model)?;
         let mut engine = scorer(model, &weights, examples)?;

@@ -77,8 +77,7 @@ fn read_program(reader: &mut Reader) -> Result<Option<PathBuf>> {
 }
 
 /// What the tasks run by default: this binary, unless it cannot train their runs.
-fn default_program(needs_gpu: bool) -> Result<PathBuf> {
-    let this = std::env::current_exe().at(Path::new("gengap"))?;
+fn default_program(this: PathBuf, needs_gpu: bool) -> Result<PathBuf> {
     if !needs_gpu || cfg!(feature = "cuda") {
         return Ok(this);
     }
@@ -129,6 +128,7 @@ impl Submission {
         flags: &[String],
         out: &Path,
         dry: bool,
+        this_program: PathBuf,
     ) -> Result<Self> {
         let resources = resources(experiment)?;
         let mut unfinished = plan.unfinished(out)?;
@@ -157,7 +157,9 @@ impl Submission {
         let on_gpu = |&run: &usize| plan.runs[run].is_on_gpu();
         let program = match resources.program {
             Some(program) => program,
-            None => default_program(!tasks.is_empty() && unfinished.iter().any(on_gpu))?,
+            None => {
+                default_program(this_program, !tasks.is_empty() && unfinished.iter().any(on_gpu))?
+            }
         };
 
         // Tasks may start days later, by when the file may well have been edited.

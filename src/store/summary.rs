@@ -15,10 +15,11 @@ use gengap_bounds::{BoundResult, Score};
 pub const FORMAT: u32 = 2;
 
 /// How far a run has come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Status {
     /// It is being trained, or its process was killed.
+    #[default]
     Running,
     /// It has its final weights and its bounds.
     Finished,
@@ -44,7 +45,7 @@ impl fmt::Display for Status {
 }
 
 /// What a run came to. It is stored as `summary.json`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Summary {
     /// See [`FORMAT`].
     pub format: u32,
@@ -109,11 +110,6 @@ impl Summary {
     /// The summary of a run that has measured nothing yet.
     pub(crate) fn pending(run: &Run, status: Status) -> Self {
         Self {
-            format: FORMAT,
-            name: run.name.clone(),
-            status,
-            error: None,
-            version: env!("CARGO_PKG_VERSION").to_owned(),
             identity: run.identity.clone(),
             group: run.group.clone(),
             sample: run.data.sample.clone(),
@@ -123,19 +119,15 @@ impl Summary {
             parameters: run.parameter_count(),
             train_size: run.data.train_size,
             test_size: run.data.test_size,
-            steps: 0,
-            train_seconds: 0.0,
-            steps_to_fit: None,
-            train: None,
-            test: None,
-            test_clean: None,
-            true_error: None,
-            twins: None,
-            majority_error: None,
             notes: run.notes(),
-            measures: Map::new(),
-            bounds: Vec::new(),
+            ..Self::blank(run.name.clone(), status)
         }
+    }
+
+    /// One that says nothing of its run but these.
+    pub(crate) fn blank(name: String, status: Status) -> Self {
+        let version = env!("CARGO_PKG_VERSION").to_owned();
+        Self { format: FORMAT, name, status, version, ..Self::default() }
     }
 
     /// The bound with this id, such as `holdout`.

@@ -97,14 +97,14 @@ impl Tables {
     }
 }
 
-fn start_line(line: &mut Vec<u8>, step: usize) -> &mut Vec<u8> {
+pub(super) fn start_line(line: &mut Vec<u8>, step: usize) -> &mut Vec<u8> {
     line.clear();
     line.extend_from_slice(itoa::Buffer::new().format(step).as_bytes());
     line
 }
 
 /// Appends the shortest text that reads back as the same number.
-fn push(line: &mut Vec<u8>, number: impl ryu::Float) {
+pub(super) fn push(line: &mut Vec<u8>, number: impl ryu::Float) {
     line.push(b',');
     line.extend_from_slice(ryu::Buffer::new().format(number).as_bytes());
 }

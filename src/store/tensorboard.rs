@@ -3,35 +3,17 @@
 use serde_json::{Map, Value};
 
 use super::events::{ChartTags, EventFile};
+use super::windows::Windows;
 use crate::base::error::Result;
 use crate::measure::AT_EVERY_EVALUATION;
 use crate::plan::Run;
 use crate::train::{Descent, Evaluation, Pick, Sizes, StepRecord};
 use gengap_bounds::{BoundResult, Classifier, Controls, Form};
 
-/// A longer run is logged as this many windows, each with its mean and its maximum.
-const MOST_POINTS: usize = 20_000;
-
-/// Each per-step tag, and the tag of its maximum over a window where a spike would matter.
-const STEP_TAGS: [(&str, Option<&str>); 8] = [
-    ("step/step_size", None),
-    ("step/noise_std", None),
-    ("step/loss", Some("window_max/loss")),
-    ("step/grad_norm", Some("window_max/grad_norm")),
-    ("step/drift_norm", Some("window_max/drift_norm")),
-    ("step/example_grad_norm", None),
-    ("step/example_grad_norm_max", Some("window_max/example_grad_norm_max")),
-    ("diagnostic/running_log_ratio_is_no_certificate", None),
-];
-
-/// The sum and the maximum of one tag over a window.
-type Pooled = Option<(f64, f64)>;
-
 pub struct Board<'a> {
     descent: &'a Descent,
     pub file: EventFile,
-    window: usize,
-    pooled: [Pooled; STEP_TAGS.len()],
+    windows: Windows,
     /// How many picks are logged.
     picks: usize,
 }
@@ -57,8 +39,7 @@ impl<'a> Board<'a> {
             format!("{} {}", run.label(), &run.group[..6]).trim().to_owned(),
             hparams(run),
         )?;
-        let window = descent.optimizer.steps.div_ceil(MOST_POINTS);
-        Ok(Self { descent, file, window, pooled: Default::default(), picks: 0 })
+        Ok(Self { descent, file, windows: Windows::new(descent.optimizer.steps), picks: 0 })
     }
 
     pub fn step(&mut self, record: &StepRecord) -> Result<()> {
@@ -67,36 +48,7 @@ impl<'a> Board<'a> {
             [record.loss, record.grad_norm, record.drift_norm].map(|value| Some(value.into()));
         let [step_size, noise_std] = [record.rates.step_size, record.rates.noise_std].map(Some);
         let values = [step_size, noise_std, loss, gradient, drift, mean, max, record.log_ratio];
-        for (pooled, value) in self.pooled.iter_mut().zip(values) {
-            *pooled = value.map(|value| {
-                pooled.map_or((value, value), |(sum, max)| (sum + value, value.max(max)))
-            });
-        }
-        let count = record.step % self.window + 1;
-        if count < self.window
-            && record.step + 1 < self.descent.optimizer.steps
-            && record.is_finite()
-        {
-            return Ok(());
-        }
-        self.end_window(record.step)
-    }
-
-    /// Logs the steps of the window that ends at `step`, unless that is done.
-    fn end_window(&mut self, step: usize) -> Result<()> {
-        let count = step % self.window + 1;
-        if self.pooled.iter().all(Option::is_none) {
-            return Ok(());
-        }
-        let pooled = STEP_TAGS
-            .iter()
-            .zip(std::mem::take(&mut self.pooled))
-            .filter_map(|(tags, pooled)| Some((tags, pooled?)));
-        let scalars = pooled.flat_map(|(&(tag, max_tag), (sum, max))| {
-            let largest = if self.window > 1 { max_tag.map(|tag| (tag, max)) } else { None };
-            [Some((tag, sum / count as f64)), largest]
-        });
-        self.file.scalars(step, scalars.flatten())
+        self.windows.add(&mut self.file, record.step, values)
     }
 
     /// `bounds` are those that apply to the run, whether or not they have a value at this step.
@@ -192,7 +144,7 @@ impl<'a> Board<'a> {
 
     /// Only for the true end of a run, since TensorBoard keeps the first ending that it reads.
     pub fn end(&mut self, steps: usize, finished: bool, bounds_table: String) -> Result<()> {
-        self.end_window(steps.saturating_sub(1))?;
+        self.windows.end(&mut self.file, steps.saturating_sub(1))?;
         self.file.markdown(steps, "bounds", bounds_table)?;
         self.file.end_session(finished)
     }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use gengap_bounds::Rates;
-use rand::RngExt;
 
 use super::stops::read_keep;
 use super::{OptimizerConfig, PickConfig, TwinConfig};
@@ -55,7 +54,7 @@ impl Descent {
         modules: &[CustomModule],
     ) -> Result<Self> {
         let mut model_config = ModelConfig::read(reader, data.shape, data.task)?;
-        let pick = PickConfig::read(reader, &data)?;
+        let pick = PickConfig::read(reader, data.task, data.train_size)?;
         let optimizer = OptimizerConfig::read(reader, &data, &model_config, pick.is_some())?;
         let mixup = reader.unless_zero("augment.mixup", Allowed::Probability)?;
         let prior_fraction = reader.unless_zero("bounds.prior_fraction", Allowed::BelowOne)?;
@@ -163,7 +162,7 @@ impl Descent {
 
     /// A random key for each training example, which picking goes by.
     pub fn pick_keys(&self) -> Vec<u64> {
-        Stream::new(self.seed, "pick keys").rng().random_iter().take(self.data.train_size).collect()
+        super::pick_keys(self.seed, self.data.train_size)
     }
 
     /// At least as many as [`Self::evaluation_steps`].

@@ -32,8 +32,7 @@ pub use evaluation::{
 };
 pub use optimizer::{Noise, OptimizerConfig, Sampler};
 pub use pick_config::{Order, PickConfig};
-pub use picker::Pick;
-use picker::{Picked, Picker};
+pub use picker::{LANES, Pick, Picked, Picker, Scorer, pick_keys};
 pub use schedule::Schedule;
 pub use sizes::Sizes;
 pub use stops::Stops;
@@ -43,7 +42,7 @@ pub use twins::{Stability, twin_columns};
 pub use validation::validate;
 
 use crate::base::error::{Error, Result};
-use crate::data::{Dataset, Independence};
+use crate::data::{Dataset, Examples, Independence};
 use crate::engine::State;
 
 const MAIN_PHASE: u64 = 0;
@@ -104,14 +103,11 @@ impl<'a> Trainer<'a> {
             picked = snapshot.picked;
         }
         let picker = descent.pick.map(|config| {
-            Picker::new(
-                descent,
-                config,
-                data.train.examples.clone(),
-                descent.pick_keys(),
-                &in_prior,
-                picked,
-            )
+            // A user's module may round one example's outputs by what the others hold.
+            let lanes = if descent.model.custom.is_some() { 1 } else { LANES };
+            let classes = data.train.examples.targets.iter().map(|&class| class as u32).collect();
+            let steps = descent.optimizer.steps;
+            Picker::new(config, steps, lanes, classes, descent.pick_keys(), &in_prior, picked)
         });
         Ok(Self {
             descent,
@@ -165,7 +161,9 @@ impl<'a> Trainer<'a> {
     pub fn advance(&mut self, mut limit: usize) -> Result<&[StepRecord]> {
         if let Some(picker) = &mut self.picker {
             while picker.next_round() <= self.chain.step() && self.chain.step() < limit {
-                picker.pick(self.chain.engine(), &self.stop)?;
+                let engine = self.chain.engine();
+                let examples = &self.data.train.examples;
+                picker.pick(&mut |lanes| engine.outputs(&in_lanes(examples, lanes)), &self.stop)?;
             }
             self.chain.train_on(picker.pool());
             limit = limit.min(picker.next_round());
@@ -293,6 +291,18 @@ impl<'a> Trainer<'a> {
         let picked = self.picker.as_ref().map(|picker| picker.picked.clone()).unwrap_or_default();
         Ok(Snapshot { learning_prior: self.learning_prior, prior, chains, picked })
     }
+}
+
+/// The input of the example in each of the `lanes`, or else zeros.
+fn in_lanes(examples: &Examples, lanes: &[Option<u32>]) -> Vec<f32> {
+    let width = examples.shape.len();
+    let mut inputs = vec![0.0; lanes.len() * width];
+    for (place, input) in lanes.iter().zip(inputs.chunks_exact_mut(width)) {
+        if let Some(place) = *place {
+            input.copy_from_slice(examples.input(place as usize));
+        }
+    }
+    inputs
 }
 
 /// The chain that learns the start on the rows marked in `prior`, or without that the main chain.

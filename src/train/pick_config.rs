@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::base::error::Result;
-use crate::data::{DataFacts, Task};
+use crate::data::Task;
 use crate::settings::{Reader, keys};
 
 /// The limit on the rounds, and on the slices.
@@ -39,14 +39,14 @@ pub enum Order {
 }
 
 impl PickConfig {
-    pub(super) fn read(reader: &mut Reader, data: &DataFacts) -> Result<Option<Self>> {
+    pub fn read(reader: &mut Reader, task: Task, train_size: usize) -> Result<Option<Self>> {
         let Some(given) = keys::in_section("pick").find(|key| reader.given(key).is_some()) else {
             return Ok(None);
         };
-        if data.task == Task::Regress {
+        if task == Task::Regress {
             return Err(reader.error(given, "picking needs classes, and the targets are values"));
         }
-        let usual_slices = data.train_size.div_ceil(USUAL_SLICE).min(MOST_USUAL_SLICES);
+        let usual_slices = train_size.div_ceil(USUAL_SLICE).min(MOST_USUAL_SLICES);
         let slices = reader.count("pick.slices", 1, usual_slices)?;
         let config = Self {
             slices,

@@ -7,17 +7,26 @@
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
-use super::{Descent, Order, PickConfig};
+use super::{Order, PickConfig};
 use crate::base::error::{Error, Result};
-use crate::data::Examples;
-use crate::engine::Engine;
+use crate::base::random::Stream;
 use crate::model::margin;
 
 /// Examples are scored so many at a time. Each has a lane of its own among them, so the arithmetic
 /// that it meets is the same whichever others there are.
-const LANES: usize = 16;
+pub const LANES: usize = 16;
+
+/// Returns the present model's outputs for each lane in turn. A lane has the place of an example, or
+/// is empty and then has an input of zeros.
+pub type Scorer<'a> = dyn FnMut(&[Option<u32>]) -> Result<Vec<f32>> + 'a;
+
+/// The random key of each of `count` examples.
+pub fn pick_keys(seed: u64, count: usize) -> Vec<u64> {
+    Stream::new(seed, "pick keys").rng().random_iter().take(count).collect()
+}
 
 /// One picked example.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -44,7 +53,7 @@ pub struct Picker {
     config: PickConfig,
     steps: usize,
     lanes: usize,
-    examples: Examples,
+    classes: Vec<u32>,
     keys: Vec<u64>,
     /// The places of each slice's unpicked examples, by key.
     slices: Vec<Vec<u32>>,
@@ -54,12 +63,13 @@ pub struct Picker {
 }
 
 impl Picker {
-    /// Goes on from `picked`. Each example has one of `keys`, and `is_given` if it needs no
-    /// picking.
+    /// Goes on from `picked`. Each example has one of `classes` and of `keys`, and `is_given` if
+    /// it needs no picking.
     pub fn new(
-        descent: &Descent,
         config: PickConfig,
-        examples: Examples,
+        steps: usize,
+        lanes: usize,
+        classes: Vec<u32>,
         keys: Vec<u64>,
         is_given: &[bool],
         picked: Picked,
@@ -73,18 +83,7 @@ impl Picker {
         for place in others {
             slices[(keys[place as usize] % config.slices as u64) as usize].push(place);
         }
-        // A user's module may round one example's outputs by what the others hold.
-        let lanes = if descent.model.custom.is_some() { 1 } else { LANES };
-        Self {
-            config,
-            steps: descent.optimizer.steps,
-            lanes,
-            examples,
-            keys,
-            slices,
-            given,
-            picked,
-        }
+        Self { config, steps, lanes, classes, keys, slices, given, picked }
     }
 
     /// The step with which the next round begins, or the end of the run.
@@ -98,10 +97,10 @@ impl Picker {
         self.given.iter().copied().chain(picked).collect()
     }
 
-    /// Begins the next round, with the classifier of `engine`. An error leaves it unbegun.
-    pub fn pick(&mut self, engine: &mut dyn Engine, stop: &AtomicBool) -> Result<()> {
+    /// Begins the next round, with the classifier behind `score`. An error leaves it unbegun.
+    pub fn pick(&mut self, score: &mut Scorer, stop: &AtomicBool) -> Result<()> {
         let slice = self.picked.rounds % self.config.slices;
-        let mut picks = self.choose(&self.slices[slice], engine, stop)?;
+        let mut picks = self.choose(&self.slices[slice], score, stop)?;
         picks.sort_by_key(|pick| self.key(pick.place));
         let places: HashSet<u32> = picks.iter().map(|pick| pick.place).collect();
         self.slices[slice].retain(|place| !places.contains(place));
@@ -115,12 +114,7 @@ impl Picker {
     }
 
     /// The picks among the examples of one `slice`.
-    fn choose(
-        &self,
-        slice: &[u32],
-        engine: &mut dyn Engine,
-        stop: &AtomicBool,
-    ) -> Result<Vec<Pick>> {
+    fn choose(&self, slice: &[u32], score: &mut Scorer, stop: &AtomicBool) -> Result<Vec<Pick>> {
         let PickConfig { slices, most, order, .. } = self.config;
         let most = most.unwrap_or(usize::MAX);
         let mut lanes = vec![Vec::new(); self.lanes];
@@ -143,7 +137,7 @@ impl Picker {
             if stop.load(Ordering::Relaxed) {
                 return Err(Error::Interrupted);
             }
-            picks.extend(self.qualifying(&piece, engine)?);
+            picks.extend(self.qualifying(&piece, score)?);
         }
         picks.sort_by_key(|pick| self.key(pick.place));
         if order == Order::Worst {
@@ -154,18 +148,11 @@ impl Picker {
     }
 
     /// Scores the example in each lane of `piece`, and returns those whose margin is small enough.
-    fn qualifying(&self, piece: &[Option<u32>], engine: &mut dyn Engine) -> Result<Vec<Pick>> {
-        let width = self.examples.shape.len();
-        let mut inputs = vec![0.0; piece.len() * width];
-        for (place, input) in piece.iter().zip(inputs.chunks_exact_mut(width)) {
-            if let Some(place) = *place {
-                input.copy_from_slice(self.examples.input(place as usize));
-            }
-        }
-        let outputs = engine.outputs(&inputs)?;
+    fn qualifying(&self, piece: &[Option<u32>], score: &mut Scorer) -> Result<Vec<Pick>> {
+        let outputs = score(piece)?;
         let scored = piece.iter().zip(outputs.chunks_exact(outputs.len() / piece.len()));
         let picks = scored.filter_map(|(&place, outputs)| {
-            let class = self.examples.targets[place? as usize] as u32;
+            let class = self.classes[place? as usize];
             let margin = margin(outputs, class as usize).clamp(f32::MIN, f32::MAX);
             Some(Pick { place: place?, class, step: self.next_round(), margin })
         });

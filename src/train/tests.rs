@@ -56,9 +56,10 @@ fn train(descent: &Descent, data: TrainingSet, keys: &[u64]) -> (Vec<u64>, State
     let mut trainer = Trainer::new(descent, Arc::new(data), None).unwrap();
     let given = vec![false; keys.len()];
     trainer.picker = Some(Picker::new(
-        descent,
         descent.pick.unwrap(),
-        examples,
+        descent.optimizer.steps,
+        super::LANES,
+        examples.targets.iter().map(|&class| class as u32).collect(),
         keys.to_vec(),
         &given,
         Picked::default(),

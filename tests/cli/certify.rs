@@ -112,13 +112,13 @@ fn all_that_the_searches_of_a_folder_may_claim_shares_one_delta() {
 fn the_test_rows_have_no_say_in_the_settings_or_the_weights() {
     let sandbox = loans(400);
     let flags = "--set data.test_fraction=0.5 --set optimizer.steps=40";
-    let tested_run = |out: &str| {
-        certify(&sandbox, &format!("{flags} --out {out}"));
+    let tested_run = |code: i32, out: &str| {
+        sandbox.exits(code, &format!("certify loans.csv {flags} --out {out}"));
         let name =
             sandbox.names_in(out).into_iter().find(|name| name.starts_with("holdout")).unwrap();
         (sandbox.read(format!("{out}/{name}/weights.safetensors")), name)
     };
-    let before = tested_run("before");
+    let before = tested_run(0, "before");
     let plan = Experiment::load(sandbox.path(format!("before/{}/config.toml", before.1)))
         .unwrap()
         .plan()
@@ -132,7 +132,8 @@ fn the_test_rows_have_no_say_in_the_settings_or_the_weights() {
         _ => format!("{text}\n"),
     };
     sandbox.write("loans.csv", String::from_iter(table.lines().enumerate().map(changed)));
-    assert!(tested_run("after") == before);
+    // Test rows so unlike the others refute the SGLD run's certificate, which ends the search.
+    assert!(tested_run(1, "after") == before);
 }
 
 #[test]

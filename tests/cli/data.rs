@@ -57,10 +57,10 @@ fn a_raw_table_trains_well_by_default_and_predicts_by_name() {
     let (predicted, _) = sandbox.exits(0, "predict out new.csv");
     assert_eq!(
         (predicted.lines().next(), predicted.lines().count()),
-        (Some("prediction,probability"), 201)
+        (Some(r#"prediction,probability,p(no),"p(yes, ""sure"")""#), 201)
     );
     let rows = predicted.lines().zip(table(3_000..3_200)).skip(1);
-    let right = rows.filter(|(line, row)| line.rsplit_once(',').unwrap().0 == row[5]).count();
+    let right = rows.filter(|(line, row)| line.rsplitn(4, ',').last().unwrap() == row[5]).count();
     assert!(right > 180, "{right}");
     sandbox.write("short.csv", "income,colour\n1,red\n");
     sandbox.refuses("predict out short.csv", &["no column `dose`"]);

@@ -76,7 +76,7 @@ fn the_sentence_says_what_was_predicted_assumed_and_left_out() {
     let (text, _) = sandbox.exits(0, "certify visits.csv --set optimizer.steps=50");
     let claim = "(a random row of a new `patient_id`) in predicting `diagnosis` among `sick`, \
                  `well`, assuming independent groups of rows and leaving out 1 row with no label";
-    assert!(text.contains(claim) && text.contains("on 23 examples"), "{text}");
+    assert!(text.contains(claim) && text.contains("on 20 examples"), "{text}");
 }
 
 #[test]
@@ -97,8 +97,9 @@ fn a_search_shows_what_vouching_for_repeats_would_give() {
     assert_eq!(by_default["if_independent"], vouched["error_at_most"]);
     let extra =
         by_default["error_at_most"].as_f64().unwrap() - vouched["error_at_most"].as_f64().unwrap();
+    // Of the 40 rows that repeat, about a third are among the test rows, which the bound counts.
     assert!(
-        (30..=40).contains(&by_default["repeated"].as_u64().unwrap()) && extra > 0.08,
+        (8..=20).contains(&by_default["repeated"].as_u64().unwrap()) && extra > 0.08,
         "{by_default}"
     );
 }

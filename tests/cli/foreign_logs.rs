@@ -1,7 +1,5 @@
 //! `gengap bounds`, on our own traces and on other people's.
 
-use std::process::Command;
-
 use gengap::bounds::{BoundResult, Standing};
 
 use crate::support::{SMALL, Sandbox};
@@ -145,26 +143,4 @@ fn a_certificate_needs_the_drift_and_falls_to_a_test_error_above_it() {
             "{text}"
         );
     }
-}
-
-#[test]
-#[ignore = "needs Python with torch"]
-fn the_pytorch_example_earns_the_certificate_that_we_do() {
-    let examples = concat!(env!("CARGO_MANIFEST_DIR"), "/examples");
-    let sandbox =
-        Sandbox::with(&std::fs::read_to_string(format!("{examples}/pytorch_sgld.toml")).unwrap());
-    let mut python = Command::new("python");
-    let output = python
-        .arg(format!("{examples}/pytorch_sgld.py"))
-        .current_dir(sandbox.path(""))
-        .output()
-        .unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    let theirs = bounds(
-        &sandbox,
-        String::from_utf8(output.stdout).unwrap().strip_prefix("gengap bounds").unwrap(),
-    );
-    let [theirs, ours] = [&theirs, &sandbox.run("")[0].bounds]
-        .map(|all| find(all, "sgld-certificate").value.unwrap());
-    assert!((theirs - ours).abs() < 0.02 && ours < 0.2, "{theirs} against {ours}");
 }

@@ -32,7 +32,10 @@ fn the_two_layer_net_fits_a_thousand_random_labels_exactly() {
     let test = run.test.unwrap();
     assert!(run.train_size == 1000 && train.error == Some(0.0) && train.loss < 1e-12, "{train:?}");
     assert!(test.error.unwrap() > 0.85);
-    assert_eq!(run.bounds.iter().map(|bound| bound.id.as_str()).collect::<Vec<_>>(), ["holdout"]);
+    assert_eq!(
+        run.bounds.iter().map(|bound| bound.id.as_str()).collect::<Vec<_>>(),
+        ["holdout", "margin"]
+    );
 
     let (told, _) = sandbox.exits(0, "check out/seed=0/config.toml");
     assert!(told.contains(&format!("{} parameters", run.parameters)));

@@ -148,12 +148,12 @@ fn a_surrogate_certifies_plain_sgd_at_its_own_limit_plus_their_differences() {
     let sandbox = with_surrogate();
     let run = sandbox.run("--set bounds.surrogate=h --set bounds.trials=2").remove(0);
     let bound = run.bound("surrogate").unwrap();
-    assert!(bound.standing == Standing::Certified && value(&run, "surrogate") < 0.2);
+    assert!(bound.standing == Standing::Certified && !bound.vacuous);
     let [differences, limit, certificate] =
         ["differences", "disagreement", "certificate"].map(|name| bound.term(name).unwrap());
     let level = Binomial::new(limit, 400).unwrap().cdf(differences as u64);
     assert!((level / (0.05 / 2.0 / 10.0) - 1.0).abs() < 1e-6);
-    let halved = sandbox.run("--set pick={} --set bounds.trials=5 --set bounds.delta=0.025");
+    let halved = sandbox.run("--set pick={} --set bounds.trials=10 --set bounds.delta=0.025");
     assert_eq!(certificate, value(&halved[0], "sgd-compression"));
 
     let plan = gengap::Experiment::load(sandbox.path("c.toml")).unwrap().plan().unwrap();
@@ -213,4 +213,22 @@ fn a_net_that_memorizes_coin_flips_gives_its_sample_away() {
     // A run's own config repeats it.
     let (_, told) = sandbox.exits(0, "run out/seed=7/config.toml --out out");
     assert!(told.contains("finished earlier"), "{told}");
+}
+
+#[test]
+fn a_start_that_was_the_best_of_many_trials_shares_delta_with_them() {
+    let sandbox = with_surrogate();
+    let run = sandbox.run("--set model.start=h --set bounds.trials=3").remove(0);
+    let holdout = run.bound("holdout").unwrap();
+    assert_eq!((holdout.standing, holdout.term("delta")), (Standing::Certified, Some(0.05 / 15.0)));
+}
+
+#[test]
+fn each_surrogate_of_a_sweep_is_a_trial_and_a_search_takes_no_supersample() {
+    let sandbox = with_surrogate();
+    sandbox.exits(0, "run c.toml --out other --set pick.most=2");
+    for run in sandbox.run("--sweep bounds.surrogate=[h,other]") {
+        assert_eq!(run.bound("surrogate").unwrap().term("delta"), Some(0.025));
+    }
+    sandbox.refuses("certify c.toml --set supersample.runs=3", &["[supersample]"]);
 }

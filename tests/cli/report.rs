@@ -46,12 +46,15 @@ fn the_tables_hold_the_summaries_and_report_rebuilds_everything() {
     }
     let expected = [
         "bounds-by-data-label_noise",
+        "bounds-by-step",
         "bounds",
         "learning-curves",
         "memorization",
         "results-by-data-label_noise",
+        "scoreboard",
     ];
-    assert_eq!(figures(&sandbox), expected.map(|name| format!("{name}.svg")));
+    let files = expected.map(|name| [format!("{name}.pdf"), format!("{name}.svg")]);
+    assert_eq!(figures(&sandbox), files.concat());
 
     let page = text(&sandbox, "out/report.html");
     assert!(page.contains("Kendall") && page.contains(">vacuous<") && !page.contains("Absent"));
@@ -84,7 +87,7 @@ fn repeats_show_their_largest_limit_rounded_up() {
         assert_eq!(printed(&told, id)[1], shown);
         assert!(
             page.contains(&format!(
-                r#"<td>{id}</td><td>true error</td><td class="number">{shown}<"#
+                r#"{id}</a></td><td>true error</td><td class="number">{shown}<"#
             ))
         );
     }
@@ -152,7 +155,7 @@ fn runs_from_separate_commands_are_told_apart() {
         rows(&sandbox, "out/results.csv").into_iter().map(|row| row["setting"].clone()).collect();
     assert_eq!(settings, ["weight_decay=0.0", "weight_decay=0.1"]);
     let has = |name: &str| figures(&sandbox).contains(&format!("{name}.svg"));
-    assert!(has("results-by-optimizer-weight_decay") && has("mine") && !has("bounds-by-step"));
+    assert!(has("results-by-optimizer-weight_decay") && has("mine") && has("bounds-by-step"));
 }
 
 #[test]

@@ -15,6 +15,8 @@ const SEGMENT: usize = 4096;
 pub struct Terms {
     /// `A η / V`, the share of the drift that is added to `r`.
     pub share: f64,
+    /// `A / V`, the same for a move of the weights, which is the drift times `η`.
+    pub share_of_move: f64,
     /// `τ`
     pub surviving_noise: f64,
 }
@@ -94,7 +96,11 @@ impl Ledger {
             let Rates { step_size, noise_std } = rates(first + offset);
             let surviving_noise = decay * noise_std;
             variance += surviving_noise * surviving_noise;
-            *terms = Terms { share: decay * step_size / variance, surviving_noise };
+            *terms = Terms {
+                share: decay * step_size / variance,
+                share_of_move: decay / variance,
+                surviving_noise,
+            };
             decay *= 1.0 - step_size * self.weight_decay;
         }
         Remaining { decay, variance }

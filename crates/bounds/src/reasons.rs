@@ -132,7 +132,7 @@ impl Refusal {
             }
             Self::Surrogate(SurrogateFault::SawTestInputs) => {
                 say("the surrogate trained on test inputs of this run, or set them aside")
-                    .setting("give both one data.seed and data.test_fraction")
+                    .setting("give both one data.seed, data.test_fraction and data.fold")
             }
             Self::NotLinear => say("it needs a linear model or a kernel"),
             Self::NotFinite => say("a step is missing, or a loss, norm or sum is not finite"),

@@ -28,6 +28,7 @@ use crate::base::error::{AtPath, Result, bad_input};
 use crate::base::memory;
 use crate::base::random::Stream;
 use crate::data::encoding::Encoder;
+pub use converted::{FrameCells, FrameColumn, frame_as_text};
 use converted::{Kind, Sheet};
 pub use libsvm::Sparse;
 pub use table::Header;
@@ -210,7 +211,11 @@ enum Format {
 
 impl Format {
     fn of(file: &DataFile) -> Result<Self> {
-        if file.path.is_dir() {
+        if file.arrays.is_some() {
+            return Ok(Self::Npz);
+        } else if file.conversion.is_some() {
+            return Ok(Self::Table(None));
+        } else if file.path.is_dir() {
             return Ok(if images::recognises(&file.path) { Self::Images } else { Self::Pictures });
         }
         let start = |content: Bytes, len| {
@@ -310,6 +315,7 @@ pub fn read(file: &DataFile, test: Option<&DataFile>, reading: &Reading) -> Resu
         Format::Pictures => {
             bad_input!("{file} is one image; name a folder with a subfolder for each class")
         }
+        Format::Npz if file.arrays.is_some() => npz::read_lent(file, test),
         Format::Npz => npz::read(file, test, reading.label.as_deref()),
         Format::Libsvm => libsvm::read(file, test, None),
         Format::Table(_) => with_text(file, reading.chosen_sheet(), |file| match test {
@@ -354,7 +360,10 @@ pub fn read_new(
         Format::Pictures => {
             bad_input!("the run learnt from rows of {shape}, and {file} has images")
         }
-        Format::Npz => npz::read_new(file),
+        Format::Npz => match &file.arrays {
+            Some((inputs, _)) => npz::unlabelled(inputs),
+            None => npz::read_new(file),
+        },
         Format::Libsvm => libsvm::read(file, None, sparse),
         Format::Table(_) => {
             let sheet = header.sheet.as_deref().map_or(Sheet::Only, Sheet::Preferably);

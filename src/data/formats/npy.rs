@@ -1,11 +1,17 @@
 //! Reads one array in NumPy's `.npy` format.
 
 use std::io::Read;
+use std::sync::Arc;
 
 use crate::base::error::{Error, Result, bad_input};
 use crate::base::memory;
+use crate::data::LentArray;
 use crate::data::values::check_size;
 
+/// Bytes that may belong to someone else.
+pub type SharedBytes = Arc<dyn AsRef<[u8]> + Send + Sync>;
+
+#[derive(Clone)]
 pub struct Array {
     /// For messages.
     pub name: String,
@@ -16,7 +22,9 @@ pub struct Array {
     kind: u8,
     size: usize,
     big_endian: bool,
-    bytes: Vec<u8>,
+    bytes: SharedBytes,
+    /// Whether a program holds the bytes, so that keeping them takes no more memory.
+    pub is_lent: bool,
 }
 
 /// What follows `'key':` in a header.
@@ -54,7 +62,28 @@ impl Array {
         let shape = shape.collect::<Result<Vec<usize>>>()?;
         let described =
             after(&header, "descr").and_then(|rest| rest.strip_prefix('\'')?.split('\'').next());
+        let by_column = after(&header, "fortran_order").ok_or_else(damaged)?.starts_with("True");
         let described = described.unwrap_or("records");
+        Self::new(name.clone(), described, shape, by_column, |count| Ok(Arc::new(take(count)?)))
+    }
+
+    pub fn lent(name: &str, lent: LentArray) -> Result<Self> {
+        let LentArray { dtype, shape, by_column, bytes } = lent;
+        let checked = |count| match (*bytes).as_ref().len() {
+            found if found == count => Ok(bytes),
+            found => bad_input!("{name} should have {count} bytes, and has {found}"),
+        };
+        Ok(Self { is_lent: true, ..Self::new(name.into(), &dtype, shape, by_column, checked)? })
+    }
+
+    /// `take` is asked for the elements' bytes once their number is found to be within the limits.
+    fn new(
+        name: String,
+        described: &str,
+        shape: Vec<usize>,
+        by_column: bool,
+        take: impl FnOnce(usize) -> Result<SharedBytes>,
+    ) -> Result<Self> {
         let (kind, size) = match (
             described.as_bytes().get(1),
             described.get(2..).and_then(|size| size.parse().ok()),
@@ -64,7 +93,7 @@ impl Array {
             (Some(b'S'), Some(size @ 1..10_000)) => (b'S', size),
             (Some(b'U'), Some(size @ 1..10_000)) => (b'U', 4 * size),
             _ => bad_input!(
-                "{name} has the type `{described}`; save it with astype(float), or astype(str) \
+                "{name} has the type `{described}`; convert it with astype(float), or astype(str) \
                  for labels"
             ),
         };
@@ -76,13 +105,13 @@ impl Array {
             shape[0],
             shape[1..].iter().fold(1, |width, &side| side.saturating_mul(width)),
         )?;
-        let by_column = after(&header, "fortran_order").ok_or_else(damaged)?.starts_with("True");
         let stride = |axis: usize| {
             if by_column { &shape[..axis] } else { &shape[axis + 1..] }.iter().product()
         };
         let bytes = take(shape.iter().product::<usize>() * size)?;
         let strides = (0..shape.len()).map(stride).collect();
-        Ok(Self { name, shape, strides, kind, size, big_endian: described.starts_with('>'), bytes })
+        let big_endian = described.starts_with('>');
+        Ok(Self { name, shape, strides, kind, size, big_endian, bytes, is_lent: false })
     }
 
     pub fn is_text(&self) -> bool {
@@ -102,8 +131,31 @@ impl Array {
         if self.big_endian { bytes.iter().fold(0, push) } else { bytes.iter().rfold(0, push) }
     }
 
+    fn bytes(&self) -> &[u8] {
+        (*self.bytes).as_ref()
+    }
+
     pub fn number(&self, element: usize) -> f64 {
-        let word = self.word(&self.bytes[element * self.size..][..self.size]);
+        self.decode(&self.bytes()[element * self.size..][..self.size])
+    }
+
+    /// Writes the numbers of `row`, which lie at `offsets` from its first element.
+    pub fn read_row(&self, row: usize, offsets: &[usize], numbers: &mut [f64]) {
+        let bytes = &self.bytes()[row * self.strides[0] * self.size..];
+        let pairs = numbers.iter_mut().zip(offsets);
+        if (self.kind, self.size, self.big_endian) == (b'f', 4, false) {
+            // The commonest type is several times as fast this way.
+            let (elements, _) = bytes.as_chunks();
+            pairs.for_each(|(number, &at)| *number = f32::from_le_bytes(elements[at]).into());
+        } else {
+            pairs.for_each(|(number, &at)| {
+                *number = self.decode(&bytes[at * self.size..][..self.size])
+            });
+        }
+    }
+
+    fn decode(&self, bytes: &[u8]) -> f64 {
+        let word = self.word(bytes);
         match (self.kind, self.size) {
             (b'f', 2) => half::f16::from_bits(word as u16).into(),
             (b'f', 4) => f32::from_bits(word as u32).into(),
@@ -114,7 +166,7 @@ impl Array {
     }
 
     pub fn text(&self, element: usize) -> String {
-        let bytes = &self.bytes[element * self.size..][..self.size];
+        let bytes = &self.bytes()[element * self.size..][..self.size];
         let text: String = match self.kind {
             b'U' => bytes
                 .chunks(4)

@@ -1,4 +1,5 @@
-//! Reads examples from NumPy's `.npz` archives, as `savez` and `savez_compressed` write them.
+//! Reads examples from NumPy's `.npz` archives, as `savez` and `savez_compressed` write them, and
+//! from arrays in memory.
 
 use std::fs::File;
 use std::io::{self, BufReader, Read};
@@ -78,19 +79,24 @@ impl Archive {
         let labels = self
             .array(self.find(roles, test), "labels, called y or y_train or named by data.label")?;
         let inputs = self.inputs(test)?;
-        if inputs.shape[0] != labels.shape[0] {
-            bad_input!(
-                "{} has {} rows, but {} has {}",
-                inputs.name,
-                inputs.shape[0],
-                labels.name,
-                labels.shape[0]
-            );
-        }
-        let rows = append_inputs(rows, &inputs)?;
-        append_labels(rows, &labels)?;
-        Ok(rows.labels.len())
+        append(rows, &inputs, &labels)
     }
+}
+
+/// Returns how many rows there then are.
+fn append(rows: &mut Option<Rows>, inputs: &Array, labels: &Array) -> Result<usize> {
+    if inputs.shape[0] != labels.shape[0] {
+        bad_input!(
+            "{} has {} rows, but {} has {}",
+            inputs.name,
+            inputs.shape[0],
+            labels.name,
+            labels.shape[0]
+        );
+    }
+    let rows = append_inputs(rows, inputs)?;
+    append_labels(rows, labels)?;
+    Ok(rows.labels.len())
 }
 
 /// An example's shape, and where each of its values lies in the array, from the row's first
@@ -153,11 +159,9 @@ fn append_inputs<'a>(rows: &'a mut Option<Rows>, array: &Array) -> Result<&'a mu
     let piece = (1_usize << 16).div_ceil(shape.len());
     let mut values = Vec::new();
     for first in (0..array.shape[0]).step_by(piece) {
-        values.clear();
-        for row in first..array.shape[0].min(first + piece) {
-            values.extend(
-                offsets.iter().map(|offset| factor * array.number(row * array.strides[0] + offset)),
-            );
+        values.resize(piece.min(array.shape[0] - first) * shape.len(), 0.0);
+        for (row, values) in (first..).zip(values.chunks_exact_mut(shape.len())) {
+            array.read_row(row, &offsets, values);
         }
         let usable = |value: &f64| match rows.values {
             Values::Pixels(_) => (0.0..=255.0).contains(value),
@@ -179,9 +183,15 @@ fn append_inputs<'a>(rows: &'a mut Option<Rows>, array: &Array) -> Result<&'a mu
             );
         }
         match &mut rows.values {
-            Values::Pixels(pixels) => pixels.extend(values.iter().map(|&value| value as u8)),
+            Values::Pixels(pixels) => {
+                pixels.extend(values.iter().map(|&value| (factor * value) as u8))
+            }
+            Values::Numbers(_) if array.is_lent => {}
             Values::Numbers(numbers) => numbers.append(&values)?,
         }
+    }
+    if let (Values::Numbers(numbers), true) = (&mut rows.values, array.is_lent) {
+        numbers.append_lent(array.clone(), offsets);
     }
     Ok(rows)
 }
@@ -233,17 +243,31 @@ pub fn read(file: &DataFile, test: Option<&DataFile>, label: Option<&str>) -> Re
     Ok(Rows { test_from, ..rows.expect("a part was appended") })
 }
 
+pub fn read_lent(file: &DataFile, test: Option<&DataFile>) -> Result<Rows> {
+    let mut rows = None;
+    let mut append_part = |part: &DataFile| match &part.arrays {
+        Some((inputs, Some(labels))) => append(&mut rows, inputs, labels),
+        _ => bad_input!("{part} has no labels"),
+    };
+    let train_rows = append_part(file)?;
+    let test_from = test.map(append_part).transpose()?.map(|_| train_rows);
+    Ok(Rows { test_from, ..rows.expect("a part was appended") })
+}
+
 /// The inputs of an `.npy` file, or of an archive: its test part if it has one.
 pub fn read_new(file: &DataFile) -> Result<Rows> {
     let mut start = [0];
     file.bytes()?.read_exact(&mut start).reading(&file.path)?;
-    let array = if start == *b"P" {
+    if start == *b"P" {
         let mut archive = Archive::open(file)?;
-        archive.inputs(archive.find(&INPUTS, true).is_some())?
+        unlabelled(&archive.inputs(archive.find(&INPUTS, true).is_some())?)
     } else {
-        Array::read(file.bytes()?, file.to_string())?
-    };
+        unlabelled(&Array::read(file.bytes()?, file.to_string())?)
+    }
+}
+
+pub fn unlabelled(inputs: &Array) -> Result<Rows> {
     let mut rows = None;
-    append_inputs(&mut rows, &array)?.labels = vec![f64::NAN; array.shape[0]];
+    append_inputs(&mut rows, inputs)?.labels = vec![f64::NAN; inputs.shape[0]];
     Ok(rows.expect("inputs were appended"))
 }

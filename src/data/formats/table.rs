@@ -151,7 +151,9 @@ pub fn read(file: &DataFile, test: Option<&DataFile>, reading: &Reading) -> Resu
             is_label && reading.classes.as_ref().is_some_and(|names| !names.is_empty());
         let of_text = said.unwrap_or(names_missing || (has_text && unit.is_none()));
         let texts = of_text.then(|| Texts::new(declared.is_some(), &listed));
-        Ok(Column { name, texts, unit, declared: declared.is_some(), ..Column::default() })
+        // A file's own statement counts as the user's, if it is all that makes categories of numbers.
+        let declared = declared.is_some() || (is_nominal && !is_label && !holds_text(&table, at));
+        Ok(Column { name, texts, unit, declared, ..Column::default() })
     };
     let mut columns = Vec::new();
     let mut places = Vec::new();

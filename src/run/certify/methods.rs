@@ -91,6 +91,12 @@ pub fn tried(methods: &[Method], experiment: &Experiment, loader: &Loader) -> Re
         let count = whole.classes.len();
         bad_input!("its {count} classes have fewer than two rows each, so none can be learnt");
     }
+    if own.iter().any(|variant| variant.settings.get("supersample.runs").is_some()) {
+        bad_input!(
+            "under [supersample] the rows that select one run's settings would test the others; \
+             use `gengap run`, or --unset supersample"
+        );
+    }
     let planner = Planner {
         experiment,
         loader,

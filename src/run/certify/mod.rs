@@ -63,7 +63,7 @@ impl Search {
     }
 
     fn among(methods: &[Method], experiment: &Experiment, out: &Path) -> Result<Self> {
-        let loader = Loader::default();
+        let loader = experiment.loader();
         let Tried { mut variants, warnings } = methods::tried(methods, experiment, &loader)
             .map_err(|error| with_label(error, experiment, &loader))?;
         let runs =
@@ -128,9 +128,9 @@ impl Search {
         let is_tested = |proof: &&Proof| Method::of(&proof.run.case) == Method::Holdout;
         let mut class_limits = Vec::new();
         if let Some(tested) = proofs.iter().find(is_tested) {
-            let reporting = tested.run.config.reporting;
+            let training = tested.run.training();
             let delta =
-                reporting.delta / reporting.trials * CLASSES_WEIGHT / Method::Holdout.weight();
+                training.delta / training.trials * CLASSES_WEIGHT / Method::Holdout.weight();
             class_limits = classes::limits(tested.run, folder(tested)?, &self.plan.loader, delta)?;
         }
         let Proof { run, summary, bound, .. } = proofs[0];

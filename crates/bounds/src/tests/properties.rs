@@ -186,8 +186,10 @@ proptest! {
     fn stability_vanishes_with_the_step_size(case in ordinary()) {
         let results = Case { step_size: 1e-30, ..case }.results();
         for result in results.iter().filter(|result| result.holds == Holds::Expectation) {
+            // Gradients that all agree have no incoherence, whatever the step size.
+            let is_positive = |value| value > 0.0 || result.term("variance_sum") == Some(0.0);
             prop_assert!(
-                result.value.is_none_or(|value| value > 0.0 && value < 1e-12),
+                result.value.is_none_or(|value| is_positive(value) && value < 1e-12),
                 "{result:?}"
             );
         }

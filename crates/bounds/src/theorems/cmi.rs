@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::Ingredient::{self, *};
-use crate::evidence::{Evidence, Finding, Verdict};
+use crate::evidence::{Evidence, Finding, Verdict, require};
 use crate::reasons::{Doubt, Refusal};
 use crate::{Bound, Classifier, Controls, Form, Holds, Measurement, kl_inverse};
 
@@ -60,6 +60,9 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
     }
 }
 
+/// A few runs cannot show all of a coin's information, so the value would come out too small.
+const LEAST_RUNS: usize = 20;
+
 /// What a group of runs on one set of pairs shows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Information {
@@ -77,17 +80,18 @@ impl Measurement for Information {
     const NAME: &str = "information";
 
     fn stand_in() -> Self {
-        Self::default()
+        Self { runs: LEAST_RUNS, ..Self::default() }
     }
 }
 
 fn evaluate(run: &Evidence) -> Verdict {
     let unmeasured = Refusal::Unmeasured {
-        what: "two or more finished runs on one set of pairs",
+        what: "20 or more finished runs on one set of pairs",
         setting: "set supersample.runs",
     };
     let Information { nats, bias, train_error, runs } =
         run.observed.measurements.get().ok_or(unmeasured)?;
+    require(runs >= LEAST_RUNS, unmeasured)?;
     Ok(Finding::new(2.0 * kl_inverse(train_error, nats) - train_error, Some(Doubt::PlugIn))
         .term("information", nats)
         .term("bias", bias)

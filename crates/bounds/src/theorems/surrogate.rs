@@ -146,7 +146,7 @@ fn evaluate(run: &Evidence) -> Verdict {
     require(training.test_size > 0, Refusal::NoTestSet)?;
     let unmeasured = Refusal::Unmeasured { what: "the final weights", setting: "finish the run" };
     let Differences(differences) = run.observed.measurements.get().ok_or(unmeasured)?;
-    let certificate = surrogate.limit(training.delta / 2.0);
+    let certificate = surrogate.limit(run.delta() / 2.0);
     let delta = run.delta() / 2.0 / surrogate.trials;
     require(delta.is_normal(), Refusal::Overflowed)?;
     let differing =

@@ -1,7 +1,8 @@
-//! Writes workbooks, Parquet and ARFF out as delimited text, so that one reader judges every table
-//! and each format gives the same examples.
+//! Writes workbooks, Parquet, ARFF and tables in memory out as delimited text, so that one reader
+//! judges every table and each format gives the same examples.
 
 mod arff;
+mod frame;
 mod parquet;
 mod workbook;
 
@@ -10,6 +11,7 @@ use std::fmt::{Display, Write};
 use tempfile::NamedTempFile;
 
 pub use arff::recognises as is_arff;
+pub use frame::{FrameCells, FrameColumn};
 
 use crate::base::error::{AtPath, Error, Result, bad_input};
 use crate::data::files::{Conversion, DataFile, MAX_COPIED_BYTES};
@@ -33,16 +35,27 @@ pub enum Sheet<'a> {
 
 /// `file` as text. Each row keeps the line that it had, or in Parquet its place below the header.
 pub fn as_text(file: &DataFile, kind: Kind, sheet: Sheet) -> Result<DataFile> {
+    written(file, |lines| match kind {
+        Kind::Workbook => workbook::write(file, sheet, lines),
+        Kind::Parquet => parquet::write(file, lines),
+        Kind::Arff => arff::write(file, lines),
+    })
+}
+
+pub fn frame_as_text(file: &DataFile, columns: &[FrameColumn]) -> Result<DataFile> {
+    written(file, |lines| frame::write(columns, lines))
+}
+
+fn written(
+    file: &DataFile,
+    write: impl FnOnce(&mut Lines) -> Result<Conversion>,
+) -> Result<DataFile> {
     let folder = std::env::temp_dir();
     let mut builder = csv::WriterBuilder::new();
     builder.delimiter(Conversion::DELIMITER).flexible(true).buffer_capacity(1 << 16);
     let writer = builder.from_writer(NamedTempFile::new().at(&folder)?);
     let mut lines = Lines { file, writer, count: 0, bytes: 0 };
-    let conversion = match kind {
-        Kind::Workbook => workbook::write(file, sheet, &mut lines)?,
-        Kind::Parquet => parquet::write(file, &mut lines)?,
-        Kind::Arff => arff::write(file, &mut lines)?,
-    };
+    let conversion = write(&mut lines)?;
     let text = lines.writer.into_inner().map_err(|error| error.into_error()).at(&folder)?;
     Ok(file.converted(text, conversion))
 }
