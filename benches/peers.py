@@ -10,6 +10,7 @@ import math
 import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -229,8 +230,8 @@ def jax_runner(work: Workload, by_hand: bool) -> Runner:
 
 
 PEERS: dict[str, Callable[[Workload], Runner]] = {
-    "PyTorch": lambda work: torch_runner(work, compiled=False),
-    "compiled": lambda work: torch_runner(work, compiled=True),
-    "JAX": lambda work: jax_runner(work, by_hand=False),
-    "JAX by hand": lambda work: jax_runner(work, by_hand=True),
+    "PyTorch": partial(torch_runner, compiled=False),
+    "compiled": partial(torch_runner, compiled=True),
+    "JAX": partial(jax_runner, by_hand=False),
+    "JAX by hand": partial(jax_runner, by_hand=True),
 }

@@ -34,7 +34,7 @@
 //! | To | Use |
 //! |---|---|
 //! | Train a config or a preset | [`Experiment::load`], [`Plan::run`] |
-//! | Train a candle module of your own | [`Experiment::module`] |
+//! | Train a candle module of your own | [`Experiment::module`], [`layers`] |
 //! | Get a guarantee for your own data | [`Experiment::of_data`], [`certify`] |
 //! | Apply a finished run to new examples | [`Predictor`] |
 //! | Follow or stop a long run | [`Observer`], [`Options::stop`] |
@@ -94,6 +94,7 @@ mod cli;
 mod source_checks;
 
 pub use base::error::{Error, Result};
+pub use engine::drop_in as layers;
 pub use gengap_bounds as bounds;
 pub use plan::{Run, RunConfig};
 pub use run::{

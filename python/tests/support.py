@@ -13,7 +13,9 @@ OPTIMIZERS = {
 
 def command(*words):
     """What the installed command prints."""
-    done = subprocess.run([sys.executable, "-m", "gengap", *map(str, words)], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-m", "gengap", *map(str, words)], capture_output=True, text=True, check=False
+    )
     assert done.returncode == 0, done.stderr
     return done.stdout
 

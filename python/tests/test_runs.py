@@ -125,7 +125,7 @@ def test_a_frame_is_certified_as_its_file_is():
 def test_bad_settings_raise_the_commands_message():
     Path("config.toml").write_text(TOML)
     words = [sys.executable, "-m", "gengap", "run", "config.toml", "--set", "optimizer.stepz=3"]
-    theirs = subprocess.run(words, capture_output=True, text=True)
+    theirs = subprocess.run(words, capture_output=True, text=True, check=False)
     with pytest.raises(gengap.Error, match="optimizer.steps") as raised:
         gengap.run("config.toml", set={"optimizer.stepz": 3})
     assert theirs.returncode != 0 and str(raised.value) in theirs.stderr

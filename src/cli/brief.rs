@@ -53,7 +53,9 @@ pub fn table(settings: &[Repeats]) -> Option<Table> {
     table.text(
         0,
         "The errors are on the n training examples, on test examples with the same label \
-    noise, and on those with their true labels. The report has every bound.",
+    noise, and on those with their true labels. A limit is on the true error, or on its gap from the \
+    training error; one marked * is no better than naming the commonest class. The report has every \
+    bound.",
     );
     Some(table)
 }
@@ -63,13 +65,14 @@ fn description<'a>(case: &[Repeats<'a>]) -> Option<&'a str> {
 }
 
 fn bound_cells(bound: &Pooled) -> [String; 2] {
-    let subject = subject(bound.weakest).replace("error gap", "gap");
+    let subject = subject(bound.weakest).replace("error gap", "gap").replace("true error", "error");
     let limit = format!("{subject} ≤ {}", BoundColumn::Limit.cell(bound));
     let claim = match (bound.value, bound.verdict()) {
         (None, _) => "-".into(),
         _ if bound.vacuous => "vacuous".into(),
         (_, verdict) if verdict == "certified" => limit,
-        (_, verdict) => format!("{limit} ({})", verdict.trim_start_matches("certified, ")),
+        (_, verdict) if verdict == "certified, trivial" => format!("*{limit}"),
+        (_, verdict) => format!("{limit} ({verdict})"),
     };
     [BoundColumn::Id.cell(bound), claim]
 }

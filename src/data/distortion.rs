@@ -1,4 +1,4 @@
-//! Moves, mirrors and bends an image at random, each time that it is in a batch.
+//! Moves, mirrors, bends, tints and masks an image at random, each time that it is in a batch.
 
 use rand::RngExt;
 use serde::Serialize;
@@ -18,6 +18,8 @@ pub struct Distortion {
     flip: bool,
     warp: Option<f64>,
     elastic: Option<f64>,
+    tint: Option<f64>,
+    cutout: Option<usize>,
 }
 
 impl Distortion {
@@ -27,6 +29,8 @@ impl Distortion {
             flip: reader.optional("augment.flip")?.unwrap_or(false),
             warp: reader.unless_zero("augment.warp", Allowed::BelowOne)?,
             elastic: reader.unless_zero("augment.elastic", Allowed::BelowOne)?,
+            tint: reader.unless_zero("augment.tint", Allowed::BelowOne)?,
+            cutout: reader.optional_count("augment.cutout", 0)?.filter(|&side| side > 0),
         })
     }
 
@@ -36,29 +40,27 @@ impl Distortion {
 
     /// Writes a random variant of `image` to `out`. Beyond its edges an image is zero.
     pub(super) fn apply(self, rng: &mut Rng, shape: Shape, image: &[f32], out: &mut [f32]) {
-        let Shape { height, width, .. } = shape;
         let field = Field::draw(self, rng, shape);
-        // A margin of zeros lets every place be read without a test.
-        let line = width + 3;
-        let mut padded = vec![0.0; shape.channels * (height + 3) * line];
-        for (index, row) in image.chunks_exact(width).enumerate() {
-            let start = (index + 3 * (index / height) + 1) * line + 1;
-            padded[start..][..width].copy_from_slice(row);
+        if self.warp.is_some() || self.elastic.is_some() {
+            field.bend(shape, image, out);
+        } else {
+            field.move_whole_pixels(shape, image, out);
         }
-        let mut places = vec![[0.0; 2]; width];
-        for row in 0..height {
-            field.write_row(row, &mut places);
-            for (channel, plane) in padded.chunks_exact((height + 3) * line).enumerate() {
-                let out = &mut out[(channel * height + row) * width..][..width];
-                for (out, [y, x]) in out.iter_mut().zip(&places) {
-                    let y = (y + 1.0).clamp(0.0, height as f32 + 1.0);
-                    let x = (x + 1.0).clamp(0.0, width as f32 + 1.0);
-                    let [top, left] = [y as u32, x as u32];
-                    let near = &plane[top as usize * line + left as usize..][..line + 2];
-                    let across =
-                        |start: usize| between(near[start], near[start + 1], x - left as f32);
-                    *out = between(across(0), across(line), y - top as f32);
-                }
+        if let Some(most) = self.tint {
+            let mut up_to = |most: f64| (most * rng.random_range(-1.0..1.0)) as f32;
+            let (gain, offset) = (1.0 + up_to(most), up_to(most / 2.0));
+            for plane in out.chunks_exact_mut(shape.pixels()) {
+                let gain = gain * (1.0 + up_to(most / 2.0));
+                plane.iter_mut().for_each(|value| *value = *value * gain + offset);
+            }
+        }
+        if let Some(side) = self.cutout {
+            let [rows, columns] = [shape.height, shape.width].map(|len| {
+                let centre = rng.random_range(0..len);
+                centre.saturating_sub(side / 2)..len.min(centre.saturating_add(side.div_ceil(2)))
+            });
+            for plane in out.chunks_exact_mut(shape.pixels()) {
+                rows.clone().for_each(|row| plane[row * shape.width..][columns.clone()].fill(0.0));
             }
         }
     }
@@ -91,6 +93,56 @@ impl Field {
         let mut displacement = |()| sides.map(|side| up_to(distortion.elastic) * side as f32 / 2.0);
         let displacements = [(); GRID].map(|()| [(); GRID].map(&mut displacement));
         Self { centre: sides.map(|side| (side - 1) as f32 / 2.0), matrix, shift, displacements }
+    }
+
+    /// For a field that only shifts and mirrors.
+    fn move_whole_pixels(
+        &self,
+        Shape { height, width, .. }: Shape,
+        image: &[f32],
+        out: &mut [f32],
+    ) {
+        let [down, across] = self.shift.map(|pixels| pixels as isize);
+        let is_mirrored = self.matrix[1][1] < 0.0;
+        for (index, out) in out.chunks_exact_mut(width).enumerate() {
+            let row = (index % height).wrapping_add_signed(down);
+            let source = if row < height {
+                &image[(index / height * height + row) * width..][..width]
+            } else {
+                &[]
+            };
+            for (column, out) in out.iter_mut().enumerate() {
+                let column = if is_mirrored { width - 1 - column } else { column };
+                *out = source.get(column.wrapping_add_signed(across)).copied().unwrap_or(0.0);
+            }
+        }
+    }
+
+    fn bend(&self, Shape { channels, height, width }: Shape, image: &[f32], out: &mut [f32]) {
+        // A margin of zeros lets every place be read without a test.
+        let line = width + 3;
+        let mut padded = vec![0.0; channels * (height + 3) * line];
+        for (index, row) in image.chunks_exact(width).enumerate() {
+            let start = (index + 3 * (index / height) + 1) * line + 1;
+            padded[start..][..width].copy_from_slice(row);
+        }
+        let mut places = vec![[0.0; 2]; width];
+        for row in 0..height {
+            self.write_row(row, &mut places);
+            for (column, [y, x]) in places.iter().enumerate() {
+                let y = (y + 1.0).clamp(0.0, height as f32 + 1.0);
+                let x = (x + 1.0).clamp(0.0, width as f32 + 1.0);
+                let [top, left] = [y as u32, x as u32];
+                for channel in 0..channels {
+                    let corner = (channel * (height + 3) + top as usize) * line + left as usize;
+                    let near = &padded[corner..][..line + 2];
+                    let across =
+                        |start: usize| between(near[start], near[start + 1], x - left as f32);
+                    out[(channel * height + row) * width + column] =
+                        between(across(0), across(line), y - top as f32);
+                }
+            }
+        }
     }
 
     fn write_row(&self, row: usize, places: &mut [[f32; 2]]) {
@@ -163,6 +215,24 @@ mod tests {
         // Mirrored, column 2 shows column 9.
         let expected = (-1..=1).flat_map(|down| [-1, 0, 1, 6, 7, 8].map(|across| (down, across)));
         assert_eq!(seen, expected.collect());
+    }
+
+    #[test]
+    fn a_cutout_clears_one_square_and_a_tint_is_affine_in_each_channel() {
+        let cleared = variants(Distortion { cutout: Some(4), ..Distortion::default() })
+            .map(|variant| variant.iter().filter(|&&value| value == 0.0).count() / SHAPE.channels);
+        // An edge leaves 2 or 3 of a side.
+        assert_eq!(cleared.collect::<HashSet<_>>(), HashSet::from([4, 6, 8, 9, 12, 16]));
+
+        let gains =
+            variants(Distortion { tint: Some(0.2), ..Distortion::default() }).map(|variant| {
+                let gain = variant[SHAPE.width] - variant[0];
+                assert!((variant[0] - gain).abs() <= 0.1001);
+                assert!((variant[8 * SHAPE.width] - variant[0] - 8.0 * gain).abs() < 1e-4);
+                gain
+            });
+        let largest = gains.fold(0.0, f32::max);
+        assert!((1.25..=1.2 * 1.1).contains(&largest), "{largest}");
     }
 
     #[test]

@@ -16,12 +16,12 @@ mod views;
 
 use serde::{Deserialize, Serialize};
 
+pub use candle::drop_in;
 pub(crate) use candle::probe;
-pub(crate) use cuda::check_gpu;
 pub(crate) use native::activate;
 pub use step::*;
 
-use crate::base::error::Result;
+use crate::base::error::{Result, bad_input};
 use crate::data::TrainingSet;
 use crate::model::Model;
 use crate::settings::Reader;
@@ -60,9 +60,15 @@ pub enum Device {
 pub struct EngineConfig {
     pub kind: EngineKind,
     pub device: Device,
+    #[serde(skip_serializing_if = "Precision::is_full")]
+    pub precision: Precision,
 }
 
 impl EngineConfig {
+    /// Whichever engine on the CPU suits the model.
+    pub const ON_CPU: Self =
+        Self { kind: EngineKind::Auto, device: Device::Cpu, precision: Precision::F32 };
+
     pub fn read(reader: &mut Reader, custom: bool) -> Result<Self> {
         let kind = reader.or("engine.kind", EngineKind::Auto)?;
         let device = reader.or("engine.device", Device::Cpu)?;
@@ -74,7 +80,21 @@ impl EngineConfig {
             EngineKind::Auto => EngineKind::Native,
             _ => kind,
         };
-        Ok(Self { kind, device })
+        let precision = reader.optional("engine.precision")?.unwrap_or(Precision::F32);
+        if !precision.is_full() && (kind, device) != (EngineKind::Native, Device::Cpu) {
+            return Err(
+                reader.error("engine.precision", "only the native engine on the CPU has bf16")
+            );
+        }
+        Ok(Self { kind, device, precision })
+    }
+
+    /// Says why this machine cannot train with it, if it cannot.
+    pub fn check_machine(&self) -> Result<()> {
+        if !(self.precision.is_full() || gengap_kernel::rounded::is_supported()) {
+            bad_input!(r#"engine.precision is "bf16", but this CPU lacks AVX-512 BF16; use "f32""#);
+        }
+        if self.device == Device::Cuda { cuda::check_gpu() } else { Ok(()) }
     }
 }
 

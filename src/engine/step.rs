@@ -3,8 +3,10 @@
 use std::ops::Range;
 
 pub use gengap_bounds::CertificateSums;
+use gengap_kernel::matrix::{Product, multiply};
+use gengap_kernel::rounded::multiply_rounded;
 use rand::Rng as _;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::base::random::Stream;
 
@@ -63,6 +65,28 @@ pub struct Rule {
     /// come from products that are chosen by their sizes alone, so that they are rounded the same
     /// whatever the examples beside them hold.
     pub separates_examples: bool,
+    /// Of the factors of the products that give the gradient.
+    pub precision: Precision,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Precision {
+    F32,
+    Bf16,
+}
+
+impl Precision {
+    pub fn product(self) -> Product {
+        match self {
+            Self::F32 => multiply,
+            Self::Bf16 => multiply_rounded,
+        }
+    }
+
+    pub fn is_full(&self) -> bool {
+        *self == Self::F32
+    }
 }
 
 /// PyTorch's AdamW: `drift = c² · m / (√v + epsilon)`, where `m` and `v` are running means of the
@@ -95,6 +119,7 @@ impl Rule {
             mixing: Stream::new(seed, "mixup"),
             dropout: Stream::new(seed, "dropout"),
             separates_examples: false,
+            precision: Precision::F32,
         }
     }
 

@@ -152,6 +152,7 @@ fn add_descent(training: &mut Training, descent: &Descent) {
     let EngineConfig {
         kind: EngineKind::Auto | EngineKind::Native | EngineKind::Candle,
         device: Device::Cpu | Device::Cuda,
+        precision,
     } = engine;
     let OptimizerConfig {
         steps,
@@ -193,6 +194,7 @@ fn add_descent(training: &mut Training, descent: &Descent) {
         (mixup.is_some(), Ingredient::Mixup),
         (adam.is_some(), Ingredient::Adam),
         (average.is_some(), Ingredient::Averaging),
+        (!precision.is_full(), Ingredient::RoundedProducts),
     ];
     add_used(training, optional);
     training.steps = *steps;

@@ -27,6 +27,10 @@ use crate::model::CustomModule;
 use crate::settings::{Allowed, MAX_RUNS, Reader, Variant};
 use crate::train::Descent;
 
+/// The usual `log.points` of a run that is alone, and the least of one among very many.
+pub const MOST_POINTS: usize = 20_000;
+const LEAST_POINTS: usize = 250;
+
 /// One training, fully described.
 #[derive(Clone, Debug)]
 pub struct Run {
@@ -50,6 +54,8 @@ pub struct Run {
     pub(crate) same_training: Option<String>,
     /// A hash of which runs of the plan are in its group.
     pub(crate) group_members: String,
+    /// The most points that TensorBoard gets of a number that each step has.
+    pub(crate) points: usize,
 }
 
 /// The runs of `variants` and their repeats, for the experiment called `name`.
@@ -84,7 +90,7 @@ pub fn runs(
         if i64::try_from(seed + repeats - 1).is_err() {
             return Err(reader.error("seed", "with its repeats, that is more than TOML can hold"));
         }
-        let has_default_trials = reader.given("bounds.trials").is_none();
+        let are_default = ["bounds.trials", "log.points"].map(|key| reader.given(key).is_none());
         if on_one_supersample.is_some() && reader.given("data.seed").is_none() {
             variant.set("data.seed", seed as i64, "[supersample]");
         }
@@ -109,10 +115,15 @@ pub fn runs(
             }
             let group = members.entry(run.group.clone()).or_default();
             *group = hash(&format!("{group} {}", run.identity));
-            runs.push((run, has_default_trials));
+            runs.push((run, are_default));
         }
     }
-    let finish = |(mut run, has_default_trials): (Run, bool)| {
+    // Events are most of what a small run writes, and nobody follows hundreds of runs step by step.
+    let points = (10 * MOST_POINTS / runs.len().max(1)).clamp(LEAST_POINTS, MOST_POINTS);
+    let finish = |(mut run, [has_default_trials, has_default_points]): (Run, [bool; 2])| {
+        if has_default_points {
+            run.points = points;
+        }
         if has_default_trials {
             run.set_trials(sharing.count(&run));
         }
@@ -154,6 +165,7 @@ impl Run {
         for key in ["published.train_error", "published.test_error", "published.certificate"] {
             reader.optional_number(key, Allowed::Probability)?;
         }
+        let points = reader.optional_count("log.points", 1)?.unwrap_or(MOST_POINTS);
         let settings = identity::settings(&config);
         let mut without_seeds = settings.clone();
         without_seeds["seed"] = json!(0);
@@ -178,6 +190,7 @@ impl Run {
             data,
             same_training: None,
             group_members: String::new(),
+            points,
         })
     }
 

@@ -9,7 +9,7 @@ use super::threads::{pool, side_by_side};
 use crate::base::error::{Error, Result};
 use crate::base::names;
 use crate::data::Loader;
-use crate::engine;
+use crate::engine::EngineConfig;
 use crate::measure::{self, Cache, Scope};
 use crate::plan::{Run, footprint};
 use crate::store::{RunFolder, Status, Store, Summary, write_planned};
@@ -60,9 +60,11 @@ impl Plan {
     pub fn run(&self, options: &Options) -> Result<Vec<Summary>> {
         let most_jobs = footprint::runs_that_fit(&self.runs, options.thread_count())?;
         let store = Store::open(&options.out)?;
-        if self.runs.iter().any(|run| run.is_on_gpu() && store.find(run).is_none()) {
-            engine::check_gpu()?;
-        }
+        let unstarted = self.runs.iter().filter(|run| store.find(run).is_none());
+        let mut engines = Vec::from_iter(unstarted.filter_map(|run| Some(run.descent()?.engine)));
+        engines.sort_by_key(|engine| (engine.device as u8, engine.precision as u8));
+        engines.dedup();
+        engines.iter().try_for_each(EngineConfig::check_machine)?;
         write_planned(&options.out, &self.runs)?;
         let runs = options.shard.of(&self.runs);
         let (trained, copied): (Vec<Task>, Vec<Task>) =

@@ -10,7 +10,6 @@ use super::job::{Job, subject};
 use super::log::Log;
 use crate::base::error::{Error, Result};
 use crate::data::Dataset;
-use crate::engine;
 use crate::measure::{self, Cache, Scope};
 use crate::plan::Run;
 use crate::store::{Checksums, Claim, Durability, Record, Recovery, Status, Stored, Summary};
@@ -64,10 +63,8 @@ impl<'a> Session<'a> {
                 return Ok(false);
             }
         };
-        if self.run.is_on_gpu() {
-            // Without a card, the logs must stay as they are.
-            engine::check_gpu()?;
-        }
+        // On a machine that cannot train it, the logs must stay as they are.
+        self.descent.engine.check_machine()?;
         let mut cache = Cache::default();
         let mut writing = self.begin(&record, &cache, summary)?;
         let data = self.job.threads.compute(|| self.job.loader.prepare(&self.run.config.data))?;

@@ -13,6 +13,7 @@ use super::tables::{push, start_line};
 use super::windows::Windows;
 use super::{Checksums, Claim, Durability, EventFile, Output, RunFolder, Summary};
 use crate::base::error::{AtPath, Result};
+use crate::plan::MOST_POINTS;
 
 /// What is known of one step of such a loop.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -42,7 +43,7 @@ impl LoopLog {
         let folder = claim.ok_or(io::Error::other("another process has it")).at(&path)?;
         let trace = Output::create(path.join(TRACE))?;
         let events = EventFile::create(&folder, false)?;
-        let windows = Windows::new(steps);
+        let windows = Windows::new(steps, MOST_POINTS);
         let mut log =
             Self { folder, trace, events, windows, flushed: Instant::now(), line: Vec::new() };
         log.trace.write(b"step,step_size,noise_std,grad_norm,drift_norm,log_ratio\n")?;

@@ -39,7 +39,12 @@ impl<'a> Board<'a> {
             format!("{} {}", run.label(), &run.group[..6]).trim().to_owned(),
             hparams(run),
         )?;
-        Ok(Self { descent, file, windows: Windows::new(descent.optimizer.steps), picks: 0 })
+        Ok(Self {
+            descent,
+            file,
+            windows: Windows::new(descent.optimizer.steps, run.points),
+            picks: 0,
+        })
     }
 
     pub fn step(&mut self, record: &StepRecord) -> Result<()> {

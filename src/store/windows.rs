@@ -3,9 +3,6 @@
 use super::events::EventFile;
 use crate::base::error::Result;
 
-/// A longer run is logged as this many windows, each with its mean and its maximum.
-const MOST_POINTS: usize = 20_000;
-
 /// Each per-step tag, and the tag of its maximum over a window where a spike would matter.
 const STEP_TAGS: [(&str, Option<&str>); 8] = [
     ("step/step_size", None),
@@ -28,8 +25,9 @@ pub struct Windows {
 }
 
 impl Windows {
-    pub fn new(steps: usize) -> Self {
-        Self { steps, window: steps.div_ceil(MOST_POINTS), pooled: Default::default() }
+    /// More `steps` than `points` are logged as windows, each with its mean and its maximum.
+    pub fn new(steps: usize, points: usize) -> Self {
+        Self { steps, window: steps.div_ceil(points), pooled: Default::default() }
     }
 
     /// `values` are in the order of [`STEP_TAGS`].

@@ -13,7 +13,7 @@ use crate::base::error::Result;
 use crate::base::random::{Rng, Stream};
 use crate::data::{Examples, Shape, Task};
 use crate::engine::EngineConfig;
-use crate::engine::{self, Block, Device, EngineKind, Measured, Rule, Setup, State, Step};
+use crate::engine::{self, Block, Measured, Rule, Setup, State, Step};
 use crate::figure::{Axis, Dash, Panel, Series};
 use crate::model::ModelConfig;
 use crate::model::{Loss, Model, ModelKind};
@@ -249,10 +249,7 @@ impl Srm {
             });
             let state = State::start(std::mem::take(&mut weights), Vec::new(), &rule);
             let setup = Setup { model: model.clone(), rule, data: examples.clone().into(), state };
-            let mut engine = engine::create(
-                &EngineConfig { kind: EngineKind::Native, device: Device::Cpu },
-                setup,
-            )?;
+            let mut engine = engine::create(&EngineConfig::ON_CPU, setup)?;
             engine.run(&block, &mut Measured::default())?;
             weights = engine.state()?.weights;
             let scores = engine.outputs(&everywhere)?;

@@ -115,6 +115,7 @@ impl Chain {
             mixing: stream("mixup"),
             dropout: stream("dropout"),
             separates_examples: descent.pick.is_some(),
+            precision: descent.engine.precision,
         };
         let mut weights = start.weights;
         if let Some(radius) = rule.max_norm {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Sizes, Stability};
 use crate::base::error::{Error, Result};
 use crate::data::{Examples, Task};
-use crate::engine::{self, Device, Engine, EngineConfig, EngineKind, Rule, Setup, State};
+use crate::engine::{self, Engine, EngineConfig, Rule, Setup, State};
 use crate::model::{Loss, Model, margin, predicted_class};
 use gengap_bounds::{Compression, Extent, Observed, Score, WithRepeats};
 
@@ -141,7 +141,7 @@ pub fn scorer(model: &Model, classifier: &State, examples: &Examples) -> Result<
     let rule = Rule::plain(0);
     let state = State::start(classifier.weights.clone(), classifier.statistics.clone(), &rule);
     let setup = Setup { model: model.clone(), rule, data: examples.clone().into(), state };
-    engine::create(&EngineConfig { kind: EngineKind::Auto, device: Device::Cpu }, setup)
+    engine::create(&EngineConfig::ON_CPU, setup)
 }
 
 /// Marks a model's outputs against one set of targets, as they arrive.

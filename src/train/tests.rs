@@ -21,6 +21,11 @@ const NET: &str = r#"model.layers=[
     { kind = "dropout", rate = 0.2 },
 ]"#;
 
+/// Wide enough for Winograd's method, and for cuDNN.
+const WIDE_NET: &str = r#"model.layers=[
+    { kind = "conv", filters = 16 }, "max-pool", "relu", { kind = "conv", filters = 16 }, "relu",
+]"#;
+
 /// Between them, all that a run which picks may use. The wide layers would skip zeros if they
 /// could.
 const VARIANTS: &[&[&str]] = &[
@@ -29,6 +34,7 @@ const VARIANTS: &[&[&str]] = &[
     &["model.kind=linear", "optimizer.kind=sgld", "optimizer.clip=1", "optimizer.max_norm=3"],
     &["model.kind=mlp", "engine.kind=candle", "augment.mixup=0.4", "model.label_smoothing=0.1"],
     &[NET, "augment.shift=1", "augment.warp=0.1", "model.views=[flip, up]", "pick.margin=0.2"],
+    &[WIDE_NET, "augment.mixup=0.2"],
     &[NET, "data.random_crop=true", "optimizer.average=0.8", "engine.kind=candle"],
 ];
 
@@ -95,8 +101,18 @@ fn subset(whole: &TrainingSet, places: Vec<usize>) -> TrainingSet {
 
 #[test]
 fn removing_unpicked_examples_changes_no_bit() {
+    assert_unpicked_examples_can_be_removed("engine.device=cpu");
+}
+
+#[cfg(feature = "cuda")]
+#[test]
+fn removing_unpicked_examples_changes_no_bit_on_cuda() {
+    assert_unpicked_examples_can_be_removed("engine.device=cuda");
+}
+
+fn assert_unpicked_examples_can_be_removed(device: &str) {
     for changes in VARIANTS {
-        let (descent, data) = planned(changes);
+        let (descent, data) = planned(&[changes, &[device][..]].concat());
         let keys = descent.pick_keys();
         let whole = train(&descent, data.clone(), &keys);
         assert!((40..=120).contains(&whole.0.len()), "{changes:?}");

@@ -273,6 +273,9 @@ fn uncovered(ingredient: Ingredient) -> Message {
         Adam => not_covered("Adam").setting("change optimizer.kind"),
         Averaging => not_covered("an average of the weights").setting("unset optimizer.average"),
         LabelSmoothing => not_covered("label smoothing").setting("unset model.label_smoothing"),
+        RoundedProducts => {
+            not_covered("rounded gradients").setting(r#"set engine.precision = "f32""#)
+        }
         Dropout => not_covered("dropout").setting("take it out of the model"),
         Mixup => not_covered("mixup").setting("unset augment.mixup"),
         Views => not_covered("scores added over views").setting("unset model.views"),

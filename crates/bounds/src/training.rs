@@ -70,6 +70,8 @@ pub enum Ingredient {
     Averaging,
     /// The loss that is trained on spreads some of each label over all classes.
     LabelSmoothing,
+    /// The gradient comes from products whose factors are rounded to 8 bits.
+    RoundedProducts,
     /// In training, a random share of a layer's values is set to zero.
     Dropout,
     /// Each example of a batch is blended with another, and so is its label.

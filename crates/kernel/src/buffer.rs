@@ -18,6 +18,7 @@ impl Buffer {
     pub fn sized(&mut self, len: usize) -> &mut [f32] {
         if self.room.len() < len + LANES {
             self.room = vec![0.0; len + LANES];
+            ask_for_huge_pages(&mut self.room);
             self.start = self.room.as_ptr().align_offset(LANES * size_of::<f32>()).min(LANES);
         }
         self.len = len;
@@ -39,6 +40,17 @@ impl DerefMut for Buffer {
     fn deref_mut(&mut self) -> &mut [f32] {
         &mut self.room[self.start..self.start + self.len]
     }
+}
+
+/// Asks for the cache line at `address`, which need not be one that may be read.
+#[inline(always)]
+pub(crate) fn prefetch(address: *const f32) {
+    // SAFETY: a prefetch cannot fault, and every x86-64 has the instruction.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_prefetch(address.cast(), std::arch::x86_64::_MM_HINT_T1);
+    }
+    let _ = address;
 }
 
 /// Asks Linux for huge pages under `values`, which should not have been written yet. Faulting in

@@ -16,13 +16,17 @@
 #![deny(missing_docs, clippy::undocumented_unsafe_blocks)]
 
 pub mod bands;
+mod broadcast;
 pub mod buffer;
 mod dense;
 mod dots;
 pub mod levels;
 pub mod matrix;
 pub mod noise;
+mod panel;
 pub mod pieces;
+pub mod rounded;
 pub mod simd;
 pub mod sparse;
 pub mod transpose;
+pub mod winograd;

@@ -4,19 +4,19 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 use super::pieces::{for_each_piece, piece};
-use super::simd::{add_scaled, dot, vectorized};
-use super::{dense, dots};
+use super::simd::{LANES, add_scaled, dot, vectorized};
+use super::{broadcast, dense, dots};
 
 /// A matrix stored by rows, or the transpose of one. Every read is checked against its values.
 #[derive(Clone, Copy)]
 pub struct Matrix<'a> {
-    values: &'a [f32],
+    pub(crate) values: &'a [f32],
     /// The number of rows.
     pub rows: usize,
     /// The number of columns.
     pub columns: usize,
-    row_stride: usize,
-    column_stride: usize,
+    pub(crate) row_stride: usize,
+    pub(crate) column_stride: usize,
 }
 
 impl<'a> Matrix<'a> {
@@ -78,7 +78,8 @@ impl<'a> Matrix<'a> {
 
     /// Whether it has entries, and they all lie in `values`. Anyone can set the sizes, so the
     /// arithmetic must not wrap.
-    fn is_inside(self) -> bool {
+    #[inline]
+    pub(crate) fn is_inside(self) -> bool {
         let last_row = self.rows.saturating_sub(1).saturating_mul(self.row_stride);
         let last_column = self.columns.saturating_sub(1).saturating_mul(self.column_stride);
         self.rows > 0
@@ -112,6 +113,12 @@ impl<'a> MatrixMut<'a> {
     pub fn new(values: &'a mut [f32], width: usize) -> Self {
         let height = values.len() / width;
         Self { start: values.as_mut_ptr(), height, width, row_stride: width, borrowed: PhantomData }
+    }
+
+    /// The same rows, cut to at most `width`.
+    #[inline]
+    pub fn first_columns(self, width: usize) -> Self {
+        Self { width: width.min(self.width), ..self }
     }
 
     /// The number of rows.
@@ -208,6 +215,9 @@ pub fn multiply(out: &mut MatrixMut, write: Write, factor: f32, left: Matrix, ri
             return dots::multiply(out, factor, left, right.transposed());
         }
         return dense::multiply(out, factor, left, right.transposed());
+    }
+    if right.is_by_rows() && columns >= LANES / 2 {
+        return broadcast::Factors { left, right, write, factor, ahead: 0 }.multiply(out);
     }
     // SAFETY: `gemm` reads the entries of the two factors, which the assertions found to lie in
     // their slices. It writes the rectangle of `out`, which nothing else can reach.

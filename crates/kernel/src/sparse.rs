@@ -9,6 +9,7 @@ use std::ops::Range;
 
 use super::buffer::Buffer;
 use super::matrix::{Matrix, MatrixMut, Write, multiply};
+use super::panel::{copy_panel, write_sums};
 use super::pieces::piece;
 use super::simd::*;
 use super::transpose::transpose;
@@ -145,14 +146,9 @@ impl Factors<'_> {
             let left = self.left.columns(depth);
             for (row, &mask) in masks.iter().enumerate() {
                 let entries = left.row(row);
-                let out = out.row(row);
                 let sums = weighted_sum(simd, mask, entries, panel);
-                let (whole, last) = out.split_at_mut((WIDTH - 1) * LANES);
                 // The old values are read last, so that the sums need not wait for a far cache.
-                for (sum, out) in sums.iter().zip(whole.as_chunks_mut::<LANES>().0) {
-                    write_vector(out, write, self.factor, *sum);
-                }
-                write_vector(last, write, self.factor, sums[WIDTH - 1]);
+                write_sums(out.row(row), write, self.factor, &sums);
             }
         }
     }
@@ -177,37 +173,6 @@ fn weighted_sum<S: Simd, const WIDTH: usize>(
     sums
 }
 
-#[inline(always)]
-fn write_vector<S: Simd>(out: &mut [f32], write: Write, factor: f32, sum: Floats<S>) {
-    match write {
-        Write::Replace => store(sum * factor, out),
-        Write::Add => store(sum.mul_add(factor, load(sum.simd, out)), out),
-    }
-}
-
-/// Copies `part` of the right factor to `panel`, with zeros where the last vector overhangs it.
-#[inline(always)]
-fn copy_panel<S: Simd, const WIDTH: usize>(
-    simd: S,
-    part: Matrix,
-    panel: &mut [[[f32; LANES]; WIDTH]],
-) {
-    if !part.is_by_rows() {
-        if part.columns < WIDTH * LANES {
-            panel.iter_mut().for_each(|row| row[WIDTH - 1] = [0.0; LANES]);
-        }
-        return transpose(
-            part.transposed(),
-            &mut MatrixMut::new(panel.as_flattened_mut().as_flattened_mut(), WIDTH * LANES),
-        );
-    }
-    for (inner, copy) in panel[..part.rows].iter_mut().enumerate() {
-        let (whole, last) = part.row(inner).split_at((WIDTH - 1) * LANES);
-        copy.iter_mut().zip(whole.as_chunks().0).for_each(|(copy, values)| *copy = *values);
-        load(simd, last).store_array(&mut copy[WIDTH - 1]);
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -216,6 +181,7 @@ mod tests {
 
     use super::*;
     use crate::levels::at_each_level;
+    use crate::rounded;
 
     fn view(values: &[f32], rows: usize, columns: usize, by_rows: bool) -> Matrix<'_> {
         if by_rows { Matrix::new(values, columns) } else { Matrix::new(values, rows).transposed() }
@@ -261,6 +227,12 @@ mod tests {
                 });
                 assert!(out == expected);
             });
+            if rounded::is_supported() {
+                let mut out = before;
+                let product = &mut MatrixMut::new(&mut out, columns);
+                rounded::multiply_rounded(product, write, 2.0, left, right);
+                assert!(out == expected);
+            }
         }
     }
 }

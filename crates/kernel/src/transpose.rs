@@ -12,10 +12,10 @@ pub fn transpose(from: Matrix, out: &mut MatrixMut) {
     // Sixteen rows fill a cache line of each output row, which is then not needed again.
     vectorized!(|simd| {
         for first in (0..sixteens).step_by(LANES) {
-            transpose_rows::<_, LANES>(simd, from, first, out);
+            transpose_sixteen(simd, from, first, out);
         }
         for first in (sixteens..fours).step_by(4) {
-            transpose_rows::<_, 4>(simd, from, first, out);
+            transpose_rows::<_, 4>(simd, from, first, 0, out);
         }
     });
     for row in fours..from.rows {
@@ -23,12 +23,40 @@ pub fn transpose(from: Matrix, out: &mut MatrixMut) {
     }
 }
 
-/// Transposes `ROWS` rows from `first` on, in squares of four by four.
+/// Transposes sixteen rows from `first` on, in squares as large if the registers hold one.
+#[inline(always)]
+fn transpose_sixteen<S: Simd>(simd: S, from: Matrix, first: usize, out: &mut MatrixMut) {
+    let done = if S::f32s::LEN == LANES { from.columns / LANES * LANES } else { 0 };
+    for column in (0..done).step_by(LANES) {
+        let mut square = [Floats::splat(simd, 0.0); LANES];
+        for (offset, row) in square.iter_mut().enumerate() {
+            *row = Floats::from_slice(simd, &from.row(first + offset)[column..][..LANES]);
+        }
+        let mut target = out.block(column..column + LANES, first..first + LANES);
+        for (offset, row) in shuffled(shuffled(shuffled(shuffled(square)))).iter().enumerate() {
+            row.store_slice(target.row(offset));
+        }
+    }
+    transpose_rows::<_, LANES>(simd, from, first, done, out);
+}
+
+/// Interleaves the upper half of a square with the lower. Four rounds turn its rows into columns.
+#[inline(always)]
+fn shuffled<S: Simd>(square: [Floats<S>; LANES]) -> [Floats<S>; LANES] {
+    let mut rows = square;
+    for row in 0..LANES / 2 {
+        (rows[2 * row], rows[2 * row + 1]) = square[row].interleave(square[row + LANES / 2]);
+    }
+    rows
+}
+
+/// Transposes `ROWS` rows from `first` on, past the columns that are `done`, in squares of four.
 #[inline(always)]
 fn transpose_rows<S: Simd, const ROWS: usize>(
     simd: S,
     from: Matrix,
     first: usize,
+    done: usize,
     out: &mut MatrixMut,
 ) {
     let taken = first..first + ROWS;
@@ -37,7 +65,7 @@ fn transpose_rows<S: Simd, const ROWS: usize>(
     for (offset, row) in rows.iter_mut().enumerate() {
         *row = &from.row(first + offset).as_chunks().0[..squares];
     }
-    for square in 0..squares {
+    for square in done / 4..squares {
         let mut target = out.block(4 * square..4 * square + 4, taken.clone());
         for (index, [a, b, c, d]) in rows.as_chunks().0.iter().enumerate() {
             let a = f32x4::load_array_ref(simd, &a[square]);

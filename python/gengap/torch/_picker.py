@@ -50,7 +50,9 @@ class Picker:
         except (TypeError, ValueError, RuntimeError) as problem:
             raise Error(f"inputs and labels must be tensors or arrays of numbers: {problem}") from None
         if self._labels.ndim != 1 or self._inputs.shape[:1] != self._labels.shape:
-            raise Error(f"inputs of shape {list(self._inputs.shape)} need one label each, not {list(self._labels.shape)}")
+            raise Error(
+                f"inputs of shape {list(self._inputs.shape)} need one label each, not {list(self._labels.shape)}"
+            )
         classes = self._labels.long()
         if not ((classes == self._labels) & (classes >= 0) & (classes < 2**31)).all():
             raise Error("the labels must be whole numbers from 0")
@@ -77,7 +79,9 @@ class Picker:
         return torch.tensor(self._account.picked(), dtype=torch.long)
 
     def _changed_outside(self) -> str:
-        changed = None if self._expected is None else _watch.first_change(self._expected, _watch.everything(self._model))
+        changed = (
+            None if self._expected is None else _watch.first_change(self._expected, _watch.everything(self._model))
+        )
         return _watch.fault("changed-outside-loop", changed)
 
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:

@@ -72,11 +72,13 @@ class SGLD(Optimizer):
         # Flat vectors with a view for each parameter: the weights as the last step left them, `r`, and the noise.
         sizes = [weights.numel() for weights in self._trained.values()]
         dtype = torch.promote_types(first.dtype, torch.float32)
-        self._last, self._moves, self._noise = (torch.zeros(sum(sizes), dtype=dtype, device=first.device) for _ in range(3))
+        self._last, self._moves, self._noise = (
+            torch.zeros(sum(sizes), dtype=dtype, device=first.device) for _ in range(3)
+        )
         self._views = [
             (name, weights, last.view(weights.shape), noise.view(weights.shape))
             for (name, weights), last, noise in zip(
-                self._trained.items(), self._last.split(sizes), self._noise.split(sizes), strict=True
+                self._trained.items(), torch.split(self._last, sizes), torch.split(self._noise, sizes), strict=True
             )
         ]
         for _, weights, last, _ in self._views:

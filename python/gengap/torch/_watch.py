@@ -83,5 +83,5 @@ def coupling_layer(model: nn.Module) -> str | None:
     """The name of a batch norm that uses its batch's statistics even in eval mode."""
     for name, module in model.named_modules():
         if isinstance(module, nn.modules.batchnorm._BatchNorm) and module.running_mean is None:
-            return name
+            return str(name)
     return None

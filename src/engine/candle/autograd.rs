@@ -100,7 +100,7 @@ impl Autograd {
             _ if self.model.statistics.is_empty() => PIECE,
             _ => targets.len(),
         };
-        let mut total = Tensor::zeros(self.model.parameter_count(), DType::F32, inputs.device())?;
+        let mut total = None;
         let mut all_losses = Vec::new();
         let mut all_norms = Vec::new();
         let mut parts = batch.into_iter().flat_map(|batch| batch.parts(piece));
@@ -115,12 +115,12 @@ impl Autograd {
                 losses = (&losses + ((against(&targets)? - &losses)? * f64::from(share))?)?;
             }
             let (sum, squared_norms) = self.clipped_sum(&losses, &taps)?;
-            total = (total + sum)?;
+            total = Some(total.map_or(Ok(sum.clone()), |total: Tensor| total + sum)?);
             all_losses.push(losses.detach());
             all_norms.extend(squared_norms);
         }
         Ok(Differentiated {
-            gradient: (total / targets.len() as f64)?,
+            gradient: (total.expect("a batch has an example") / targets.len() as f64)?,
             losses: Tensor::cat(&all_losses, 0)?,
             squared_norms: (self.norms != Norms::Unwanted)
                 .then(|| Tensor::cat(&all_norms, 0))

@@ -63,7 +63,7 @@ impl Pass<'_> {
             Operation::Activation(Activation::Relu) => relu(input),
             Operation::Activation(Activation::Tanh) => input.tanh(),
             Operation::Activation(Activation::Softplus) => softplus(input),
-            Operation::MaxPool(window) => max_pool(layer, *window, &images()?),
+            Operation::MaxPool(window) => max_pool(layer.input, layer.output, *window, &images()?),
             Operation::MeanPool => images()?.flatten_from(2)?.mean(2),
             Operation::ResponseNorm => response_norm(input),
             Operation::BatchNorm { shift, statistics } => self.batch_norm(shift, statistics, input),
@@ -203,8 +203,7 @@ pub fn softplus(values: &Tensor) -> Result<Tensor> {
 }
 
 /// Candle's own has a wrong gradient, so this lists each window's pixels and picks one.
-fn max_pool(layer: &Layer, window: Window, input: &Tensor) -> Result<Tensor> {
-    let Layer { input: from, output: to, .. } = layer;
+pub fn max_pool(from: Shape, to: Shape, window: Window, input: &Tensor) -> Result<Tensor> {
     // A place in the padding stands for the nearest pixel, which lies in the same window.
     let covered = |output: usize, before: usize, side: usize| {
         (0..window.size).map(move |offset| {

@@ -2,6 +2,7 @@
 //! so checks it.
 
 mod autograd;
+pub mod drop_in;
 mod layers;
 mod loss;
 mod probe;

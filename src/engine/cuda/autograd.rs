@@ -3,7 +3,7 @@
 use candle_core::{DType, Storage, Tensor};
 
 use super::gpu::{Gpu, Pointer};
-use super::update::DeviceState;
+use super::update::{DeviceState, Vector};
 use super::{Batch, Differentiator, Inputs, Results};
 use crate::base::error::Result;
 use crate::data::Shape;
@@ -17,8 +17,9 @@ impl Differentiator for Autograd {
         batch: &Batch,
         results: &Results,
     ) -> Result<f32> {
-        load(self, gpu, state)?;
-        let found = self.differentiate(&gather(gpu, batch.inputs)?, &batch.host_targets(), None)?;
+        load(self, gpu, state.trained())?;
+        let targets: Vec<f32> = batch.host.targets().collect();
+        let found = self.differentiate(&gather(gpu, batch.inputs)?, &targets, Some(&batch.host))?;
         store(gpu, &found.gradient, results.gradient)?;
         store(gpu, &found.losses, results.losses)?;
         found.squared_norms.map_or(Ok(()), |norms| store(gpu, &norms, results.squared_norms))?;
@@ -33,19 +34,18 @@ impl Differentiator for Autograd {
         inputs: Inputs,
         outputs: Pointer,
     ) -> Result<()> {
-        load(self, gpu, state)?;
+        load(self, gpu, state.classifier())?;
         store(gpu, &self.outputs(&gather(gpu, inputs)?)?, outputs)
     }
 }
 
-fn load(autograd: &mut Autograd, gpu: &Gpu, state: &DeviceState) -> Result<()> {
-    let fetch = |from: Pointer, len| -> Result<Tensor> {
-        let tensor = Tensor::zeros(len, DType::F32, &gpu.device)?;
-        gpu.copy(from, address(&tensor)?, len)?;
+fn load(autograd: &mut Autograd, gpu: &Gpu, [weights, statistics]: [&Vector; 2]) -> Result<()> {
+    let fetch = |vector: &Vector| -> Result<Tensor> {
+        let tensor = Tensor::zeros(vector.len, DType::F32, &gpu.device)?;
+        gpu.copy(vector.pointer(), address(&tensor)?, vector.len)?;
         Ok(tensor)
     };
-    let statistics = fetch(state.statistics.pointer(), state.statistics_len)?;
-    autograd.load(&fetch(state.weights.pointer(), state.weights_len)?, statistics)
+    autograd.load(&fetch(weights)?, fetch(statistics)?)
 }
 
 fn gather(gpu: &Gpu, inputs: Inputs) -> Result<Tensor> {

@@ -35,7 +35,9 @@ impl Product {
 
     /// `None` where the input already is a list of its patches.
     fn sliding(&self) -> Option<Sliding> {
-        let window = self.window.filter(|window| window.size > 1 || window.stride > 1)?;
+        let window = self
+            .window
+            .filter(|window| window.size > 1 || window.stride > 1 || window.pad_top > 0)?;
         Some(Sliding::new(self.input, self.output, window))
     }
 

@@ -4,10 +4,11 @@ use super::activation::{activate_with, pass_back_with};
 use super::dropout::Mask;
 use super::network::Mode;
 use super::rows::sum_rows;
+use crate::engine::Precision;
 use crate::engine::update::Tile;
 use crate::model::{Activation, Affine, Layer, Operation};
 use gengap_kernel::buffer::Buffer;
-use gengap_kernel::matrix::{Matrix, MatrixMut, Product, Write, multiply};
+use gengap_kernel::matrix::{Matrix, MatrixMut, Product, Write};
 use gengap_kernel::pieces::for_each_rows;
 use gengap_kernel::simd::{add_scaled, dot, vectorized};
 use gengap_kernel::sparse::{looks_sparse, multiply_sparse};
@@ -41,6 +42,8 @@ struct Dense {
 pub struct Head {
     layers: Vec<Dense>,
     rows: usize,
+    /// Of the pass that is under way.
+    precision: Precision,
 }
 
 impl Head {
@@ -66,7 +69,7 @@ impl Head {
                 _ => unreachable!("a head holds dense layers, their activations and dropout"),
             }
         }
-        Self { layers: dense, rows: 0 }
+        Self { layers: dense, rows: 0, precision: Precision::F32 }
     }
 
     /// Makes room for `rows` examples, and returns the place for their inputs.
@@ -82,6 +85,7 @@ impl Head {
     /// Returns the outputs, which the caller overwrites with the loss's gradient before
     /// [`Self::backward`].
     pub fn forward(&mut self, weights: &[f32], mode: Mode) -> &mut [f32] {
+        self.precision = mode.precision();
         for index in 0..self.layers.len() {
             let (layer, later) =
                 self.layers[index..].split_first_mut().expect("the index is in range");
@@ -96,7 +100,8 @@ impl Head {
             let bias = &weights[layer.affine.bias.clone()];
             let work = self.rows.max(8) * layer.inputs * layer.outputs.max(16);
             let may_skip_zeros = !matches!(mode, Mode::Scoring { separately: true });
-            let (block, product) = plan_product(input, matrix.transposed(), may_skip_zeros);
+            let (block, product) =
+                plan_product(input, matrix.transposed(), self.precision, may_skip_zeros);
             MatrixMut::new(output, layer.outputs).for_each_block(
                 block,
                 work,
@@ -136,7 +141,7 @@ impl Head {
             let matrix = Matrix::new(&weights[layer.affine.weight.clone()], layer.inputs);
             let work = self.rows * layer.inputs * layer.outputs.max(16);
             let output_delta = Matrix::new(&layer.delta, layer.outputs);
-            let (block, product) = plan_product(output_delta, matrix, true);
+            let (block, product) = plan_product(output_delta, matrix, self.precision, true);
             let activated =
                 if layer.mask.is_some() { &layer.unmasked[..] } else { &layer.input[..] };
             MatrixMut::new(delta, layer.inputs).for_each_block(
@@ -201,13 +206,11 @@ impl Head {
             let first = (start - layer.affine.weight.start) / layer.inputs;
             let mut out = MatrixMut::new(gradient, layer.inputs);
             let delta = delta.transposed().rows(first..first + out.height());
-            multiply_sparse(
-                &mut out,
-                write,
-                factor,
-                delta,
-                Matrix::new(&layer.input, layer.inputs),
-            );
+            let product = match self.precision {
+                Precision::F32 => multiply_sparse,
+                rounded => rounded.product(),
+            };
+            product(&mut out, write, factor, delta, Matrix::new(&layer.input, layer.inputs));
         } else {
             sum_rows(gradient, write, factor, delta, start - layer.affine.bias.start);
         }
@@ -216,19 +219,21 @@ impl Head {
 
 /// The sides of the pieces in which `examples` are multiplied by `weights`, and the product for a
 /// piece.
-fn plan_product(
+pub fn plan_product(
     examples: Matrix,
     weights: Matrix,
+    precision: Precision,
     may_skip_zeros: bool,
 ) -> ((usize, usize), Product) {
     let outputs = weights.columns;
-    let is_sparse = may_skip_zeros && looks_sparse(examples, weights.columns);
-    let product: Product = if is_sparse { multiply_sparse } else { multiply };
+    let is_rounded = precision == Precision::Bf16;
+    let is_sparse = may_skip_zeros && !is_rounded && looks_sparse(examples, weights.columns);
+    let product = if is_sparse { multiply_sparse } else { precision.product() };
     if examples.columns * outputs <= FEW_WEIGHTS {
         return ((SHORT, outputs), product);
     }
     // Only the dense forward product reads the weights in place.
-    let height = if is_sparse || weights.is_by_rows() { TALL } else { SHORT };
+    let height = if is_sparse || is_rounded || weights.is_by_rows() { TALL } else { SHORT };
     let down = examples.rows.div_ceil(height);
     let across = outputs.div_ceil(WIDE).max((4 / down).min(outputs.div_ceil(NARROW)));
     // An even number of pieces divides among the usual numbers of threads.

@@ -2,14 +2,15 @@
 //! gives its gradient.
 
 mod activation;
-mod convolution;
+pub(super) mod convolution;
 mod dropout;
-mod head;
+pub(super) mod head;
 mod network;
-mod norm;
-mod patches;
-mod pool;
-mod rows;
+pub(super) mod patches;
+mod pointwise;
+pub(super) mod pool;
+mod response;
+pub(super) mod rows;
 mod trunk;
 mod worker;
 
@@ -32,6 +33,8 @@ use network::Mode;
 /// with them.
 const MOST_ROWS: usize = 256;
 const MOST_IMAGES: usize = 128;
+/// Scoring keeps nothing for a way back, so it takes few enough images for them to stay in cache.
+const SCORED_IMAGES: usize = 32;
 /// A dense model has this many workers. A convolution has one: it has work enough to share within
 /// one part, and buffers too large to have twice.
 const WORKERS: usize = 4;
@@ -110,12 +113,12 @@ impl Engine for Native {
         let mode = Mode::Scoring { separately: self.rule.separates_examples };
         let mut outputs = vec![0.0; inputs.len() / width * count];
         let share = (inputs.len() / width).div_ceil(self.workers.len()).max(self.most_rows);
+        let at_once = if self.model.is_dense() { self.most_rows } else { SCORED_IMAGES };
         let shares = inputs.par_chunks(share * width).zip(outputs.par_chunks_mut(share * count));
         shares.zip(&mut self.workers).for_each(|((inputs, outputs), worker)| {
             let mut statistics = statistics.to_vec();
-            for (inputs, outputs) in inputs
-                .chunks(self.most_rows * width)
-                .zip(outputs.chunks_mut(self.most_rows * count))
+            for (inputs, outputs) in
+                inputs.chunks(at_once * width).zip(outputs.chunks_mut(at_once * count))
             {
                 let write = |row: usize, input: &mut [f32]| {
                     input.copy_from_slice(&inputs[row * width..][..width])
@@ -139,6 +142,7 @@ impl Engine for Native {
 
     fn restore(&mut self, state: &State) -> Result<()> {
         self.state.clone_from(state);
+        self.workers.iter_mut().for_each(|worker| worker.network.has_scored = false);
         Ok(())
     }
 }

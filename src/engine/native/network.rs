@@ -3,13 +3,18 @@
 use std::cell::RefCell;
 
 use super::head::Head;
+use super::pointwise::Band;
+use super::rows::Target;
 use super::trunk::{Pass, Trunk};
 use crate::data::Shape;
+use crate::engine::Precision;
 use crate::engine::batch::Batch;
 use crate::engine::update::Tile;
 use crate::model::Model;
-use gengap_kernel::matrix::Write;
+use gengap_kernel::buffer::Buffer;
+use gengap_kernel::matrix::{Matrix, MatrixMut, Write};
 use gengap_kernel::pieces::for_each_rows;
+use gengap_kernel::transpose::transpose;
 
 thread_local!(static IMAGE: RefCell<Vec<f32>> = RefCell::default());
 
@@ -23,25 +28,40 @@ pub enum Mode<'a> {
     },
 }
 
+impl Mode<'_> {
+    /// A bound is about the weights themselves, so they are never rounded for scoring.
+    pub fn precision(self) -> Precision {
+        if let Self::Training(batch) = self { batch.rule.precision } else { Precision::F32 }
+    }
+}
+
 pub struct Network {
     shape: Shape,
     trunk: Option<Trunk>,
     /// The trunk's input, with the channels innermost.
-    images: Vec<f32>,
+    images: Buffer,
+    /// The gradient in the trunk's output.
+    delta: Buffer,
     head: Head,
     rows: usize,
+    /// Whether the last pass scored with the weights that the next would. Whoever changes those
+    /// outside a step must clear it.
+    pub has_scored: bool,
 }
 
 impl Network {
     pub fn new(model: &Model) -> Self {
         let (trunk, head) = model.trunk_and_head();
-        let trunk = if trunk.is_empty() { None } else { Some(Trunk::new(trunk, trunk[0].input)) };
+        let trunk =
+            trunk.last().map(|last| Trunk::new(trunk, trunk[0].input, Band::all_of(last.output)));
         Self {
             shape: model.layers[0].input,
             trunk,
-            images: Vec::new(),
+            images: Buffer::default(),
+            delta: Buffer::default(),
             head: Head::new(head),
             rows: 0,
+            has_scored: false,
         }
     }
 
@@ -70,29 +90,26 @@ impl Network {
             });
             return self.head.forward(weights, mode);
         };
-        self.images.resize(rows * shape.len(), 0.0);
-        for_each_rows([&mut self.images], rows, 1, work, |row, [image]| {
+        for_each_rows([self.images.sized(rows * shape.len())], rows, 1, work, |row, [image]| {
             IMAGE.with_borrow_mut(|planes| {
                 planes.resize(shape.len(), 0.0);
                 supply(row.start, planes);
-                for (channel, plane) in planes.chunks_exact(shape.pixels()).enumerate() {
-                    image[channel..]
-                        .iter_mut()
-                        .step_by(shape.channels)
-                        .zip(plane)
-                        .for_each(|(to, from)| *to = *from);
-                }
+                let image = &mut MatrixMut::new(image, shape.channels);
+                transpose(Matrix::new(planes, shape.pixels()), image);
             });
         });
-        let mut pass = Pass { weights, statistics, mode, rows };
-        head_input.copy_from_slice(trunk.forward(&mut pass, &self.images));
+        let is_scoring = matches!(mode, Mode::Scoring { .. });
+        let has_same_weights = std::mem::replace(&mut self.has_scored, is_scoring) && is_scoring;
+        self.delta.sized(if is_scoring { 0 } else { head_input.len() });
+        let mut pass = Pass { weights, has_same_weights, statistics, mode, rows };
+        trunk.forward(&mut pass, &self.images, Target::fresh(head_input));
         self.head.forward(weights, mode)
     }
 
     pub fn backward(&mut self, weights: &[f32]) {
-        self.head.backward(weights, self.trunk.as_mut().map(Trunk::delta));
+        self.head.backward(weights, self.trunk.is_some().then_some(&mut self.delta));
         if let Some(trunk) = &mut self.trunk {
-            trunk.backward(weights, self.rows, &self.images, None);
+            trunk.backward(weights, self.rows, &self.images, &self.delta, None);
         }
     }
 

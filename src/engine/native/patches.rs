@@ -1,8 +1,12 @@
 //! The patches that a convolution reads of one image, as the rows of a matrix.
 
+use super::rows::Target;
 use crate::data::Shape;
 use crate::model::Window;
+use gengap_kernel::buffer::Buffer;
+use gengap_kernel::matrix::{Matrix, Write};
 use gengap_kernel::simd::{LANES, add_scaled, vectorized};
+use gengap_kernel::winograd::{Image, Winograd};
 
 #[derive(Clone, Copy)]
 pub struct Patches {
@@ -23,9 +27,42 @@ impl Patches {
         self.output.pixels() * self.width()
     }
 
+    /// Whether each patch is one pixel, so that the image is its own list of them.
+    pub fn are_pixels(&self) -> bool {
+        let Window { size, stride, pad_top, pad_left } = self.window;
+        [size, stride, pad_top, pad_left] == [1, 1, 0, 0]
+            && self.input.pixels() == self.output.pixels()
+    }
+
+    /// Winograd's method, if it suits this convolution.
+    pub fn winograd(&self) -> Option<Winograd> {
+        let Window { size: 3, stride: 1, pad_top, pad_left } = self.window else { return None };
+        let image = |Shape { channels, height, width }| Image { height, width, channels };
+        Winograd::new(image(self.input), image(self.output), [pad_top, pad_left])
+    }
+
+    /// The patches of all `images`, which are gathered in `room` if need be.
+    pub fn of<'a>(
+        &self,
+        images: &'a [f32],
+        room: &'a mut Buffer,
+        padded: &mut Vec<f32>,
+    ) -> Matrix<'a> {
+        if self.are_pixels() {
+            return Matrix::new(images, self.width());
+        }
+        let images = images.chunks_exact(self.input.len());
+        let len = images.len() * self.len();
+        let out = room.sized(len + LANES);
+        for (index, image) in images.enumerate() {
+            self.gather(image, &mut out[index * self.len()..], padded);
+        }
+        Matrix::new(&out[..len], self.width())
+    }
+
     /// Writes the patches of `image` to the start of `out`, and up to [`LANES`] values of rubbish
     /// after them.
-    pub fn gather(&self, image: &[f32], out: &mut [f32], padded: &mut Vec<f32>) {
+    fn gather(&self, image: &[f32], out: &mut [f32], padded: &mut Vec<f32>) {
         self.clear(padded);
         for (row, start) in
             image.chunks_exact(self.input.width * self.input.channels).zip(self.row_starts())
@@ -47,8 +84,18 @@ impl Patches {
         ));
     }
 
-    /// Adds each entry of `patches` to the place in `image` that it was gathered from.
-    pub fn scatter(&self, patches: &[f32], image: &mut [f32], padded: &mut Vec<f32>) {
+    /// Sends each entry of `patches` to the place in the images that it was gathered from.
+    pub fn scatter(&self, patches: &[f32], to: Target, padded: &mut Vec<f32>) {
+        let images = to.values.chunks_exact_mut(self.input.len());
+        for (patches, image) in patches.chunks_exact(self.len()).zip(images) {
+            if to.write == Write::Replace {
+                image.fill(0.0);
+            }
+            self.add_to_image(patches, image, padded);
+        }
+    }
+
+    fn add_to_image(&self, patches: &[f32], image: &mut [f32], padded: &mut Vec<f32>) {
         self.clear(padded);
         let run = self.run();
         vectorized!(|simd| {

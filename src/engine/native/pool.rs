@@ -2,7 +2,8 @@
 
 use crate::data::Shape;
 use crate::model::Window;
-use gengap_kernel::simd::vectorized;
+use fearless_simd::u32x16;
+use gengap_kernel::simd::*;
 
 #[derive(Clone, Copy)]
 pub struct MaxPool {
@@ -14,61 +15,39 @@ pub struct MaxPool {
 impl MaxPool {
     /// Writes each window's largest value, and to `sources` the bits of its index in `input`.
     pub fn forward(&self, input: &[f32], output: &mut [f32], sources: &mut [f32]) {
-        let channels = self.input.channels;
-        let sources = bytemuck::cast_slice_mut(sources);
-        vectorized!(|_| {
-            let whole = channels - channels % 8;
-            (0..whole).step_by(8).for_each(
-                #[inline(always)]
-                |first| self.pool::<8>(first, input, output, sources),
-            );
-            (whole..channels).for_each(
-                #[inline(always)]
-                |first| self.pool::<1>(first, input, output, sources),
-            );
-        });
+        vectorized!(|simd| self.pool(simd, input, output, sources));
     }
 
-    /// Pools `N` channels from `first` on, few enough for their maxima to stay in registers.
     #[inline(always)]
-    fn pool<const N: usize>(
-        &self,
-        first: usize,
-        input: &[f32],
-        output: &mut [f32],
-        sources: &mut [u32],
-    ) {
+    fn pool<S: Simd>(&self, simd: S, input: &[f32], output: &mut [f32], sources: &mut [f32]) {
         let Window { size, stride, pad_top, pad_left } = self.window;
         let Shape { channels, height, width } = self.input;
         let covered = |index: usize, pad, side: usize| {
             (index * stride).saturating_sub(pad)..side.min(index * stride + size - pad)
         };
+        let lanes = u32x16::load_array(simd, std::array::from_fn(|lane| lane as u32));
         for row in 0..self.output.height {
+            let rows = covered(row, pad_top, height);
             for column in 0..self.output.width {
-                let rows = covered(row, pad_top, height);
                 let columns = covered(column, pad_left, width);
-                let corner = ((rows.start * width + columns.start) * channels + first) as u32;
-                let mut best = [f32::NEG_INFINITY; N];
-                let mut source = [corner; N];
-                for y in rows {
-                    for x in columns.clone() {
-                        let index = (y * width + x) * channels + first;
-                        let values: &[f32; N] =
-                            input[index..].first_chunk().expect("the window is inside the image");
-                        for lane in 0..N {
-                            let larger = values[lane] > best[lane];
-                            best[lane] = if larger { values[lane] } else { best[lane] };
-                            source[lane] = if larger { index as u32 } else { source[lane] };
+                let place = (row * self.output.width + column) * channels;
+                for first in (0..channels).step_by(LANES) {
+                    let index = |y: usize, x: usize| (y * width + x) * channels + first;
+                    let mut best = Floats::splat(simd, f32::NEG_INFINITY);
+                    let mut source = u32x16::splat(simd, index(rows.start, columns.start) as u32);
+                    for y in rows.clone() {
+                        for x in columns.clone() {
+                            let values = load(simd, &input[index(y, x)..]);
+                            let is_larger = values.simd_gt(best);
+                            best = is_larger.select(values, best);
+                            source =
+                                is_larger.select(u32x16::splat(simd, index(y, x) as u32), source);
                         }
                     }
+                    // Lanes past the last channel spill into the next pixel, which is written later.
+                    store(best, &mut output[place + first..]);
+                    store(Floats::from_bits(source + lanes), &mut sources[place + first..]);
                 }
-                let index = (row * self.output.width + column) * channels + first;
-                output[index..index + N].copy_from_slice(&best);
-                sources[index..index + N]
-                    .iter_mut()
-                    .zip(source)
-                    .zip(0..)
-                    .for_each(|((to, source), lane)| *to = source + lane);
             }
         }
     }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use gengap_kernel::matrix::{Matrix, Write};
+use gengap_kernel::pieces::for_each_rows;
 use gengap_kernel::simd::{add_scaled, vectorized};
 
 /// The values of `rows`, each of which has `width`.
@@ -27,4 +28,31 @@ pub fn sum_rows(out: &mut [f32], write: Write, factor: f32, matrix: Matrix, firs
     vectorized!(|simd| for row in 0..matrix.rows {
         add_scaled(simd, out, factor, &matrix.row(row)[first..first + out.len()]);
     });
+}
+
+/// Where a result goes, with a row for each example.
+pub struct Target<'a> {
+    pub values: &'a mut [f32],
+    pub write: Write,
+}
+
+impl<'a> Target<'a> {
+    pub fn fresh(values: &'a mut [f32]) -> Self {
+        Self { values, write: Write::Replace }
+    }
+
+    /// Lets `add` add to each of the `rows`, which is cleared first unless the target is added to.
+    pub fn add_by_rows(
+        self,
+        rows: usize,
+        work: usize,
+        add: impl Fn(&Range<usize>, &mut [f32]) + Sync,
+    ) {
+        for_each_rows([self.values], rows, 1, work, |row, [values]| {
+            if self.write == Write::Replace {
+                values.fill(0.0);
+            }
+            add(&row, values);
+        });
+    }
 }

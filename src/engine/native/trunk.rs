@@ -1,33 +1,35 @@
-//! The layers before the dense ones: convolutions, pools, norms and joins, each applied to a batch
-//! of images.
+//! The layers before a model's dense head, as a tree of nodes with their buffers.
 
-use super::activation::{activate, pass_back};
 use super::convolution::Convolution;
 use super::dropout::Mask;
 use super::network::Mode;
-use super::norm::{BatchNorm, response_norm, response_norm_backward};
 use super::patches::Patches;
+use super::pointwise::{Band, BatchNorm, Pointwise};
 use super::pool::{MaxPool, unpool};
-use super::rows::{add_to_rows, of_rows, sum_rows};
+use super::response::{response_norm, response_norm_backward};
+use super::rows::{Target, add_to_rows, of_rows, sum_rows};
 use crate::data::Shape;
 use crate::engine::update::Tile;
-use crate::model::{Activation, Layer, Operation, Window};
+use crate::model::{Layer, Operation, Window};
+use gengap_kernel::buffer::Buffer;
 use gengap_kernel::matrix::{Matrix, Write};
 use gengap_kernel::pieces::for_each_rows;
 
 /// Layers one after another.
-pub struct Trunk(Vec<Node>);
+pub struct Trunk {
+    nodes: Vec<Node>,
+    /// It writes to the caller's buffer.
+    end: Pointwise,
+}
 
 struct Node {
     kind: Kind,
     input_shape: Shape,
     output_shape: Shape,
-    /// It is applied to the output in place.
-    activation: Option<Activation>,
     /// The output, with a row per example.
-    output: Vec<f32>,
+    output: Buffer,
     /// The loss's gradient in the output.
-    delta: Vec<f32>,
+    delta: Buffer,
 }
 
 enum Kind {
@@ -38,16 +40,20 @@ enum Kind {
     },
     MeanPool,
     ResponseNorm,
-    BatchNorm(BatchNorm),
-    Join(Vec<Trunk>),
-    Sum(Vec<Trunk>),
-    /// Passes its input on, to an activation that follows no layer, or through dropout.
-    Copy(Option<Mask>),
+    Pointwise(Pointwise),
+    /// Those of a join each write their own channels. Those of a sum after the first add to all.
+    Branches {
+        trunks: Vec<Trunk>,
+        later: Write,
+    },
+    Dropout(Mask),
 }
 
 /// What a forward pass reads besides its input.
 pub struct Pass<'a> {
     pub weights: &'a [f32],
+    /// Whether they are those of the pass before, so that what was made of them can be kept.
+    pub has_same_weights: bool,
     pub statistics: &'a mut [f32],
     pub mode: Mode<'a>,
     pub rows: usize,
@@ -55,99 +61,53 @@ pub struct Pass<'a> {
 
 impl Trunk {
     /// The `layers`, for inputs of this `shape`. With none, it passes its input on.
-    pub fn new(layers: &[Layer], shape: Shape) -> Self {
+    pub fn new(layers: &[Layer], shape: Shape, band: Band) -> Self {
         let mut nodes: Vec<Node> = Vec::new();
-        for &Layer { ref operation, input, output } in layers {
-            let trunks = |branches: &[Vec<Layer>]| {
-                branches.iter().map(|branch| Self::new(branch, input)).collect()
-            };
-            let kind = match (operation, nodes.last_mut()) {
-                (&Operation::Activation(activation), Some(last)) if last.activation.is_none() => {
-                    last.activation = Some(activation);
-                    continue;
+        let mut rest = layers;
+        while let Some(&Layer { input, .. }) = rest.first() {
+            let (kind, taken) = Kind::of_first(rest, band);
+            let output_shape = rest[taken - 1].output;
+            rest = &rest[taken..];
+            match kind {
+                Kind::Pointwise(end) if rest.is_empty() => return Self { nodes, end },
+                kind => {
+                    let [output, delta] = Default::default();
+                    nodes.push(Node { kind, input_shape: input, output_shape, output, delta });
                 }
-                (
-                    &Operation::MaxPool(window),
-                    Some(Node {
-                        kind: Kind::Convolution(last),
-                        activation: None,
-                        output_shape,
-                        ..
-                    }),
-                ) if last.pool.is_none() => {
-                    last.pool = Some(MaxPool { window, input, output });
-                    *output_shape = output;
-                    continue;
-                }
-                (&Operation::MaxPool(window), _) => {
-                    Kind::MaxPool { pool: MaxPool { window, input, output }, sources: Vec::new() }
-                }
-                (&Operation::Convolution(ref affine, window), _) => Kind::Convolution(
-                    Convolution::new(affine.clone(), Patches { window, input, output }),
-                ),
-                (Operation::MeanPool, _) => Kind::MeanPool,
-                (Operation::ResponseNorm, _) => Kind::ResponseNorm,
-                (Operation::BatchNorm { shift, statistics }, _) => {
-                    Kind::BatchNorm(BatchNorm::new(shift.clone(), statistics.clone()))
-                }
-                (Operation::Join(branches), _) => Kind::Join(trunks(branches)),
-                (Operation::Sum(branches), _) => Kind::Sum(trunks(branches)),
-                (&Operation::Dropout(dropout), _) => Kind::Copy(Some(Mask::new(dropout))),
-                (&Operation::Activation(activation), _) => {
-                    nodes.push(Node {
-                        activation: Some(activation),
-                        ..Node::new(Kind::Copy(None), input, output)
-                    });
-                    continue;
-                }
-                // A dense layer is a convolution over one pixel that has all the values as its
-                // channels.
-                (Operation::Dense(affine), _) => {
-                    let window = Window { size: 1, stride: 1, pad_top: 0, pad_left: 0 };
-                    let patches = Patches { window, input: Shape::flat(input.len()), output };
-                    Kind::Convolution(Convolution::new(affine.clone(), patches))
-                }
-            };
-            nodes.push(Node::new(kind, input, output));
+            }
         }
-        if nodes.is_empty() {
-            nodes.push(Node::new(Kind::Copy(None), shape, shape));
-        }
-        Self(nodes)
+        let end = Pointwise::new(layers.last().map_or(shape, |layer| layer.output), band);
+        Self { nodes, end }
     }
 
-    pub fn forward(&mut self, pass: &mut Pass, input: &[f32]) -> &[f32] {
-        self.0.iter_mut().fold(input, |input, node| node.forward(pass, input));
-        &self.last().output
+    pub fn forward(&mut self, pass: &mut Pass, input: &[f32], output: Target) {
+        let input = self.nodes.iter_mut().fold(input, |input, node| node.forward(pass, input));
+        self.end.forward(pass, input, output);
     }
 
-    /// The place for the loss's gradient in the output, to be filled before [`Self::backward`].
-    pub fn delta(&mut self) -> &mut [f32] {
-        let last = self.0.last_mut().expect("a trunk has a layer");
-        last.delta.resize(last.output.len(), 0.0);
-        &mut last.delta
-    }
-
-    /// Carries the gradient back through the layers, and adds it to `input_delta` if that is
-    /// wanted.
+    /// Carries `delta`, the gradient in the output, back through the layers, and on to `to` if that
+    /// is wanted.
     pub fn backward(
         &mut self,
         weights: &[f32],
         rows: usize,
         input: &[f32],
-        input_delta: Option<&mut [f32]>,
+        delta: &[f32],
+        to: Option<Target>,
     ) {
-        for index in (1..self.0.len()).rev() {
-            let [before, node] = &mut self.0[index - 1..=index] else {
+        let Some(last) = self.nodes.last_mut() else {
+            return self.end.backward(rows, input, delta, to);
+        };
+        let (values, to_last) = last.output_and_delta();
+        self.end.backward(rows, values, delta, Some(to_last));
+        for index in (1..self.nodes.len()).rev() {
+            let [before, node] = &mut self.nodes[index - 1..=index] else {
                 unreachable!("the range has two nodes")
             };
-            before.delta.resize(before.output.len(), 0.0);
-            for_each_rows([&mut before.delta], rows, 1, 4 * before.output.len(), |_, [delta]| {
-                delta.fill(0.0)
-            });
-            node.backward(weights, rows, &before.output, Some(&mut before.delta));
+            let (values, to_before) = before.output_and_delta();
+            node.backward(weights, rows, values, Some(to_before));
         }
-        self.0[0].backward(weights, rows, input, input_delta);
+        self.nodes[0].backward(weights, rows, input, to);
     }
 
     /// Calls `each` with every convolution, its input, and the gradient in its output.
@@ -156,11 +116,11 @@ impl Trunk {
         input: &[f32],
         each: &mut impl FnMut(&mut Convolution, &[f32], &mut [f32]),
     ) {
-        self.0.iter_mut().fold(input, |input, node| {
+        self.nodes.iter_mut().fold(input, |input, node| {
             match &mut node.kind {
                 Kind::Convolution(convolution) => each(convolution, input, &mut node.delta),
-                Kind::Join(branches) | Kind::Sum(branches) => {
-                    branches.iter_mut().for_each(|branch| branch.for_each_convolution(input, each))
+                Kind::Branches { trunks, .. } => {
+                    trunks.iter_mut().for_each(|trunk| trunk.for_each_convolution(input, each))
                 }
                 _ => {}
             }
@@ -171,67 +131,123 @@ impl Trunk {
     /// Writes `factor` times the examples' summed gradient in `tile`, if that is part of these
     /// layers.
     pub fn write_gradient(&self, tile: &Tile, write: Write, factor: f32, gradient: &mut [f32]) {
-        for node in &self.0 {
-            let (start, parts) = match &node.kind {
-                Kind::Convolution(convolution) => {
-                    (convolution.affine.weight.start, convolution.gradient_parts())
-                }
-                Kind::BatchNorm(norm) => (norm.shift.start, norm.gradient_parts()),
-                Kind::Join(branches) | Kind::Sum(branches) => {
-                    branches
-                        .iter()
-                        .for_each(|branch| branch.write_gradient(tile, write, factor, gradient));
-                    continue;
-                }
-                _ => continue,
-            };
+        self.for_each_gradient(&mut |start, parts| {
             if (start..start + parts.columns).contains(&tile.range.start) {
                 sum_rows(gradient, write, factor, parts, tile.range.start - start);
             }
-        }
+        });
     }
 
-    fn last(&self) -> &Node {
-        self.0.last().expect("a trunk has a layer")
+    /// Calls `each` with where every layer's weights start, and rows that add up to their gradient.
+    fn for_each_gradient(&self, each: &mut impl FnMut(usize, Matrix)) {
+        let of_norm = |layer: &Pointwise, each: &mut dyn FnMut(usize, Matrix)| {
+            layer.norm.iter().for_each(|norm| each(norm.shift.start, layer.gradient_parts()))
+        };
+        for node in &self.nodes {
+            match &node.kind {
+                Kind::Convolution(layer) => each(layer.affine.weight.start, layer.gradient_parts()),
+                Kind::Pointwise(layer) => of_norm(layer, each),
+                Kind::Branches { trunks, .. } => {
+                    trunks.iter().for_each(|trunk| trunk.for_each_gradient(each))
+                }
+                _ => {}
+            }
+        }
+        of_norm(&self.end, each);
+    }
+}
+
+impl Kind {
+    /// The node for the first of `layers`, and how many of them it does. If it does the last and can,
+    /// it writes to `band`.
+    fn of_first(layers: &[Layer], band: Band) -> (Self, usize) {
+        let Layer { ref operation, input, output } = layers[0];
+        let next = layers.get(1);
+        let pointwise = |norm, activation, taken| {
+            let band = if taken == layers.len() { band } else { Band::all_of(input) };
+            let mut layer = Pointwise::new(input, band);
+            (layer.norm, layer.activation) = (norm, activation);
+            (Self::Pointwise(layer), taken)
+        };
+        let kind = match *operation {
+            Operation::Activation(activation) => return pointwise(None, Some(activation), 1),
+            Operation::BatchNorm { ref shift, ref statistics } => {
+                let norm = BatchNorm { shift: shift.clone(), statistics: statistics.clone() };
+                return match next.map(|next| &next.operation) {
+                    Some(&Operation::Activation(then)) => pointwise(Some(norm), Some(then), 2),
+                    _ => pointwise(Some(norm), None, 1),
+                };
+            }
+            Operation::Convolution(ref affine, window) => {
+                let mut layer = Convolution::new(affine.clone(), Patches { window, input, output });
+                if let Some(&Layer { operation: Operation::MaxPool(window), input, output }) = next
+                {
+                    layer.pool = Some(MaxPool { window, input, output });
+                    return (Self::Convolution(layer), 2);
+                }
+                Self::Convolution(layer)
+            }
+            // A dense layer is a convolution over one pixel that has all the values as its channels.
+            Operation::Dense(ref affine) => {
+                let window = Window { size: 1, stride: 1, pad_top: 0, pad_left: 0 };
+                let patches = Patches { window, input: Shape::flat(input.len()), output };
+                Self::Convolution(Convolution::new(affine.clone(), patches))
+            }
+            Operation::MaxPool(window) => {
+                Self::MaxPool { pool: MaxPool { window, input, output }, sources: Vec::new() }
+            }
+            Operation::MeanPool => Self::MeanPool,
+            Operation::ResponseNorm => Self::ResponseNorm,
+            Operation::Dropout(dropout) => Self::Dropout(Mask::new(dropout)),
+            Operation::Sum(ref branches) => {
+                let trunk = |branch: &Vec<_>| Trunk::new(branch, input, Band::all_of(output));
+                Self::Branches { trunks: branches.iter().map(trunk).collect(), later: Write::Add }
+            }
+            Operation::Join(ref branches) => {
+                let mut band = Band::all_of(output);
+                let trunks = branches.iter().map(|branch| {
+                    let trunk = Trunk::new(branch, input, band);
+                    band.first += branch.last().map_or(input, |layer| layer.output).channels;
+                    trunk
+                });
+                Self::Branches { trunks: trunks.collect(), later: Write::Replace }
+            }
+        };
+        (kind, 1)
     }
 }
 
 impl Node {
-    fn new(kind: Kind, input_shape: Shape, output_shape: Shape) -> Self {
-        Self {
-            kind,
-            input_shape,
-            output_shape,
-            activation: None,
-            output: Vec::new(),
-            delta: Vec::new(),
-        }
+    fn output_and_delta(&mut self) -> (&[f32], Target<'_>) {
+        (&self.output, Target::fresh(self.delta.sized(self.output.len())))
     }
 
     fn forward(&mut self, pass: &mut Pass, input: &[f32]) -> &[f32] {
         let rows = pass.rows;
         let shape = self.input_shape;
-        let channels = self.output_shape.channels;
-        self.output.resize(rows * self.output_shape.len(), 0.0);
-        let output = &mut self.output[..];
+        let output = self.output.sized(rows * self.output_shape.len());
         let work = 8 * input.len();
         let image = |example| of_rows(input, &example, shape.len());
         match &mut self.kind {
-            Kind::Convolution(convolution) => {
-                convolution.forward(pass.weights, rows, input, output)
+            Kind::Convolution(layer) => {
+                if !pass.has_same_weights {
+                    layer.arrange(pass.weights);
+                }
+                layer.precision = pass.mode.precision();
+                layer.forward(pass.weights, rows, input, output);
             }
-            Kind::BatchNorm(norm) => norm.forward(pass, input, output),
-            Kind::Copy(mask) => {
+            Kind::Pointwise(layer) => layer.forward(pass, input, Target::fresh(output)),
+            Kind::Dropout(mask) => {
                 output.copy_from_slice(input);
-                if let (Some(mask), Mode::Training(batch)) = (mask, pass.mode) {
+                if let Mode::Training(batch) = pass.mode {
                     mask.forward(batch, output);
                 }
             }
-            Kind::Sum(branches) => {
-                output.fill(0.0);
-                branches
-                    .iter_mut()
-                    .for_each(|branch| add_to_rows(output, branch.forward(pass, input)));
+            Kind::Branches { trunks, later } => {
+                for (index, trunk) in trunks.iter_mut().enumerate() {
+                    let write = if index == 0 { Write::Replace } else { *later };
+                    trunk.forward(pass, input, Target { values: output, write });
+                }
             }
             Kind::MaxPool { pool, sources } => {
                 sources.resize(output.len(), 0.0);
@@ -240,118 +256,49 @@ impl Node {
                 });
             }
             Kind::MeanPool => for_each_rows([output], rows, 1, work, |example, [output]| {
-                sum_rows(
-                    output,
-                    Write::Replace,
-                    1.0 / shape.pixels() as f32,
-                    Matrix::new(image(example), channels),
-                    0,
-                );
+                let pixels = Matrix::new(image(example), shape.channels);
+                sum_rows(output, Write::Replace, 1.0 / shape.pixels() as f32, pixels, 0);
             }),
             Kind::ResponseNorm => for_each_rows([output], rows, 1, work, |example, [output]| {
-                response_norm(channels, image(example), output)
+                response_norm(shape.channels, image(example), output)
             }),
-            Kind::Join(branches) => {
-                let pixels = output.len() / channels;
-                let mut first = 0;
-                for branch in branches {
-                    let part = branch.forward(pass, input);
-                    let width = part.len() / pixels;
-                    for_each_rows([output], pixels, 1024, work, |range, [output]| {
-                        for (output, part) in output
-                            .chunks_exact_mut(channels)
-                            .zip(of_rows(part, &range, width).chunks_exact(width))
-                        {
-                            output[first..first + width].copy_from_slice(part);
-                        }
-                    });
-                    first += width;
-                }
-            }
-        }
-        if let Some(activation) = self.activation {
-            for_each_rows([output], rows, 4, work, |_, [output]| activate(activation, output));
         }
         &self.output
     }
 
-    fn backward(
-        &mut self,
-        weights: &[f32],
-        rows: usize,
-        input: &[f32],
-        mut input_delta: Option<&mut [f32]>,
-    ) {
+    fn backward(&mut self, weights: &[f32], rows: usize, input: &[f32], to: Option<Target>) {
         let shape = self.input_shape;
-        let channels = self.output_shape.channels;
         let len = self.output_shape.len();
-        let work = 8 * self.output.len();
-        if let Some(activation) = self.activation {
-            for_each_rows([&mut self.delta], rows, 4, work, |examples, [delta]| {
-                pass_back(activation, of_rows(&self.output, &examples, len), delta)
-            });
-        }
+        let work = 8 * input.len();
         let delta = &mut self.delta[..];
-        if let Kind::Join(branches) = &mut self.kind {
-            let pixels = delta.len() / channels;
-            let mut first = 0;
-            for branch in branches {
-                let width = branch.last().output_shape.channels;
-                for_each_rows([branch.delta()], pixels, 1024, work, |range, [part]| {
-                    for (part, delta) in part
-                        .chunks_exact_mut(width)
-                        .zip(of_rows(delta, &range, channels).chunks_exact(channels))
-                    {
-                        part.copy_from_slice(&delta[first..first + width]);
-                    }
-                });
-                branch.backward(weights, rows, input, input_delta.as_deref_mut());
-                first += width;
-            }
-        }
-        match &mut self.kind {
-            Kind::Sum(branches) => {
-                for branch in branches {
-                    branch.delta().copy_from_slice(delta);
-                    branch.backward(weights, rows, input, input_delta.as_deref_mut());
+        match (&mut self.kind, to) {
+            (Kind::Pointwise(layer), to) => layer.backward(rows, input, delta, to),
+            (Kind::Branches { trunks, .. }, mut to) => {
+                for trunk in trunks.iter_mut().rev() {
+                    let part = to.as_mut().map(|to| Target {
+                        values: to.values,
+                        write: std::mem::replace(&mut to.write, Write::Add),
+                    });
+                    trunk.backward(weights, rows, input, delta, part);
                 }
             }
-            Kind::BatchNorm(norm) => norm.backward(rows, input, delta, input_delta.as_deref_mut()),
-            Kind::Copy(Some(mask)) => mask.backward(delta),
-            _ => {}
-        }
-        let Some(input_delta) = input_delta else { return };
-        match &mut self.kind {
-            Kind::Convolution(convolution) => {
-                convolution.backward(weights, rows, delta, input_delta)
+            (_, None) => {}
+            (Kind::Convolution(layer), Some(to)) => layer.backward(weights, rows, delta, to),
+            (Kind::Dropout(mask), Some(to)) => {
+                mask.backward(delta);
+                to.add_by_rows(rows, work, |row, out| add_to_rows(out, of_rows(delta, row, len)));
             }
-            Kind::Copy(_) => add_to_rows(input_delta, delta),
-            Kind::MaxPool { sources, .. } => {
-                for_each_rows([input_delta], rows, 1, work, |example, [input_delta]| {
-                    unpool(
-                        of_rows(delta, &example, len),
-                        of_rows(sources, &example, len),
-                        input_delta,
-                    );
-                })
+            (Kind::MaxPool { sources, .. }, Some(to)) => to.add_by_rows(rows, work, |row, out| {
+                unpool(of_rows(delta, row, len), of_rows(sources, row, len), out)
+            }),
+            (Kind::MeanPool, Some(to)) => {
+                delta.iter_mut().for_each(|delta| *delta /= shape.pixels() as f32);
+                to.add_by_rows(rows, work, |row, out| add_to_rows(out, of_rows(delta, row, len)));
             }
-            Kind::MeanPool => {
-                for_each_rows([input_delta, delta], rows, 1, work, |_, [input_delta, delta]| {
-                    delta.iter_mut().for_each(|delta| *delta /= shape.pixels() as f32);
-                    add_to_rows(input_delta, delta);
-                })
-            }
-            Kind::ResponseNorm => {
-                for_each_rows([input_delta], rows, 1, 4 * work, |example, [input_delta]| {
-                    response_norm_backward(
-                        channels,
-                        of_rows(input, &example, len),
-                        of_rows(delta, &example, len),
-                        input_delta,
-                    );
-                })
-            }
-            Kind::Join(_) | Kind::Sum(_) | Kind::BatchNorm(_) => {}
+            (Kind::ResponseNorm, Some(to)) => to.add_by_rows(rows, 4 * work, |row, out| {
+                let [input, delta] = [input, delta].map(|all| of_rows(all, row, len));
+                response_norm_backward(shape.channels, input, delta, out);
+            }),
         }
     }
 }

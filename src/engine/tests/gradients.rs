@@ -15,6 +15,7 @@ on_every_engine!(
     large_outputs_give_finite_losses_and_gradients,
     a_large_batch_is_the_mean_of_its_parts,
     augmentation_is_keyed_by_step_and_row,
+    an_examples_outputs_owe_nothing_to_those_beside_it,
 );
 
 /// A step of size 1 from the start shows the gradient.
@@ -40,8 +41,8 @@ fn small_cases() -> impl Iterator<Item = Case> {
 }
 
 fn gradients_match_finite_differences(config: EngineConfig) {
-    let more = if config.device == Device::Cpu { models::for_the_cpu() } else { Vec::new() };
-    for case in small_cases().chain(more) {
+    let more = models::of_lists_and_soft_labels().into_iter();
+    for case in small_cases().chain(more.map(|case| case.with(|rule| rule.example_norms = true))) {
         let mut engine = case.engine(config);
         let rows = case.rows();
         let (found, sums) = gradient(engine.as_mut(), &case, &rows);
@@ -199,6 +200,28 @@ fn augmentation_is_keyed_by_step_and_row(config: EngineConfig) {
     }
 }
 
+/// Picking rests on this, to the bit.
+fn an_examples_outputs_owe_nothing_to_those_beside_it(config: EngineConfig) {
+    for case in models::architectures().into_iter().chain(models::of_lists_and_soft_labels()) {
+        let case = case.with(|rule| rule.separates_examples = true);
+        let mut engine = case.engine(config);
+        let (width, count) = (case.model.input.len(), case.model.outputs());
+        let inputs = normals("lanes", 16 * width);
+        let together = engine.outputs(&inputs).unwrap();
+        for (lane, others) in [(0, 0.0), (7, 1e6), (15, f32::INFINITY)] {
+            let mut alone = vec![others; inputs.len()];
+            alone[lane * width..][..width].copy_from_slice(&inputs[lane * width..][..width]);
+            let found = engine.outputs(&alone).unwrap();
+            assert_eq!(
+                found[lane * count..][..count],
+                together[lane * count..][..count],
+                "{}",
+                case.name
+            );
+        }
+    }
+}
+
 /// Compares an engine with candle on the CPU: the gradient, the sums, the running statistics and
 /// the outputs after.
 fn assert_parity(config: EngineConfig, case: &Case, tolerance: f64) {
@@ -246,20 +269,43 @@ fn the_cpu_engines_agree() {
     at_each_level(|| assert_parity_in_full_precision(config(EngineKind::Native, Device::Cpu)));
 }
 
-#[test]
-fn the_cpu_engines_agree_on_listed_nets_and_soft_labels() {
-    for case in models::for_the_cpu() {
+fn assert_parity_on_lists_and_soft_labels(config: EngineConfig) {
+    for case in models::of_lists_and_soft_labels() {
         let clip = case.model.statistics.is_empty().then_some(0.5);
         assert_parity(
-            config(EngineKind::Native, Device::Cpu),
-            &case.with(|rule| rule.clip = clip),
+            config,
+            &case.with(|rule| (rule.clip, rule.example_norms) = (clip, true)),
             1e-4,
         );
     }
     // A batch that is cut into parts has the masks and the partners of the whole.
     let model = models::mlp(5, &[6], THREE_CLASSES, |model| model.dropout = Some(0.5));
-    let large = Case::new("large", model, 1100).with(|rule| rule.mixup = 0.5);
-    assert_parity(config(EngineKind::Native, Device::Cpu), &large, 1e-4);
+    assert_parity(config, &Case::new("large", model, 8400).with(|rule| rule.mixup = 0.5), 1e-4);
+}
+
+#[test]
+fn the_cpu_engines_agree_on_listed_nets_and_soft_labels() {
+    assert_parity_on_lists_and_soft_labels(config(EngineKind::Native, Device::Cpu));
+}
+
+/// Rounding may tip a ReLU, hence tanh.
+#[test]
+fn bf16_rounds_the_gradient_a_little_and_the_scores_not_at_all() {
+    if !gengap_kernel::rounded::is_supported() {
+        return;
+    }
+    let native = config(EngineKind::Native, Device::Cpu);
+    let dense = models::mlp(261, &[300, 33], THREE_CLASSES, |it| it.activation = Activation::Tanh);
+    let strided =
+        "{ kind = 'conv', filters = 9 }, 'tanh', { kind = 'conv', filters = 20, stride = 2 }";
+    for model in [dense, models::listed(strided)] {
+        let full = Case::new("bf16", model, 45);
+        let rounded = full.clone().with(|rule| rule.precision = Precision::Bf16);
+        assert_parity(native, &rounded, 0.02);
+        let [full, rounded] = [full, rounded]
+            .map(|case| gradient(case.engine(native).as_mut(), &case, &case.rows()).0);
+        assert_ne!(full, rounded);
+    }
 }
 
 /// The native engine cuts such layers both ways, and chooses their products by the batch and by the
@@ -292,6 +338,13 @@ mod parity {
     #[test]
     fn candle_cuda_agrees_with_the_cpu() {
         assert_parity_in_full_precision(config(EngineKind::Candle, Device::Cuda));
+    }
+
+    #[test]
+    fn both_cuda_engines_agree_with_the_cpu_on_listed_nets_and_soft_labels() {
+        for kind in [EngineKind::Native, EngineKind::Candle] {
+            assert_parity_on_lists_and_soft_labels(config(kind, Device::Cuda));
+        }
     }
 
     /// Rounding may tip a ReLU or a pool, which says nothing about a kernel. Hence tanh, and the

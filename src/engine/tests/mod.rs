@@ -18,7 +18,7 @@ use crate::data::{Examples, Task};
 use gengap_kernel::levels::at_each_level;
 
 const fn config(kind: EngineKind, device: Device) -> EngineConfig {
-    EngineConfig { kind, device }
+    EngineConfig { kind, device, precision: Precision::F32 }
 }
 
 /// The one that the others are compared with.

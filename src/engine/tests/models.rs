@@ -107,8 +107,8 @@ pub fn convolutional() -> Vec<Case> {
     lists.map(case).into()
 }
 
-/// What only `model.layers` can build, and the ways of training that only the CPU has.
-pub fn for_the_cpu() -> Vec<Case> {
+/// What only `model.layers` can build, and soft labels.
+pub fn of_lists_and_soft_labels() -> Vec<Case> {
     let lists = [
         "{ kind = 'conv', filters = 2 },
          { kind = 'conv', filters = 3, size = 4, stride = 3, padding = 3 }",
@@ -116,6 +116,10 @@ pub fn for_the_cpu() -> Vec<Case> {
          { kind = 'conv', filters = 2, size = 1, stride = 4 }",
         "{ kind = 'conv', filters = 2 }, { kind = 'max-pool', size = 3, stride = 2, padding = 1 }",
         "'batch-norm', 'tanh', 'softplus'",
+        "{ kind = 'conv', filters = 2 }, { kind = 'conv', filters = 2, size = 1, padding = 0 },
+         { kind = 'join', branches = [['batch-norm'], [{ kind = 'conv', filters = 3 }]] }",
+        "{ kind = 'conv', filters = 17 }, 'tanh',
+         { kind = 'join', branches = [[{ kind = 'conv', filters = 16 }], [{ kind = 'conv', filters = 35 }]] }",
         "{ kind = 'conv', filters = 2 }, { kind = 'skip', layers = ['tanh',
          { kind = 'conv', filters = 2 }] }, 'tanh'",
         "{ kind = 'skip', layers = [{ kind = 'conv', filters = 3, stride = 2 }, 'batch-norm'],

@@ -8,6 +8,7 @@ use super::*;
 
 on_every_engine!(
     a_step_follows_the_rule,
+    adam_and_the_average_follow_their_formulas,
     noise_is_standard_normal_and_independent,
     a_restored_state_goes_on_bit_for_bit
 );
@@ -127,6 +128,52 @@ fn a_step_follows_the_rule(config: EngineConfig) {
             );
         }
     }
+}
+
+fn adam_and_the_average_follow_their_formulas(config: EngineConfig) {
+    let plain = Case::new("adam", models::listed("{ kind = 'dense', width = 9 }, 'batch-norm'"), 6);
+    let rows = plain.rows();
+    let mut reference = plain.engine(REFERENCE);
+    run(reference.as_mut(), [plain_step(&rows, 1.0)]);
+    let stepped = reference.state().unwrap();
+    let noise = Noise::new(config, &plain).at(1);
+    let case = plain.with(|rule| {
+        rule.adam = Some(Adam { betas: [0.5, 0.75], epsilon: 0.01 });
+        (rule.average, rule.weight_decay, rule.certificates) = (0.75, 0.2, 1);
+    });
+    let mut state = case.start();
+    state.velocity = normals("means", noise.len());
+    state.squares.fill(2.0);
+    let mut engine = case.engine(config);
+    engine.restore(&state).unwrap();
+    let step = Step { index: 1, step_size: 0.1, noise_std: 0.05, rows: &rows, shares: &[3.0] };
+    run(engine.as_mut(), [step]);
+
+    for (index, weight) in state.weights.iter_mut().enumerate() {
+        let gradient = *weight - stepped.weights[index];
+        state.velocity[index] = 0.5 * state.velocity[index] + 0.5 * gradient;
+        state.squares[index] = 0.75 * 2.0 + 0.25 * gradient * gradient;
+        let drift = state.velocity[index] / 0.75 / ((state.squares[index] / 0.4375).sqrt() + 0.01);
+        *weight += 0.05 * noise[index] - 0.1 * (drift + 0.2 * *weight);
+        state.drift_sums[index] = 3.0 * drift;
+        state.average[index] = 0.75 * state.average[index] + 0.25 * *weight;
+    }
+    for (average, statistic) in state.average_statistics.iter_mut().zip(&stepped.statistics) {
+        *average = 0.75 * *average + 0.25 * statistic;
+    }
+    let found = engine.state().unwrap();
+    let vectors = |state: &State| {
+        let State { weights, velocity, squares, drift_sums, average, average_statistics, .. } =
+            state;
+        [weights, velocity, squares, drift_sums, average, average_statistics].map(Vec::clone)
+    };
+    for (index, (found, expected)) in vectors(&found).iter().zip(vectors(&state)).enumerate() {
+        assert_close(found, &expected, [2e-5, 0.0], &format!("vector {index}"));
+    }
+    reference.restore(&state.into_classifier()).unwrap();
+    let [found, expected] =
+        [engine, reference].map(|mut each| each.outputs(&case.data.examples.inputs).unwrap());
+    assert_close(&found, &expected, [1e-4, 0.0], "the average's outputs");
 }
 
 #[test]

@@ -158,8 +158,12 @@ fn margins_of_one_output_and_of_several() {
 #[test]
 fn information_limits_the_mean_of_the_two_errors() {
     // kl(0.1 ‖ 0.2) is this many nats.
-    let information =
-        Information { nats: 0.0366900140347506, train_error: 0.1, ..Information::default() };
+    let information = Information {
+        nats: 0.0366900140347506,
+        train_error: 0.1,
+        runs: 20,
+        ..Information::default()
+    };
     let case =
         Case::default().with(|case| case.observed.measurements = Measurements::of(&information));
     assert_digits(case.value("cmi"), 0.3, 9);

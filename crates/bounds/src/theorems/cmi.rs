@@ -54,6 +54,7 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         | Averaging
         | LabelSmoothing
         | Dropout
+        | RoundedProducts
         | Mixup
         | Views => Ok(()),
         Interpolation | BorrowedStart => Err(Refusal::Uncovered(ingredient)),

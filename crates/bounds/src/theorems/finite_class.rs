@@ -26,9 +26,8 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         Sgd | Sgld | MaxPool | Convolution | Relu | SmoothActivation | Dense | UnknownLayers
         | StoppedOnData | Momentum | DataWeight | LearntStart | LayerScales | Clipping
         | MaxNorm | L1 | WeightDecay | UniformBatches | ShuffledBatches | Augmentation
-        | Picking | Adam | Averaging | LabelSmoothing | Dropout | Mixup | Views | BorrowedStart => {
-            Ok(())
-        }
+        | Picking | Adam | Averaging | LabelSmoothing | Dropout | RoundedProducts | Mixup
+        | Views | BorrowedStart => Ok(()),
         Interpolation | BatchNorm | InputsFittedToTraining | InputsFittedToPrior => {
             Err(Refusal::Uncovered(ingredient))
         }

@@ -49,6 +49,7 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         | Averaging
         | LabelSmoothing
         | Dropout
+        | RoundedProducts
         | Mixup
         | Views
         | InputsFittedToTraining

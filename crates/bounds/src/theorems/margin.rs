@@ -31,7 +31,7 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         Interpolation | Picking | BorrowedStart | Sgd | Sgld | Dense | StoppedOnData | Momentum
         | DataWeight | LearntStart | LayerScales | Clipping | MaxNorm | L1 | WeightDecay
         | UniformBatches | ShuffledBatches | Augmentation | Adam | Averaging | LabelSmoothing
-        | Dropout | Mixup => Ok(()),
+        | Dropout | RoundedProducts | Mixup => Ok(()),
         InputsFittedToTraining | InputsFittedToPrior | BatchNorm | Views => {
             Err(Refusal::Uncovered(ingredient))
         }

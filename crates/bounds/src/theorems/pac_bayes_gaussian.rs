@@ -27,9 +27,8 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         Sgd | Sgld | MaxPool | Convolution | Relu | SmoothActivation | Dense | UnknownLayers
         | StoppedOnData | Momentum | DataWeight | LearntStart | LayerScales | Clipping
         | MaxNorm | L1 | WeightDecay | UniformBatches | ShuffledBatches | Augmentation
-        | Picking | Adam | Averaging | LabelSmoothing | Dropout | Mixup | InputsFittedToPrior => {
-            Ok(())
-        }
+        | Picking | Adam | Averaging | LabelSmoothing | Dropout | RoundedProducts | Mixup
+        | InputsFittedToPrior => Ok(()),
         Interpolation | BatchNorm | Views | InputsFittedToTraining | BorrowedStart => {
             Err(Refusal::Uncovered(ingredient))
         }

@@ -38,6 +38,7 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         | Averaging
         | LabelSmoothing
         | Dropout
+        | RoundedProducts
         | Mixup
         | Views
         | InputsFittedToTraining

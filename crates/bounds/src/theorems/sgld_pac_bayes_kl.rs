@@ -25,7 +25,7 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         Sgld | MaxPool | Convolution | Relu | SmoothActivation | Dense | UnknownLayers
         | Momentum | DataWeight | LearntStart | LayerScales | Clipping | WeightDecay
         | UniformBatches | ShuffledBatches | Augmentation | Adam | LabelSmoothing | Dropout
-        | Mixup | Views | InputsFittedToPrior => Ok(()),
+        | RoundedProducts | Mixup | Views | InputsFittedToPrior => Ok(()),
         Interpolation
         | BatchNorm
         | Sgd

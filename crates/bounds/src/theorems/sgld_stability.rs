@@ -39,6 +39,7 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         | Averaging
         | LabelSmoothing
         | Dropout
+        | RoundedProducts
         | Mixup
         | Views
         | InputsFittedToTraining

@@ -42,6 +42,7 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         | Averaging
         | LabelSmoothing
         | Dropout
+        | RoundedProducts
         | Mixup
         | Views
         | InputsFittedToTraining

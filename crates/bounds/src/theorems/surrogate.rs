@@ -56,6 +56,7 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         | Averaging
         | LabelSmoothing
         | Dropout
+        | RoundedProducts
         | Mixup
         | Views => Ok(()),
         Interpolation => Err(Refusal::Uncovered(ingredient)),

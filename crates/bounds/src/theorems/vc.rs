@@ -26,7 +26,7 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         Sgd | Sgld | Relu | Dense | StoppedOnData | Momentum | DataWeight | LearntStart
         | LayerScales | Clipping | MaxNorm | L1 | WeightDecay | UniformBatches
         | ShuffledBatches | Augmentation | Picking | Adam | Averaging | LabelSmoothing
-        | Dropout | Mixup | BorrowedStart => Ok(()),
+        | Dropout | RoundedProducts | Mixup | BorrowedStart => Ok(()),
         Interpolation | BatchNorm | Views | InputsFittedToTraining | InputsFittedToPrior => {
             Err(Refusal::Uncovered(ingredient))
         }
