@@ -27,9 +27,11 @@ def _pandas() -> Any:
 def _table(source: Path | io.BytesIO) -> "DataFrame":
     """Only an empty cell is missing, and a name stays text."""
     names = dict.fromkeys(["name", "case", "setting"], str)
-    table: DataFrame = _pandas().read_csv(
-        source, float_precision="round_trip", keep_default_na=False, na_values=[""], dtype=names
-    )
+    pandas = _pandas()
+    # From 3.1 on, pandas reads numbers exactly by itself.
+    is_exact = tuple(map(int, pandas.__version__.split(".")[:2])) >= (3, 1)
+    exactly = {} if is_exact else {"float_precision": "round_trip"}
+    table: DataFrame = pandas.read_csv(source, keep_default_na=False, na_values=[""], dtype=names, **exactly)
     return table
 
 

@@ -52,10 +52,11 @@ def test_it_earns_the_native_engines_certificate():
     inputs, labels = two_classes(10_000, separation=5)
     model = small_net()
     picker = Picker(model, inputs, labels, steps=1000, batch_size=32)
-    ours = train(model, picker, torch.optim.SGD(model.parameters(), lr=0.1))
+    ours = train(model, picker, torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.5))
     config = {
+        "data": {"scale": False},
         "model": {"kind": "mlp", "hidden": [32], "init_scale": 0.577},
-        "optimizer": {"kind": "sgd", "steps": 1000, "batch_size": 32, "step_size": 0.1},
+        "optimizer": {"kind": "sgd", "steps": 1000, "batch_size": 32, "step_size": 0.1, "momentum": 0.5},
         "pick": {},
     }
     native = value_of(gengap.run(config, data=(inputs, labels), test=two_classes(1000, 20, 5))[0], "sgd-compression")

@@ -135,7 +135,7 @@ def test_bad_settings_raise_the_commands_message():
     ("change", "cause"),
     [
         (lambda X, y: (X, y[1:]), "399"),
-        (lambda X, y: (np.where(X > 2, np.nan, X), y), "finite|NaN"),
+        (lambda X, y: (np.where(X > 2, np.inf, X), y), "inf"),
         (lambda X, y: (X.astype(complex), y), "c16|complex"),
         (lambda X, y: ([[1, 2], [3]], [0, 1]), "not an array"),
         (lambda X, y: (X[:0], y[:0]), "no |empty"),

@@ -86,6 +86,7 @@ def test_it_earns_the_native_engines_certificate():
     ours = optimizer.certificate(train_error=error(model, inputs, labels), train_size=size)
     step_size = {"schedule": "linear", "start": 0.04, "end": 0.0}
     config = {
+        "data": {"scale": False},
         "model": {"kind": "mlp", "hidden": [32], "init_scale": 0.577},
         "optimizer": {"kind": "sgld", "steps": steps, "batch_size": 64, "step_size": step_size, "noise_std": 0.002},
     }
@@ -122,7 +123,7 @@ def test_its_folder_is_read_by_tensorboard_and_the_report():
     optimizer = wrapped(model, out="out")
     bound = certificate(model, optimizer)
     events = EventAccumulator(str(optimizer.folder)).Reload()
-    assert [event.value for event in events.Scalars("train/step_size")] == pytest.approx([0.05] * STEPS)
+    assert [event.value for event in events.Scalars("step/step_size")] == pytest.approx([0.05] * STEPS)
     assert events.Scalars("bound/sgld-certificate")[-1].value == pytest.approx(bound.value)
     command("report", "out")
     assert "sgld-certificate" in Path("out/report.html").read_text()

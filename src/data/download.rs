@@ -116,13 +116,13 @@ fn unpack(archive: &Path, folder: &Path) -> Result<()> {
     })
 }
 
-fn sha256(content: impl Read) -> Option<String> {
+pub(super) fn sha256(content: impl Read) -> Option<String> {
     let mut content = content.take(MAX_BYTES);
     let mut hash = Sha256::new();
     let mut block = vec![0; 1 << 16];
     loop {
         match content.read(&mut block).ok()? {
-            0 => return Some(format!("{:x}", hash.finalize())),
+            0 => return Some(hash.finalize().iter().map(|byte| format!("{byte:02x}")).collect()),
             len => hash.update(&block[..len]),
         }
     }

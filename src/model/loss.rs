@@ -1,5 +1,7 @@
 //! One example's loss, its gradient in the outputs, and the class that the outputs name.
 
+use std::hint::select_unpredictable;
+
 use serde::{Deserialize, Serialize};
 
 use crate::data::Task;
@@ -189,9 +191,20 @@ fn softmax_cross_entropy<S: Simd>(
 pub fn predicted_class(outputs: &[f32]) -> usize {
     match outputs {
         [score] => usize::from(*score > 0.0),
-        _ => (1..outputs.len())
-            .fold(0, |best, index| if outputs[index] > outputs[best] { index } else { best }),
+        _ => {
+            let (mut best, mut top) = (0, outputs[0]);
+            for (index, &score) in outputs.iter().enumerate() {
+                // Which score is larger is a coin flip to the CPU, so this must not become a branch.
+                (best, top) = (select_unpredictable(score > top, index, best), larger(top, score));
+            }
+            best
+        }
     }
+}
+
+/// `top`, unless `score` is above it.
+fn larger(top: f32, score: f32) -> f32 {
+    if score > top { score } else { top }
 }
 
 /// How far the score of `class` leads the best other. If any is NaN, that is -∞.
@@ -200,8 +213,11 @@ pub fn margin(outputs: &[f32], class: usize) -> f32 {
         [score] if class == 1 => *score,
         [score] => -score,
         _ => {
-            let others = outputs[..class].iter().chain(&outputs[class + 1..]);
-            outputs[class] - others.copied().fold(f32::NEG_INFINITY, f32::max)
+            let mut top = f32::NEG_INFINITY;
+            for (index, &score) in outputs.iter().enumerate() {
+                top = larger(top, select_unpredictable(index == class, f32::NEG_INFINITY, score));
+            }
+            outputs[class] - top
         }
     };
     if margin.is_nan() || outputs.iter().any(|score| score.is_nan()) {

@@ -85,11 +85,15 @@ fn parts_of_descent(descent: &Descent, chains: f64) -> [Part; 6] {
         12.0 * trunk.iter().map(|layer| layer.patches()).sum::<f64>() * trained.max(scored) as f64
     } else {
         // Each thread gathers the windows of one image, or 128 windows, and may hold one example's
-        // gradient. A layer keeps its gradient in 8 parts, and its weights once more.
+        // gradient. Winograd's method adds 64 tiles at 36 points, and a gradient at those. A layer
+        // keeps its gradient in 8 parts, and its weights once more and at the points.
         let of_thread = |layer: &&Layer| {
-            layer.patches() * (128.0 / layer.output.pixels() as f64).ceil() + layer.weights() as f64
+            let tiles = if layer.patches() > 0.0 { 36.0 * 32.0 } else { 0.0 };
+            layer.patches() * (128.0 / layer.output.pixels() as f64).ceil()
+                + 2.5 * layer.weights() as f64
+                + tiles * (layer.input.channels + layer.output.channels) as f64
         };
-        let kept = 9.0 * trunk.iter().map(|layer| layer.weights() as f64).sum::<f64>();
+        let kept = 13.0 * trunk.iter().map(|layer| layer.weights() as f64).sum::<f64>();
         4.0 * (kept + 2.0 * *CORES as f64 * trunk.iter().map(of_thread).fold(0.0, f64::max))
     };
     // A GPU holds both in its own memory.

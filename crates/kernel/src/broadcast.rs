@@ -65,15 +65,15 @@ impl Factors<'_> {
         room: &mut [f32],
     ) {
         let vectors = out.width().div_ceil(LANES);
-        // There are 32 registers where one holds a whole vector, and otherwise room for 8 vectors.
-        let is_wide = S::f32s::LEN == LANES;
-        let count = if is_wide { vectors.div_ceil(WIDEST) } else { vectors };
+        let count = if is_wide(simd) { vectors.div_ceil(WIDEST) } else { vectors };
         for index in 0..count {
             let first = index * vectors / count;
             let end = (index + 1) * vectors / count;
             let part = first * LANES..out.width().min(end * LANES);
             match end - first {
-                _ if !is_wide => self.write_columns::<S, 6, 1>(simd, arithmetic, out, part, room),
+                _ if !is_wide(simd) => {
+                    self.write_columns::<S, 6, 1>(simd, arithmetic, out, part, room)
+                }
                 1 => self.write_columns::<S, 8, 1>(simd, arithmetic, out, part, room),
                 2 => self.write_columns::<S, 8, 2>(simd, arithmetic, out, part, room),
                 3 => self.write_columns::<S, 6, 3>(simd, arithmetic, out, part, room),

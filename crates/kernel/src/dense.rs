@@ -67,9 +67,8 @@ fn multiply_with<S: Simd>(
                 weights: weights.rows(columns.clone()),
                 factor,
             };
-            // A tile has as many rows and panels as leave some registers free of sums. There are 32
-            // registers where one holds a whole vector, and otherwise 16.
-            if S::f32s::LEN == LANES {
+            // A tile has as many rows and panels as leave some registers free of sums.
+            if is_wide(simd) {
                 slab.write_sums::<S, 8, 2>(simd, sums.as_chunks_mut().0);
             } else {
                 slab.write_sums::<S, 6, 1>(simd, sums.as_chunks_mut().0);

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 use super::pieces::{for_each_piece, piece};
-use super::simd::{LANES, add_scaled, dot, vectorized};
+use super::simd::{LANES, add_scaled, dot, is_wide, vectorized};
 use super::{broadcast, dense, dots};
 
 /// A matrix stored by rows, or the transpose of one. Every read is checked against its values.
@@ -216,7 +216,8 @@ pub fn multiply(out: &mut MatrixMut, write: Write, factor: f32, left: Matrix, ri
         }
         return dense::multiply(out, factor, left, right.transposed());
     }
-    if right.is_by_rows() && columns >= LANES / 2 {
+    // With narrower registers, `gemm` is a little faster in spite of its copies.
+    if right.is_by_rows() && columns >= LANES / 2 && vectorized!(|simd| is_wide(simd)) {
         return broadcast::Factors { left, right, write, factor, ahead: 0 }.multiply(out);
     }
     // SAFETY: `gemm` reads the entries of the two factors, which the assertions found to lie in

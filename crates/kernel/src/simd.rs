@@ -16,6 +16,13 @@ pub const LANES: usize = 16;
 /// A vector, which takes as many registers as the instruction set `S` needs.
 pub type Floats<S> = f32x16<S>;
 
+/// Whether one register holds a whole vector. There are then 32 of them, and otherwise room for 8
+/// vectors or fewer.
+#[inline(always)]
+pub fn is_wide<S: Simd>(_: S) -> bool {
+    S::f32s::LEN == LANES
+}
+
 /// Calls `each` on successive vectors of equally long slices, and stores what it leaves in those of
 /// `write`. The last vectors are padded with zeros.
 #[inline(always)]

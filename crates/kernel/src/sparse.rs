@@ -110,7 +110,7 @@ impl Factors<'_> {
     fn write_to<S: Simd>(&self, simd: S, out: &mut MatrixMut, room: &mut [f32]) {
         // Sixteen registers of eight lanes hold six vectors of sums, with some to spare.
         let vectors = out.width().div_ceil(LANES);
-        let widest = if S::f32s::LEN == LANES { WIDEST } else { 6 };
+        let widest = if is_wide(simd) { WIDEST } else { 6 };
         let count = vectors.div_ceil(widest);
         for index in 0..count {
             let first = index * vectors / count;

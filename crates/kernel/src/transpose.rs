@@ -26,7 +26,7 @@ pub fn transpose(from: Matrix, out: &mut MatrixMut) {
 /// Transposes sixteen rows from `first` on, in squares as large if the registers hold one.
 #[inline(always)]
 fn transpose_sixteen<S: Simd>(simd: S, from: Matrix, first: usize, out: &mut MatrixMut) {
-    let done = if S::f32s::LEN == LANES { from.columns / LANES * LANES } else { 0 };
+    let done = if is_wide(simd) { from.columns / LANES * LANES } else { 0 };
     for column in (0..done).step_by(LANES) {
         let mut square = [Floats::splat(simd, 0.0); LANES];
         for (offset, row) in square.iter_mut().enumerate() {

@@ -6,11 +6,10 @@ use std::process::Command;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use sha2::{Digest, Sha256};
-
 use super::*;
 use crate::data::catalog::Download;
 use crate::data::download::fetch_into;
+use crate::data::download::sha256;
 
 /// The SHA-256 of `abc`, from FIPS 180.
 const ABC: &str = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
@@ -186,7 +185,7 @@ fn an_archive_is_unpacked_into_a_source() {
     let body = gzipped(archive.into_inner().unwrap());
     let download = Download {
         file: "set.tar.gz".into(),
-        sum: format!("{:x}", Sha256::digest(&body)).leak(),
+        sum: sha256(&body[..]).unwrap().leak(),
         unpacked: false,
     };
     folder.file("train.bin.part", "left by a command that was killed");

@@ -99,6 +99,7 @@ impl Winograd {
 
     /// Sets `outputs` to the convolution of each of `images`.
     pub fn convolve(self, images: &[f32], transformed: &[f32], outputs: &mut [f32]) {
+        self.check_sizes(images, outputs);
         let filters = Planes { rows: self.input.channels, width: self.output.channels };
         SCRATCH.with_borrow_mut(|[inputs, products, _]| {
             for tiles in self.runs(images) {
@@ -127,6 +128,8 @@ impl Winograd {
     /// Sets `gradient`, which is laid out filter, row, column, channel, to the sum over `images` whose
     /// outputs have the gradient `deltas`.
     pub fn write_gradient(self, images: &[f32], deltas: &[f32], gradient: &mut [f32]) {
+        self.check_sizes(images, deltas);
+        assert_eq!(gradient.len(), 9 * self.input.channels * self.output.channels);
         let channels = self.input.channels;
         let filters = Planes { rows: self.output.channels, width: channels };
         SCRATCH.with_borrow_mut(|[inputs, outputs, sums]| {
@@ -153,6 +156,11 @@ impl Winograd {
                 .map(|filter| std::array::from_fn(|tap| (9 * filter + tap) * channels));
             scatter::<3, 9, ToTaps>(filters, sums, places, 9 * channels, gradient);
         });
+    }
+
+    fn check_sizes(self, images: &[f32], outputs: &[f32]) {
+        let count = images.len() / self.input.len();
+        assert!(count > 0 && outputs.len() == count * self.output.len());
     }
 
     /// The tiles of all `images`, in runs of nearly one length.
