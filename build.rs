@@ -4,6 +4,9 @@
 use std::env;
 use std::process::Command;
 
+// Only its features are wanted; see Cargo.toml.
+use syn as _;
+
 const KERNELS: &str = "src/engine/cuda/kernels";
 /// The compute capability of the oldest cards that CUDA 13 supports.
 const OLDEST: u32 = 75;

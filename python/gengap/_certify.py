@@ -6,8 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import NDArray
 
 from ._data import as_array, is_frame
 from ._native import Error, Experiment
@@ -20,8 +19,8 @@ from ._settings import StrPath, with_changes, with_data
 class Certificate(Predictor):
     """The best run of a search and what it proves. It prints as that sentence."""
 
-    def __init__(self, details: dict[str, Any], runs: Runs, dtype: DTypeLike | None) -> None:
-        super().__init__(details["folder"], dtype=dtype)
+    def __init__(self, details: dict[str, Any], runs: Runs, labels: NDArray[Any] | None) -> None:
+        super().__init__(details["folder"], labels=labels)
         self.error_at_most: float = details["error_at_most"]
         """The most that the true error of `predict` can be."""
         self.confidence: float = details["confidence"]
@@ -38,13 +37,10 @@ class Certificate(Predictor):
         return self.sentence
 
 
-def _label_type(X: Any, y: Any) -> DTypeLike | None:
-    if y is None or isinstance(y, str) and y not in X:
-        return None
-    labels = X[y] if isinstance(y, str) else y
-    labels = labels.dropna() if hasattr(labels, "dropna") else labels
-    dtype: np.dtype[Any] = as_array(labels, "y").dtype
-    return dtype
+def _given_labels(X: Any, y: Any, column: str | None) -> NDArray[Any] | None:
+    if y is None or isinstance(y, str | int):
+        y = next((cells for name, cells in X.items() if str(name).strip() == column), None)
+    return None if y is None else as_array(y.dropna() if hasattr(y, "dropna") else y, "y")
 
 
 def certify(
@@ -62,8 +58,8 @@ def certify(
     `X` is an array with the labels `y`, or a DataFrame or a path, for which `y` may name the label's column. The rows
     must be independent draws. With `test_set=False`, only the bounds that need no test set are used.
     """
-    dtype = None
-    if isinstance(X, str | os.PathLike):
+    is_path = isinstance(X, str | os.PathLike)
+    if is_path:
         if not isinstance(y, str | None):
             raise Error("X is a path, so y can only name its label's column")
         experiment = with_changes(Experiment.of_config_or_data(X), {} if y is None else {"data.label": y})
@@ -71,6 +67,6 @@ def certify(
         raise Error("pass the labels as y")
     else:
         experiment = with_data(Experiment.of_values('{"name": "certify"}'), (X, y), None)
-        dtype = _label_type(X, y)
     details, runs = with_changes(experiment, set).certify(out, threads, test_set, Progress(progress))
-    return Certificate(json.loads(details), Runs(runs), dtype)
+    fields = json.loads(details)
+    return Certificate(fields, Runs(runs), None if is_path else _given_labels(X, y, fields["label"]))

@@ -55,12 +55,12 @@ def _column(name: Any, cells: Any) -> tuple[str, bool, list[str] | NDArray[np.ui
 def examples(inputs: Any, labels: Any = None) -> tuple[Examples, str | None]:
     """The examples, and the name of the label's column if they are a table and it is known."""
     if not is_frame(inputs):
-        if isinstance(labels, str):
+        if isinstance(labels, str | int):
             raise Error(f"y names the column `{labels}`, but X is no DataFrame")
         return Examples.arrays(_lent(inputs, "X"), None if labels is None else _lent(labels, "y")), None
     columns = [_column(name, cells) for name, cells in inputs.items()]
-    if labels is None or isinstance(labels, str):
-        return Examples.frame(columns), labels
+    if labels is None or isinstance(labels, str | int):
+        return Examples.frame(columns), None if labels is None else str(labels)
     pandas = sys.modules["pandas"]
     if is_frame(labels) and labels.shape[1] == 1:
         labels = labels.iloc[:, 0]

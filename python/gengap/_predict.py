@@ -1,10 +1,11 @@
 """Applying a finished run to new examples."""
 
+import contextlib
 import os
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from . import _native
 from ._data import examples
@@ -13,26 +14,34 @@ from ._progress import Progress
 from ._settings import StrPath
 
 
-def _labels(names: list[str], dtype: DTypeLike | None) -> NDArray[Any]:
-    """The classes in the type that the labels had. If that is unknown, names that are all numbers become numbers."""
-    kind = None if dtype is None else np.dtype(dtype).kind
-    if kind == "b":
-        return np.array([name in ("1", "True") for name in names])
-    if kind is None or kind in "iuf":
-        for number in (int, float):
-            try:
-                return np.array([number(name) for name in names], dtype=dtype)
-            except ValueError:
-                continue
-    return np.array(names)
+def _plain(label: object) -> object:
+    """What the spellings of one class have in common."""
+    text = str(label).strip()
+    for read in (int, float, {"True": True, "False": False}.__getitem__):
+        with contextlib.suppress(ValueError, KeyError):
+            return read(text)
+    return text
+
+
+def _classes(names: list[str], labels: NDArray[Any] | None) -> NDArray[Any]:
+    """Each class as it stood among `labels`. Without those, names that are all numbers or truths become such."""
+    plain = [_plain(name) for name in names]
+    if labels is not None:
+        given = np.unique(labels)
+        by_name = {str(label).strip(): label for label in given}
+        by_value = {_plain(label): label for label in given}
+        found = [by_name.get(name, by_value.get(value)) for name, value in zip(names, plain, strict=True)]
+        if all(label is not None for label in found):
+            return np.array(found)
+    return np.array(names if any(isinstance(value, str) for value in plain) else plain)
 
 
 class Predictor:
     """The final weights, feature maps and label names of the run in a folder, or of a search's certified run."""
 
-    def __init__(self, run: StrPath, *, dtype: DTypeLike | None = None) -> None:
+    def __init__(self, run: StrPath, *, labels: NDArray[Any] | None = None) -> None:
         self._predictor = _native.Predictor(run)
-        self.classes = _labels(self._predictor.classes, dtype)
+        self.classes = _classes(self._predictor.classes, labels)
         """In the order of the columns of `predict_proba`. Regression has none."""
 
     def _apply(self, inputs: Any) -> tuple[NDArray[np.float64], NDArray[np.float32]]:

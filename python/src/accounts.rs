@@ -11,8 +11,9 @@ use crate::runs::as_config;
 use crate::{from_json, raised, to_json};
 
 #[pyfunction]
-pub fn noise_seed(seed: u64) -> u64 {
-    internal::NoiseAccount::noise_seed(seed)
+pub fn noise_seed(seed: u64, start: Vec<Bound<PyAny>>) -> PyResult<u64> {
+    let start = start.iter().map(Lent::of).collect::<PyResult<Vec<_>>>()?;
+    Ok(internal::NoiseAccount::noise_seed(seed, start.iter().map(Lent::as_ref)))
 }
 
 #[pyclass]

@@ -135,3 +135,38 @@ def test_repeated_examples_count_as_mistakes_unless_they_are_vouched_for():
 def test_bad_labels_are_named(labels, cause):
     with pytest.raises(gengap.Error, match=cause):
         list(Picker(small_net(), torch.randn(3, 20), torch.tensor(labels), steps=5))
+
+
+def test_one_output_must_be_a_logit():
+    for last, standing in [(nn.Identity(), "certified"), (nn.Sigmoid(), "not-applicable")]:
+        model = nn.Sequential(nn.Linear(20, 1), last)
+        inputs, labels = two_classes(200)
+        picker = Picker(model, inputs.double().numpy(), labels.numpy(), steps=3)
+        assert list(picker) and picker.certificate().standing == standing
+
+
+@pytest.mark.parametrize("is_before", [True, False])
+def test_an_iterator_that_was_kept_hides_no_training(is_before):
+    model = small_net()
+    picker = picker_of(model)
+    peeked = iter(picker)
+    next(peeked)
+    if not is_before:
+        assert train(model, picker).standing == "certified"
+    take_step(model, OPTIMIZERS["adam"](model), *two_classes(10))
+    if is_before:
+        train(model, picker)
+    peeked.close()
+    assert_refused(picker.certificate(), "outside the loop")
+
+
+class SelfStarting(nn.Linear):
+    def forward(self, inputs):
+        if not self.training:
+            self.bias.data.copy_(-inputs.mean(0))
+        return super().forward(inputs)
+
+
+def test_weights_that_start_from_scored_examples_are_refused():
+    model = small_net(SelfStarting(32, 32))
+    assert_refused(train(model, picker_of(model)), "`1.bias` changed while examples were scored")

@@ -165,3 +165,11 @@ def test_the_package_needs_neither_pandas_nor_pytorch():
     program += f"print(gengap.run({CONFIG})[0]['status'])"
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "finished\n"
     assert command("--version") == f"gengap {gengap.__version__}\n"
+
+
+@pytest.mark.parametrize("names", [[" <=50K", " >50K"], ["01", "02"], [False, True]])
+def test_predictions_are_spelt_as_the_labels_were(names):
+    inputs, labels = arrays(120)
+    table = pd.DataFrame(inputs).assign(label=np.array(names)[labels])
+    certificate = gengap.certify(table, test_set=False)
+    assert list(certificate.classes) == names

@@ -114,7 +114,8 @@ def test_a_resumed_run_ends_as_one_that_went_on():
     first, second = (each.certificate(train_error=0.1, train_size=100) for each in (optimizer, again))
     assert first == second and first.standing == "certified"
     model.load_state_dict(states[0])
-    optimizer.load_state_dict(states[1])
+    for _ in range(2):
+        optimizer.load_state_dict(states[1])
     assert_refused(certificate(model, optimizer, STEPS - 4), "an earlier state")
 
 
@@ -191,3 +192,31 @@ def test_a_test_error_above_it_refutes_it():
 def test_bad_settings_are_named(settings):
     with pytest.raises(gengap.Error, match=next(iter(settings))):
         wrapped(small_net(), **settings)
+
+
+def test_a_second_stage_with_the_same_seed_gets_other_noise():
+    model, moves = nn.Linear(300, 300), []
+    for _ in range(2):
+        before = model.weight.detach().clone()
+        wrapped(model, seed=0, pretrained=True).step()
+        moves.append((model.weight.detach() - before).reshape(-1))
+    assert abs(torch.corrcoef(torch.stack(moves))[0, 1]) < 0.02
+
+
+def test_moves_that_know_the_noise_to_come_are_refused():
+    scout, model = nn.Linear(300, 300), nn.Linear(300, 300)
+    model.load_state_dict(scout.state_dict())
+    wrapped(scout, steps=1, seed=0).step()
+    optimizer = wrapped(model, torch.optim.SGD(model.parameters(), lr=1), steps=1, seed=0)
+    model.weight.grad = (scout.weight - model.weight).detach()
+    optimizer.step()
+    assert_refused(optimizer.certificate(train_error=0, train_size=100), "knew the noise")
+
+
+def test_a_grad_scaler_unscales_for_a_fused_optimizer():
+    model, scaler = nn.Linear(1, 1, bias=False), torch.amp.GradScaler("cpu")
+    start = model.weight.item()
+    optimizer = wrapped(model, torch.optim.SGD(model.parameters(), lr=1, fused=True))
+    scaler.scale(model.weight.sum()).backward()
+    scaler.step(optimizer)
+    assert model.weight.item() == pytest.approx(start - 1, abs=0.1)

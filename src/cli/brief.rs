@@ -22,8 +22,7 @@ pub fn table(settings: &[Repeats]) -> Option<Table> {
     if !settings.iter().all(is_plain) {
         return None;
     }
-    let mut table =
-        Table::titled(["run", ">n", ">train", ">test", ">clean test", "bound", ">proves"]);
+    let mut table = Table::titled(["run", ">n", ">train", ">test", ">clean", "bound", ">proves"]);
     let mut cases = settings.chunk_by(|one, next| one.runs[0].case == next.runs[0].case).peekable();
     while let Some(case) = cases.next() {
         table.text(0, "");
@@ -53,7 +52,7 @@ pub fn table(settings: &[Repeats]) -> Option<Table> {
     table.text(
         0,
         "The errors are on the n training examples, on test examples with the same label \
-    noise, and on those with their true labels. A limit is on the true error, or on its gap from the \
+    noise, and on clean test labels. A limit is on the true error, or on its gap from the \
     training error; one marked * is no better than naming the commonest class. The report has every \
     bound.",
     );

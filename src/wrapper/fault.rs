@@ -14,7 +14,8 @@ pub enum Fault {
     #[error("`{0}` changed while examples were scored, so unpicked ones had a say in it")]
     ChangedInScoring(String),
     #[error(
-        "the buffer `{0}` changed, and holds what no noise covers; for batch norm, use GroupNorm"
+        "`{0}` changed but is no parameter, so no noise covers it; use GroupNorm for batch norm, \
+         parametrizations for weight norm, and keep activations outside the model"
     )]
     BufferChanged(String),
     #[error("`{0}` was trained but got no noise; give it to the optimizer before wrapping that")]
@@ -39,6 +40,13 @@ pub enum Fault {
     StoppedEarly { done: usize, steps: usize },
     #[error("an earlier state was loaded, so the steps after it were chosen by their outcome")]
     Rewound,
+    #[error(
+        "the model's one output never changes sign; return a logit, which is positive for class \
+         1, and not a probability"
+    )]
+    OutputOfOneSign,
+    #[error("the moves knew the noise that was still to come; give the wrapper a seed of its own")]
+    NoiseWasKnown,
     #[error("the weights stopped being finite at step {0}")]
     Diverged(usize),
 }

@@ -14,7 +14,7 @@ use gengap_bounds::{
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use xxhash_rust::xxh3::xxh3_128;
+use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128};
 
 use super::{Fault, Level, judged, restored};
 use crate::base::error::{Result, bad_input};
@@ -23,6 +23,9 @@ use crate::store::{LoggedMove, LoopLog, Status, Summary};
 
 /// The noise must be this many times what rounding does to the largest weight.
 const LEAST_NOISE_OVER_ROUNDING: f64 = 100.0;
+
+/// Since `E exp(−Λ) = 1`, noise that is new to the run takes `Λ` this low once in 500 million runs.
+const LEAST_LOG_RATIO: f64 = -20.0;
 
 /// What is declared before the first step.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -137,9 +140,11 @@ impl NoiseAccount {
         Ok(Self { books, ledger, summary, out, log: None, started: Instant::now() })
     }
 
-    /// What to seed the noise with, so that it has nothing in common with others that use `seed`.
-    pub fn noise_seed(seed: u64) -> u64 {
-        Stream::new(seed, "noise").rng().random()
+    /// What to seed the noise with, given the bytes of the model's tensors. Weights that hold the
+    /// noise of an earlier run with this `seed` must not meet that noise again.
+    pub fn noise_seed<'a>(seed: u64, start: impl IntoIterator<Item = &'a [u8]>) -> u64 {
+        let hash = start.into_iter().fold(0, |hash, bytes| xxh3_64_with_seed(bytes, hash));
+        Stream::new(seed, "noise").in_phase(hash).rng().random()
     }
 
     /// Declares one `shrinkage` for every step. Once a step is done, this changes nothing.
@@ -248,7 +253,8 @@ impl NoiseAccount {
         let log_ratio = logged.last().map(|last| last.log_ratio);
         let observed = Observed { steps: done, train, test, log_ratio, ..Observed::default() };
         let early = (done < steps).then_some(Fault::StoppedEarly { done, steps });
-        let fault = self.books.fault.clone().or(early).or(fault);
+        let known = log_ratio.filter(|&it| it < LEAST_LOG_RATIO).map(|_| Fault::NoiseWasKnown);
+        let fault = self.books.fault.clone().or(early).or(fault).or(known);
         let bound = judged("sgld-certificate", &training, &history, &observed, fault.as_ref());
 
         self.open_log()?;
@@ -282,9 +288,9 @@ impl NoiseAccount {
             bad_input!("the state is of a run with other steps or another noise_std");
         }
         self.ledger = books.plan.ledger()?;
-        let before = std::mem::replace(&mut self.books, books).steps;
+        let before = std::mem::replace(&mut self.books, books);
         self.log = None;
-        if !self.books.steps.starts_with(&before) {
+        if !self.books.steps.starts_with(&before.steps) || before.fault == Some(Fault::Rewound) {
             self.refuse(Fault::Rewound);
         }
         Ok(())

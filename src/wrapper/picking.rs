@@ -151,7 +151,7 @@ impl PickAccount {
         fault: Option<Fault>,
     ) -> Result<BoundResult> {
         let count = self.plan.classes.len();
-        let is_wrong = self.mistakes(score)?;
+        let (is_wrong, of_outputs) = self.mistakes(score)?;
         let repeats = inputs.map_or(vec![false; count], |inputs| repeats(inputs, count));
         let is_picked = self.picker.picked.marks(count);
         let how_many = |test: &dyn Fn(usize) -> bool| (0..count).filter(|&at| test(at)).count();
@@ -169,21 +169,27 @@ impl PickAccount {
             ..Observed::default()
         };
         let early = Fault::StoppedEarly { done: self.step, steps: self.plan.steps };
-        let fault = self.fault.clone().or((!self.is_done()).then_some(early)).or(fault);
+        let fault =
+            self.fault.clone().or((!self.is_done()).then_some(early)).or(fault).or(of_outputs);
         Ok(judged("sgd-compression", &training, &History::default(), &observed, fault.as_ref()))
     }
 
-    /// Whether each example's class fails to lead all others.
-    fn mistakes(&self, score: &mut Scorer) -> Result<Vec<bool>> {
+    /// Whether each example's class fails to lead all others, and a fault if the outputs seem to be
+    /// meant in another way.
+    fn mistakes(&self, score: &mut Scorer) -> Result<(Vec<bool>, Option<Fault>)> {
+        let (mut has_negative, mut has_positive) = (false, false);
         let classes = &self.plan.classes;
         let places = Vec::from_iter((0..classes.len() as u32).map(Some));
         let mut is_wrong = Vec::with_capacity(classes.len());
         for (places, of_places) in places.chunks(AT_ONCE).zip(classes.chunks(AT_ONCE)) {
             let outputs = checked(score, places, classes)?;
+            let are_several = outputs.len() > places.len();
+            has_negative |= are_several || outputs.iter().any(|&output| output < 0.0);
+            has_positive |= are_several || outputs.iter().any(|&output| output > 0.0);
             let each = outputs.chunks_exact(outputs.len() / places.len()).zip(of_places);
             is_wrong.extend(each.map(|(outputs, &class)| margin(outputs, class as usize) <= 0.0));
         }
-        Ok(is_wrong)
+        Ok((is_wrong, (!(has_negative && has_positive)).then_some(Fault::OutputOfOneSign)))
     }
 
     /// All that [`Self::restore`] needs.
@@ -200,7 +206,7 @@ impl PickAccount {
         if books.plan != self.plan {
             bad_input!("the state is of a picker with other labels or settings");
         }
-        let is_rewound = books.step < self.step;
+        let is_rewound = books.step < self.step || self.fault == Some(Fault::Rewound);
         *self = Self::from_books(books)?;
         if is_rewound {
             self.refuse(Fault::Rewound);

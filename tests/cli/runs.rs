@@ -300,7 +300,7 @@ fn the_quickstart_tells_its_story() {
         assert!(run(label).train.unwrap().error.unwrap() < 0.02);
         assert!(limits.contains(&run(label).bound("sgd-compression").unwrap().value.unwrap()));
     }
-    assert!(table.lines().count() < 36 && table.contains("clean test"), "{table}");
+    assert!(table.lines().count() < 36 && table.contains(" test  clean "), "{table}");
     assert!(certificate(run("sgld-net,label_noise=0.0")) < 0.42);
     assert!(
         certificate(run("sgld-net,label_noise=1.0"))

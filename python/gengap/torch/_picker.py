@@ -49,6 +49,8 @@ class Picker:
             self._labels = torch.as_tensor(labels)
         except (TypeError, ValueError, RuntimeError) as problem:
             raise Error(f"inputs and labels must be tensors or arrays of numbers: {problem}") from None
+        if isinstance(inputs, np.ndarray) and self._inputs.is_floating_point():
+            self._inputs = self._inputs.to(next((it.dtype for it in model.parameters()), self._inputs.dtype))
         if self._labels.ndim != 1 or self._inputs.shape[:1] != self._labels.shape:
             raise Error(
                 f"inputs of shape {list(self._inputs.shape)} need one label each, not {list(self._labels.shape)}"
@@ -66,8 +68,9 @@ class Picker:
         self._account = PickAccount(self._steps, batch_size, config, classes.tolist(), _watch.seed_or_drawn(seed))
         if not pretrained and (name := _watch.trained_before(model)):
             self._account.refuse(_watch.fault("trained-before", name))
-        # The model as it must be when the loop is next entered, or once that has ended. None within the loop.
-        self._expected: _watch.Tensors | None = _watch.copied(_watch.everything(model))
+        # The model as it was when the loop was last entered or left, and the loop that is under way.
+        self._expected = _watch.copied(_watch.everything(model))
+        self._loop: object | None = None
         self._device = self._inputs.device
 
     def __len__(self) -> int:
@@ -79,9 +82,7 @@ class Picker:
         return torch.tensor(self._account.picked(), dtype=torch.long)
 
     def _changed_outside(self) -> str:
-        changed = (
-            None if self._expected is None else _watch.first_change(self._expected, _watch.everything(self._model))
-        )
+        changed = _watch.first_change(self._expected, _watch.everything(self._model))
         return _watch.fault("changed-outside-loop", changed)
 
     def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
@@ -90,11 +91,11 @@ class Picker:
             raise Error(f"all {self._steps} batches were handed out; for more epochs, declare more steps")
         if (fault := self._changed_outside()) != "null":
             self._account.refuse(fault)
-        self._expected = None
+        self._loop = loop = object()
         with self._scoring():
             self._account.probe(self._score)
         try:
-            while not self._account.is_done():
+            while self._loop is loop and not self._account.is_done():
                 if self._account.is_round_due():
                     with self._scoring():
                         self._account.pick(self._score)
@@ -102,28 +103,27 @@ class Picker:
                     places = torch.tensor(batch, device="cpu")
                     yield self._inputs[places].to(self._device), self._labels[places].to(self._device)
         finally:
-            self._expected = _watch.copied(_watch.everything(self._model))
+            # An iterator that was kept may end long after another has taken over.
+            if self._loop is loop:
+                self._expected, self._loop = _watch.copied(_watch.everything(self._model)), None
 
     @contextlib.contextmanager
     def _scoring(self) -> Iterator[None]:
         """Puts the model in eval mode, and sees that what it then scores leaves no trace."""
         self._device = next((it.device for it in self._model.parameters()), self._inputs.device)
         modes = [(module, module.training) for module in self._model.modules()]
-        parameters = _watch.parameters(self._model)
-        writes = {name: parameter._version for name, parameter in parameters.items()}
-        buffers = _watch.copied(_watch.buffers(self._model))
         self._model.eval()
-        generator = torch.get_rng_state()
+        before, generator = _watch.copied(_watch.everything(self._model)), torch.get_rng_state()
         try:
             with torch.no_grad():
                 yield
+            if name := _watch.first_change(before, _watch.everything(self._model)):
+                self._account.refuse(_watch.fault("changed-in-scoring", name))
         finally:
             torch.set_rng_state(generator)
             for module, mode in modes:
-                module.training = mode
-        written = next((name for name, parameter in parameters.items() if parameter._version != writes[name]), None)
-        if name := written or _watch.first_change(buffers, _watch.buffers(self._model)):
-            self._account.refuse(_watch.fault("changed-in-scoring", name))
+                if module.training != mode:
+                    module.train(mode)
 
     def _score(self, lanes: list[int]) -> NDArray[np.uint8]:
         """The bytes of the outputs for the examples at these places. A place of -1 stands for an input of zeros."""
@@ -133,19 +133,16 @@ class Picker:
         outputs = self._model(batch.to(self._device))
         if not isinstance(outputs, Tensor) or outputs.shape[:1] != batch.shape[:1] or outputs.ndim > 2:
             raise Error("the model must return one tensor, with a row of scores for each example")
-        scores: NDArray[np.uint8] = outputs.float().cpu().reshape(-1).numpy().view(np.uint8)
-        return scores
+        return _watch.bytes_of(outputs.float())
 
     def certificate(self, *, delta: float = 0.05, trials: float = 1) -> Bound:
         """The limit on the true error of the model in eval mode, which holds with probability 1 - `delta`.
 
         The examples must be independent. `trials` counts the settings and seeds that were tried on them.
         """
-        if self._expected is None:
+        if self._loop is not None:
             raise Error("the loop over the picker has not ended")
-        inputs = None
-        if self._counts_repeats:
-            inputs = self._inputs.cpu().contiguous().reshape(-1).view(torch.uint8).numpy()
+        inputs = _watch.bytes_of(self._inputs) if self._counts_repeats else None
         fault = self._changed_outside()
         with self._scoring():
             self._account.probe(self._score)
@@ -154,7 +151,7 @@ class Picker:
 
     def state_dict(self) -> dict[str, Any]:
         """Take it at the end of a step, with the model's and the optimizer's."""
-        model = _watch.copied(_watch.everything(self._model)) if self._expected is None else self._expected
+        model = _watch.copied(_watch.everything(self._model)) if self._loop is not None else self._expected
         return {"account": self._account.state(), "model": model}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
@@ -162,4 +159,4 @@ class Picker:
         if state_dict.keys() != {"account", "model"}:
             raise Error("the state is not that of a Picker")
         self._account.restore(state_dict["account"])
-        self._expected = state_dict["model"]
+        self._expected, self._loop = state_dict["model"], None

@@ -86,7 +86,8 @@ class SGLD(Optimizer):
 
         steps = _watch.whole(steps, "steps", most=10**8)
         seed = _watch.seed_or_drawn(seed)
-        self._generator = torch.Generator(first.device).manual_seed(noise_seed(seed))
+        start = [_watch.bytes_of(each) for each in (self._trained | self._frozen | self._buffers).values()]
+        self._generator = torch.Generator(first.device).manual_seed(noise_seed(seed, start))
         self._logs = out is not None
         stds = _each_step(noise_std, steps, "noise_std")
         shares = _each_step(0.0 if shrinkage is None else shrinkage, steps, "shrinkage")
@@ -97,7 +98,8 @@ class SGLD(Optimizer):
             self._account.refuse(_watch.fault("trained-before", name))
 
     def __getattr__(self, name: str) -> Any:
-        if name in ("optimizer", "_opt_called"):
+        # A GradScaler must unscale the gradients itself, since it would tell only the wrapper of the scale.
+        if name in ("optimizer", "_opt_called", "_step_supports_amp_scaling"):
             raise AttributeError(name)
         return getattr(self.optimizer, name)
 

@@ -5,7 +5,9 @@ import operator
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from .._native import Error
@@ -55,6 +57,13 @@ def everything(model: nn.Module) -> Tensors:
     return parameters(model) | buffers(model)
 
 
+def bytes_of(tensor: Tensor) -> NDArray[np.uint8]:
+    flat = tensor.detach().to_dense().cpu().reshape(-1)
+    # A view of bytes needs a stride of 1, which a tensor of one value may lack.
+    flat = flat if flat.stride(0) == 1 else flat.clone(memory_format=torch.contiguous_format)
+    return flat.view(torch.uint8).numpy()
+
+
 def copied(tensors: Tensors) -> Tensors:
     return {name: tensor.detach().clone() for name, tensor in tensors.items()}
 
@@ -68,7 +77,7 @@ def first_change(before: Mapping[str, Tensor], now: Mapping[str, Tensor]) -> str
 
 
 def is_same(before: Tensor, now: Tensor) -> bool:
-    return before.dtype == now.dtype and torch.equal(before.to(now.device), now)
+    return before.dtype == now.dtype and torch.equal(before.to(now.device).to_dense(), now.to_dense())
 
 
 def trained_before(model: nn.Module) -> str | None:
