@@ -111,8 +111,9 @@ fn update() {
         let mut state = State::start(normals(count), Vec::new(), &rule);
         let step = Step { index: 0, step_size: 1e-3, noise_std, rows: &[], shares };
         let gradient = normals(count);
-        let seconds =
-            best_seconds(|| updater.apply(&step, &mut state, &gradient, &mut Measured::default()));
+        let seconds = best_seconds(|| {
+            updater.apply(&step, &mut state, 1.0, &gradient, &mut Measured::default())
+        });
         println!("update, {name}: {:.2} ns per weight", seconds * 1e9 / count as f64);
     }
 }

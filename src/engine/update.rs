@@ -104,17 +104,20 @@ impl Updater {
         });
     }
 
-    /// Takes `step` along `gradient`, and appends its sums to `measured` with no loss and no
+    /// Takes `step` along `factor` times `gradient`, and appends its sums to `measured` with no loss and no
     /// per-example norms.
     pub fn apply(
         &mut self,
         step: &Step,
         state: &mut State,
+        factor: f32,
         gradient: &[f32],
         measured: &mut Measured,
     ) {
         self.apply_with(step, state, measured, 0, |tile, out| {
-            out.copy_from_slice(&gradient[tile.range.clone()])
+            out.iter_mut()
+                .zip(&gradient[tile.range.clone()])
+                .for_each(|(out, sum)| *out = factor * sum)
         });
     }
 

@@ -35,7 +35,7 @@ enum Norms {
 }
 
 pub struct Differentiated {
-    /// The mean of the examples' gradients, after clipping.
+    /// The sum of the examples' gradients, after clipping.
     pub gradient: Tensor,
     pub losses: Tensor,
     /// Of each example's gradient, after clipping.
@@ -58,13 +58,24 @@ impl Autograd {
         Ok(Self { model, variables, statistics, norms, clip: rule.clip })
     }
 
-    /// Takes on the flat vectors of a [`State`](crate::engine::State).
+    /// Takes on weights and statistics that are on the device.
+    #[cfg(feature = "cuda")]
     pub fn load(&mut self, weights: &Tensor, statistics: Tensor) -> Result<()> {
         for (variable, parameter) in self.variables.iter().zip(&self.model.parameters) {
             let values = weights.narrow(0, parameter.range.start, parameter.range.len())?;
             variable.set(&values.reshape(variable.shape())?)?;
         }
         self.statistics = statistics;
+        Ok(())
+    }
+
+    /// Takes on the flat vectors of a [`State`](crate::engine::State).
+    pub fn load_slices(&mut self, [weights, statistics]: [&[f32]; 2]) -> Result<()> {
+        for (variable, parameter) in self.variables.iter_mut().zip(&self.model.parameters) {
+            let values = &weights[parameter.range.clone()];
+            *variable = Var::from_slice(values, variable.shape(), variable.device())?;
+        }
+        self.statistics = Tensor::new(statistics, self.statistics.device())?;
         Ok(())
     }
 
@@ -120,7 +131,7 @@ impl Autograd {
             all_norms.extend(squared_norms);
         }
         Ok(Differentiated {
-            gradient: (total.expect("a batch has an example") / targets.len() as f64)?,
+            gradient: total.expect("a batch has an example"),
             losses: Tensor::cat(&all_losses, 0)?,
             squared_norms: (self.norms != Norms::Unwanted)
                 .then(|| Tensor::cat(&all_norms, 0))

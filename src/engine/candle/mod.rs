@@ -10,6 +10,7 @@ mod probe;
 use candle_core::{Device, Tensor};
 
 pub use autograd::Autograd;
+use drop_in::values::with_values;
 pub use probe::probe;
 
 use super::batch::Batch;
@@ -43,11 +44,6 @@ impl CandleEngine {
     }
 }
 
-fn load(autograd: &mut Autograd, vectors: [&[f32]; 2]) -> Result<()> {
-    let [weights, statistics] = vectors.map(|values| Tensor::new(values, &Device::Cpu));
-    autograd.load(&weights?, statistics?)
-}
-
 impl Engine for CandleEngine {
     fn run(&mut self, block: &Block, measured: &mut Measured) -> Result<()> {
         let width = self.data.examples.shape.len();
@@ -59,11 +55,14 @@ impl Engine for CandleEngine {
             }
             let targets: Vec<f32> = examples.targets().collect();
             self.holds_classifier = false;
-            load(&mut self.autograd, [&self.state.weights, &self.state.statistics])?;
+            self.autograd.load_slices([&self.state.weights, &self.state.statistics])?;
             let inputs = Tensor::from_vec(inputs, (targets.len(), width), &Device::Cpu)?;
             let batch = self.autograd.differentiate(&inputs, &targets, Some(&examples))?;
             self.state.statistics = self.autograd.statistics().to_vec1()?;
-            self.updater.apply(&step, &mut self.state, &batch.gradient.to_vec1()?, measured);
+            let factor = 1.0 / targets.len() as f32;
+            with_values(&batch.gradient, |sum| {
+                self.updater.apply(&step, &mut self.state, factor, sum, measured)
+            })?;
 
             let sums = measured.steps.last_mut().expect("the update records its step");
             sums.loss = mean(&batch.losses.to_vec1()?);
@@ -80,7 +79,7 @@ impl Engine for CandleEngine {
 
     fn outputs(&mut self, inputs: &[f32]) -> Result<Vec<f32>> {
         if !self.holds_classifier {
-            load(&mut self.autograd, self.state.classifier())?;
+            self.autograd.load_slices(self.state.classifier())?;
             self.holds_classifier = true;
         }
         let inputs =

@@ -24,7 +24,7 @@ impl Differentiator for Autograd {
         store(gpu, &found.losses, results.losses)?;
         found.squared_norms.map_or(Ok(()), |norms| store(gpu, &norms, results.squared_norms))?;
         store(gpu, self.statistics(), state.statistics.pointer())?;
-        Ok(1.0)
+        Ok(1.0 / targets.len() as f32)
     }
 
     fn outputs(

@@ -20,7 +20,7 @@
 mod dense;
 #[cfg(test)]
 mod tests;
-mod values;
+pub(super) mod values;
 mod windows;
 
 use candle_core::{DType, Module, Result, Tensor};
