@@ -72,7 +72,7 @@ impl Guess {
     fn best(start: &[u8]) -> Self {
         // The last of equals wins: decimal commas make a semicolon table look regular under commas
         // too.
-        let marks = [b',', b'|', b';', b'\t'].map(|delimiter| Self::new(start, delimiter, false));
+        let marks = b",|;\t".map(|delimiter| Self::new(start, delimiter, false));
         let rank = |guess: &Self| match guess.width {
             2.. => (true, guess.agreeing),
             _ => (false, usize::from(guess.delimiter == b',')),

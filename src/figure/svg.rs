@@ -22,7 +22,7 @@ const TEXT_SIZE: u32 = 12;
 
 const LINE: f64 = 17.0;
 const PLOT_HEIGHT: f64 = 220.0;
-const LEFT: f64 = 62.0;
+const LEFT: f64 = 68.0;
 const RIGHT: f64 = 20.0;
 const TOP: f64 = 32.0;
 const BOTTOM: f64 = 46.0;
@@ -232,7 +232,7 @@ impl<'a> Frame<'a> {
         ));
         scene.add(text(
             &self.panel.y.label,
-            (left - 46.0, (top + bottom) / 2.0),
+            (left - 53.0, (top + bottom) / 2.0),
             TextAnchor::Middle,
             Voice::Upright,
         ));
@@ -369,17 +369,33 @@ fn legend(scene: &mut Scene, entries: &[&Series], (left, top): Pixel, room: f64)
     let mut x = f64::INFINITY;
     let mut lines = 0.0;
     for entry in entries {
-        let width = 29.0 + text_width(&entry.label);
+        let parts = wrapped(&entry.label, room - 29.0);
+        let width = if parts.len() > 1 { room } else { 29.0 + text_width(&entry.label) };
         if x + width > left + room {
             x = left;
             lines += 1.0;
         }
-        let y = top + LINE * (lines - 0.5);
-        marks::sample(scene, (x, y), entry.style);
-        scene.add(text(&entry.label, (x + 29.0, y + 4.0), TextAnchor::Start, Voice::Plain));
+        marks::sample(scene, (x, top + LINE * (lines - 0.5)), entry.style);
+        for (index, part) in parts.iter().enumerate() {
+            lines += f64::from(index > 0);
+            let y = top + LINE * (lines - 0.5) + 4.0;
+            scene.add(text(part, (x + 29.0, y), TextAnchor::Start, Voice::Plain));
+        }
         x += width + 12.0;
     }
     LINE * lines
+}
+
+/// `label` in lines of at most `room` pixels, as far as it has commas and spaces to break at.
+fn wrapped(label: &str, room: f64) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for word in label.split_inclusive([',', ' ']) {
+        match lines.last_mut() {
+            Some(line) if text_width(line) + text_width(word) <= room => line.push_str(word),
+            _ => lines.push(word.into()),
+        }
+    }
+    lines
 }
 
 #[derive(Clone, Copy, PartialEq)]

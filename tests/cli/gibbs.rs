@@ -101,6 +101,7 @@ fn it_crosses_a_double_well_and_fills_each_side_in_proportion() {
         updater.apply(
             &Step { index, step_size, noise_std, rows: &[], shares: &[] },
             &mut state,
+            1.0,
             &gradient,
             &mut measured,
         );

@@ -33,7 +33,7 @@ struct Node {
 }
 
 enum Kind {
-    Convolution(Convolution),
+    Convolution(Box<Convolution>),
     MaxPool {
         pool: MaxPool,
         sources: Vec<f32>,
@@ -183,15 +183,15 @@ impl Kind {
                 if let Some(&Layer { operation: Operation::MaxPool(window), input, output }) = next
                 {
                     layer.pool = Some(MaxPool { window, input, output });
-                    return (Self::Convolution(layer), 2);
+                    return (Self::Convolution(layer.into()), 2);
                 }
-                Self::Convolution(layer)
+                Self::Convolution(layer.into())
             }
             // A dense layer is a convolution over one pixel that has all the values as its channels.
             Operation::Dense(ref affine) => {
                 let window = Window { size: 1, stride: 1, pad_top: 0, pad_left: 0 };
                 let patches = Patches { window, input: Shape::flat(input.len()), output };
-                Self::Convolution(Convolution::new(affine.clone(), patches))
+                Self::Convolution(Convolution::new(affine.clone(), patches).into())
             }
             Operation::MaxPool(window) => {
                 Self::MaxPool { pool: MaxPool { window, input, output }, sources: Vec::new() }
