@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
-"""Every GPU check: the engines' tests on the card, then the time of a step beside PyTorch's.
+"""Every GPU check: the engines' tests on the card, then the time of a step beside eager PyTorch's.
 
 Run it from the source folder, with the CUDA build's environment (docs/gpu.md) and PyTorch installed.
-It exits with status 1 if a test fails or a target against eager PyTorch is missed.
+It exits with status 1 if a test fails or a speed target is missed.
 
 gengap is timed through its command, with logging and bounds on. PyTorch gets every advantage: it writes no log,
 never waits for the card between steps, keeps no certificate, and lets cuDNN try its algorithms.
@@ -72,8 +72,7 @@ def gengap_seconds(command: list[str], workload: Workload) -> float:
     return float(summary["train_seconds"] / summary["steps"])
 
 
-def pytorch_seconds(workload: Workload) -> tuple[float, float]:
-    """Eager, and with the whole step captured in a CUDA graph."""
+def pytorch_seconds(workload: Workload) -> float:
     torch.backends.cudnn.benchmark = True
     images = torch.randn(EXAMPLES, workload.channels, 28, 28, device="cuda")
     images = images.contiguous(memory_format=torch.channels_last)
@@ -83,33 +82,25 @@ def pytorch_seconds(workload: Workload) -> tuple[float, float]:
     langevin = workload.optimizer == SGLD
     optimizer = torch.optim.SGD(parameters, STEP_SIZE, momentum=0.0 if langevin else 0.9, fused=True)
 
-    def step() -> object:
-        rows = torch.randint(EXAMPLES, (BATCH,), device="cuda")
-        loss = nn.functional.cross_entropy(model(images[rows]), labels[rows])
-        optimizer.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
-        with torch.no_grad():
-            norms = torch._foreach_norm([each.grad for each in parameters if each.grad is not None])
-            optimizer.step()
-            if langevin:
-                torch._foreach_add_(parameters, [torch.randn_like(each) for each in parameters], alpha=NOISE)
-        return loss.detach(), norms
+    def seconds(steps: int) -> float:
+        torch.cuda.synchronize()
+        start, records = time.perf_counter(), []
+        for _ in range(steps):
+            rows = torch.randint(EXAMPLES, (BATCH,), device="cuda")
+            loss = nn.functional.cross_entropy(model(images[rows]), labels[rows])
+            optimizer.zero_grad()
+            loss.backward()  # type: ignore[no-untyped-call]
+            with torch.no_grad():
+                gradients = [each.grad for each in parameters if each.grad is not None]
+                records.append((loss.detach(), torch._foreach_norm(gradients)))
+                optimizer.step()
+                if langevin:
+                    torch._foreach_add_(parameters, [torch.randn_like(each) for each in parameters], alpha=NOISE)
+        torch.cuda.synchronize()
+        return (time.perf_counter() - start) / steps
 
-    def seconds(take_step: Callable[[], object]) -> float:
-        times = []
-        for _ in range(4):
-            torch.cuda.synchronize()
-            start = time.perf_counter()
-            records = [take_step() for _ in range(workload.steps // 10)]
-            torch.cuda.synchronize()
-            times.append((time.perf_counter() - start) / len(records))
-        return min(times)
-
-    eager = seconds(step)
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        step()
-    return eager, seconds(graph.replay)
+    seconds(20)
+    return min(seconds(workload.steps // 10) for _ in range(3))
 
 
 def main() -> int:
@@ -124,12 +115,11 @@ def main() -> int:
 
     command = [arguments.gengap] if arguments.gengap else ["cargo", "run", "--quiet", *build, "--"]
     rows = [f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}; microseconds a step"]
-    rows.append(f"{'workload':<10} {'gengap':>8} {'eager':>8} {'ratio':>6} {'target':>6} {'graph':>8} {'ratio':>6}")
+    rows.append(f"{'workload':<10} {'gengap':>8} {'PyTorch':>8} {'ratio':>6} {'target':>6}")
     for workload in WORKLOADS:
-        ours, eager, graph = (1e6 * each for each in (gengap_seconds(command, workload), *pytorch_seconds(workload)))
-        against_eager = f"{eager:8.0f} {eager / ours:6.2f} {workload.target:6.2f}"
-        rows.append(f"{workload.name:<10} {ours:8.0f} {against_eager} {graph:8.0f} {graph / ours:6.2f}")
-        passed &= eager / ours >= workload.target
+        ours, theirs = gengap_seconds(command, workload) * 1e6, pytorch_seconds(workload) * 1e6
+        rows.append(f"{workload.name:<10} {ours:8.0f} {theirs:8.0f} {theirs / ours:6.2f} {workload.target:6.2f}")
+        passed &= theirs / ours >= workload.target
     print(*rows, "passed" if passed else "FAILED", sep="\n")
     return 0 if passed else 1
 

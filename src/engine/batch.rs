@@ -1,4 +1,4 @@
-//! One step's examples as every engine trains on them: augmented, mixed, and with their masks
+//! One step's examples as both CPU engines train on them: augmented, mixed, and with their masks
 //! for dropout.
 
 use std::cell::RefCell;
@@ -22,14 +22,14 @@ pub struct Batch<'a> {
     rows: &'a [u32],
     /// The places in the whole batch that this part holds.
     places: Range<usize>,
-    pub mixing: Option<Mixing>,
+    mixing: Option<Mixing>,
 }
 
 /// Under mixup, each example takes `share` of the one `offset` places further round the batch.
 #[derive(Clone, Copy)]
-pub struct Mixing {
-    pub offset: usize,
-    pub share: f32,
+struct Mixing {
+    offset: usize,
+    share: f32,
 }
 
 impl<'a> Batch<'a> {

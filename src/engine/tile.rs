@@ -91,18 +91,16 @@ pub fn averaged_share(rule: &Rule, step: &Step) -> f32 {
     if step.index == 0 { 1.0 } else { 1.0 - rule.average }
 }
 
-/// Adam's constants at one step. Each pair is for the gradient and for its square. The GPU's kernel
-/// reads them too.
-#[repr(C)]
-#[derive(Clone, Copy, Default)]
-pub struct AdamStep {
+/// Adam's constants at one step. Each pair is for the gradient and for its square.
+#[derive(Clone, Copy)]
+struct AdamStep {
     shares: [f32; 2],
     corrections: [f32; 2],
     epsilon: f32,
 }
 
 impl AdamStep {
-    pub fn new(Adam { betas, epsilon }: Adam, step: &Step) -> Self {
+    fn new(Adam { betas, epsilon }: Adam, step: &Step) -> Self {
         let correction = |beta: f64| (1.0 - beta.powf(step.index as f64 + 1.0)).recip() as f32;
         Self {
             shares: betas.map(|beta| (1.0 - beta) as f32),

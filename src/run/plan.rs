@@ -9,10 +9,10 @@ use super::threads::{pool, side_by_side};
 use crate::base::error::{Error, Result};
 use crate::base::names;
 use crate::data::Loader;
-use crate::engine::EngineConfig;
 use crate::measure::{self, Cache, Scope};
 use crate::plan::{Run, footprint};
 use crate::store::{RunFolder, Status, Store, Summary, write_planned};
+use crate::train::Descent;
 
 /// Every run of an experiment, with its data loaded and its settings checked.
 pub struct Plan {
@@ -61,10 +61,10 @@ impl Plan {
         let most_jobs = footprint::runs_that_fit(&self.runs, options.thread_count())?;
         let store = Store::open(&options.out)?;
         let unstarted = self.runs.iter().filter(|run| store.find(run).is_none());
-        let mut engines = Vec::from_iter(unstarted.filter_map(|run| Some(run.descent()?.engine)));
-        engines.sort_by_key(|engine| (engine.device as u8, engine.precision as u8));
-        engines.dedup();
-        engines.iter().try_for_each(EngineConfig::check_machine)?;
+        // Opening a GPU is slow, so runs that ask alike are checked once.
+        let mut descents = Vec::from_iter(unstarted.filter_map(Run::descent));
+        descents.dedup_by_key(|descent| (descent.engine, descent.optimizer.data_weight.is_some()));
+        descents.into_iter().try_for_each(Descent::check_trainable)?;
         write_planned(&options.out, &self.runs)?;
         let runs = options.shard.of(&self.runs);
         let (trained, copied): (Vec<Task>, Vec<Task>) =

@@ -64,7 +64,7 @@ impl<'a> Session<'a> {
             }
         };
         // On a machine that cannot train it, the logs must stay as they are.
-        self.descent.engine.check_machine()?;
+        self.descent.check_trainable()?;
         let mut cache = Cache::default();
         let mut writing = self.begin(&record, &cache, summary)?;
         let data = self.job.threads.compute(|| self.job.loader.prepare(&self.run.config.data))?;

@@ -9,7 +9,7 @@ use super::{OptimizerConfig, PickConfig, TwinConfig};
 use crate::base::error::{Result, bad_input};
 use crate::base::random::Stream;
 use crate::data::{DataFacts, prior_split};
-use crate::engine::{self, EngineConfig, State};
+use crate::engine::{self, Device, EngineConfig, State};
 use crate::model::{CustomModule, Model, ModelConfig, ModelKind};
 use crate::settings::{Allowed, Reader};
 
@@ -97,7 +97,7 @@ impl Descent {
 
     /// Refuses settings that are sound alone, but not together.
     fn check(&self, reader: &Reader) -> Result<()> {
-        let optimizer = &self.optimizer;
+        let Self { model_config: config, optimizer, .. } = self;
         let n = self.data.train_size;
         if self.prior_fraction.is_some() && !(1..n).contains(&self.prior_size()) {
             let problem = format!(
@@ -121,7 +121,31 @@ impl Descent {
             ];
             refuse_any(&for_other_bounds, "it serves bounds that do not hold under [pick]")?;
         }
+        if self.engine.device == Device::Cuda {
+            let on_cpu_only = [
+                (self.pick.is_some(), "[pick]"),
+                (self.mixup.is_some(), "augment.mixup"),
+                (optimizer.adam.is_some(), "optimizer.kind"),
+                (optimizer.average.is_some(), "optimizer.average"),
+                (config.kind == ModelKind::Layers, "model.layers"),
+                (config.dropout.is_some(), "model.dropout"),
+                (config.label_smoothing.is_some(), "model.label_smoothing"),
+                (!config.views.is_empty(), "model.views"),
+            ];
+            refuse_any(&on_cpu_only, r#"only the CPU has it, so set engine.device = "cpu""#)?;
+        }
         Ok(())
+    }
+
+    /// Says why it cannot be trained here, if it cannot. A run that is stored opens all the same.
+    pub fn check_trainable(&self) -> Result<()> {
+        if self.engine.device == Device::Cuda && self.optimizer.data_weight.is_some() {
+            bad_input!(
+                "the certificate under optimizer.data_weight has not been checked on a GPU; set \
+                 engine.device = \"cpu\""
+            );
+        }
+        self.engine.check_machine()
     }
 
     pub fn rates(&self, step: usize) -> Rates {

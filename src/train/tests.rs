@@ -21,7 +21,7 @@ const NET: &str = r#"model.layers=[
     { kind = "dropout", rate = 0.2 },
 ]"#;
 
-/// Wide enough for Winograd's method, and for cuDNN.
+/// Wide enough for Winograd's method.
 const WIDE_NET: &str = r#"model.layers=[
     { kind = "conv", filters = 16 }, "max-pool", "relu", { kind = "conv", filters = 16 }, "relu",
 ]"#;
@@ -101,18 +101,8 @@ fn subset(whole: &TrainingSet, places: Vec<usize>) -> TrainingSet {
 
 #[test]
 fn removing_unpicked_examples_changes_no_bit() {
-    assert_unpicked_examples_can_be_removed("engine.device=cpu");
-}
-
-#[cfg(feature = "cuda")]
-#[test]
-fn removing_unpicked_examples_changes_no_bit_on_cuda() {
-    assert_unpicked_examples_can_be_removed("engine.device=cuda");
-}
-
-fn assert_unpicked_examples_can_be_removed(device: &str) {
     for changes in VARIANTS {
-        let (descent, data) = planned(&[changes, &[device][..]].concat());
+        let (descent, data) = planned(changes);
         let keys = descent.pick_keys();
         let whole = train(&descent, data.clone(), &keys);
         assert!((40..=120).contains(&whole.0.len()), "{changes:?}");

@@ -11,6 +11,12 @@ fn the_default_build_says_how_to_get_a_gpu_build() {
     }
 }
 
+#[test]
+fn a_data_weight_is_refused_on_a_gpu() {
+    let command = "run c.toml --set engine.device=cuda --set optimizer.data_weight=100";
+    Sandbox::with(SMALL).refuses(command, &["has not been checked on a GPU"]);
+}
+
 #[cfg(feature = "cuda")]
 #[test]
 fn a_cuda_build_without_a_card_says_so_before_training() {

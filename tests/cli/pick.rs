@@ -107,6 +107,7 @@ fn no_other_bound_on_the_steps_applies() {
         ("pick.most=0", "1 or more"),
         ("pick.margin=nan", "finite"),
         ("pick.slices=1e9", "limit"),
+        ("engine.device=cuda", "only the CPU"),
     ] {
         sandbox.refuses(&format!("check c.toml --set pick={{}} --set {flags}"), &[word]);
     }

@@ -3,7 +3,7 @@
 use candle_core::{DType, Storage, Tensor};
 
 use super::gpu::{Gpu, Pointer};
-use super::update::{DeviceState, Vector};
+use super::update::DeviceState;
 use super::{Batch, Differentiator, Inputs, Results};
 use crate::base::error::Result;
 use crate::data::Shape;
@@ -17,14 +17,13 @@ impl Differentiator for Autograd {
         batch: &Batch,
         results: &Results,
     ) -> Result<f32> {
-        load(self, gpu, state.trained())?;
-        let targets: Vec<f32> = batch.host.targets().collect();
-        let found = self.differentiate(&gather(gpu, batch.inputs)?, &targets, Some(&batch.host))?;
+        load(self, gpu, state)?;
+        let found = self.differentiate(&gather(gpu, batch.inputs)?, &batch.host_targets(), None)?;
         store(gpu, &found.gradient, results.gradient)?;
         store(gpu, &found.losses, results.losses)?;
         found.squared_norms.map_or(Ok(()), |norms| store(gpu, &norms, results.squared_norms))?;
         store(gpu, self.statistics(), state.statistics.pointer())?;
-        Ok(1.0 / targets.len() as f32)
+        Ok(1.0 / batch.inputs.count as f32)
     }
 
     fn outputs(
@@ -34,18 +33,19 @@ impl Differentiator for Autograd {
         inputs: Inputs,
         outputs: Pointer,
     ) -> Result<()> {
-        load(self, gpu, state.classifier())?;
+        load(self, gpu, state)?;
         store(gpu, &self.outputs(&gather(gpu, inputs)?)?, outputs)
     }
 }
 
-fn load(autograd: &mut Autograd, gpu: &Gpu, [weights, statistics]: [&Vector; 2]) -> Result<()> {
-    let fetch = |vector: &Vector| -> Result<Tensor> {
-        let tensor = Tensor::zeros(vector.len, DType::F32, &gpu.device)?;
-        gpu.copy(vector.pointer(), address(&tensor)?, vector.len)?;
+fn load(autograd: &mut Autograd, gpu: &Gpu, state: &DeviceState) -> Result<()> {
+    let fetch = |from: Pointer, len| -> Result<Tensor> {
+        let tensor = Tensor::zeros(len, DType::F32, &gpu.device)?;
+        gpu.copy(from, address(&tensor)?, len)?;
         Ok(tensor)
     };
-    autograd.load(&fetch(weights)?, fetch(statistics)?)
+    let statistics = fetch(state.statistics.pointer(), state.statistics_len)?;
+    autograd.load(&fetch(state.weights.pointer(), state.weights_len)?, statistics)
 }
 
 fn gather(gpu: &Gpu, inputs: Inputs) -> Result<Tensor> {

@@ -4,9 +4,7 @@
 //! The native and the candle engine differ only in their [`Differentiator`].
 
 mod autograd;
-mod branches;
 mod cudnn;
-mod dropout;
 mod gpu;
 mod matrix;
 mod native;
@@ -21,9 +19,8 @@ use rayon::prelude::*;
 use self::gpu::{Buffer, Gpu, Grid, Pointer, launch};
 use self::native::Native;
 use self::update::{DeviceState, Updater};
-use super::batch::Batch as HostBatch;
 use super::candle::Autograd;
-use super::{Block, Engine, EngineKind, Measured, Rule, Setup, State};
+use super::{Block, Engine, EngineKind, Measured, Rule, Setup, State, Step};
 use crate::base::error::Result;
 use crate::data::{Shape, TrainingSet};
 
@@ -91,7 +88,15 @@ struct Batch<'a> {
     /// The whole training set's targets, and the batch's rows among them.
     targets: Pointer,
     rows: Pointer<u32>,
-    host: HostBatch<'a>,
+    /// The same two on the host.
+    host: (&'a [f32], &'a [u32]),
+}
+
+impl Batch<'_> {
+    fn host_targets(&self) -> Vec<f32> {
+        let (targets, rows) = self.host;
+        rows.iter().map(|&row| targets[row as usize]).collect()
+    }
 }
 
 /// Where a batch's gradient, and each example's loss and squared gradient norm, go.
@@ -165,24 +170,28 @@ pub fn create(
     }))
 }
 
-impl Buffers {
-    /// The inputs of `batch`, whose `rows` are on the card. If they are varied, the host writes them
-    /// to `room` while the card is on the step before.
-    fn inputs_of(
-        &mut self,
-        gpu: &Gpu,
-        (batch, rows): (&HostBatch, Pointer<u32>),
-        width: usize,
-        room: &mut Vec<f32>,
-    ) -> Result<Inputs> {
-        let count = batch.len();
-        if !batch.is_varied() {
-            return Ok(Inputs { table: self.inputs.pointer(), width, rows, count });
-        }
-        room.resize(count * width, 0.0);
-        let inputs = room.par_chunks_exact_mut(width).enumerate().with_min_len(8);
-        inputs.for_each(|(index, input)| batch.write(index, input));
-        Ok(Inputs { table: self.visitors.upload(gpu, room)?, width, rows: Pointer::NULL, count })
+impl CudaEngine {
+    /// The inputs of `step`, whose `rows` are on the card. The host augments them while the card is
+    /// on the step before.
+    fn inputs(&mut self, step: &Step, rows: Pointer<u32>) -> Result<Inputs> {
+        let width = self.data.examples.shape.len();
+        let count = step.rows.len();
+        let Some(augmentation) = &self.data.augmentation else {
+            return Ok(Inputs { table: self.buffers.inputs.pointer(), width, rows, count });
+        };
+        let rule = &self.rule;
+        self.augmented.resize(count * width, 0.0);
+        self.augmented.par_chunks_exact_mut(width).zip(step.rows).with_min_len(16).for_each(
+            |(input, &row)| {
+                augmentation.write(
+                    row as usize,
+                    rule.augmentation_choice(step.index, row as usize),
+                    input,
+                );
+            },
+        );
+        let table = self.buffers.visitors.upload(&self.gpu, &self.augmented)?;
+        Ok(Inputs { table, width, rows: Pointer::NULL, count })
     }
 }
 
@@ -192,13 +201,12 @@ impl Engine for CudaEngine {
         self.updater.begin(&self.gpu, block)?;
         let mut rows = self.buffers.rows.upload(&self.gpu, block.rows())?;
         for (place, step) in block.steps().enumerate() {
-            let Self { gpu, state, buffers, data, .. } = self;
-            let host = HostBatch::new(data, &self.rule, &step);
-            let width = data.examples.shape.len();
-            let inputs = buffers.inputs_of(gpu, (&host, rows), width, &mut self.augmented)?;
+            let inputs = self.inputs(&step, rows)?;
+            let Self { gpu, state, buffers, .. } = self;
+            let host = (self.data.examples.targets.as_slice(), step.rows);
             let batch = Batch { inputs, targets: buffers.targets.pointer(), rows, host };
             let results = Results {
-                gradient: buffers.gradient.reserve(gpu, state.weights.len)?,
+                gradient: buffers.gradient.reserve(gpu, state.weights_len)?,
                 losses: buffers.losses.reserve(gpu, inputs.count)?,
                 squared_norms: buffers.squared_norms.reserve(gpu, inputs.count)?,
             };

@@ -5,7 +5,7 @@ use cudarc::driver::DeviceRepr;
 use super::gpu::{Buffer, Gpu, Grid, Pointer, launch};
 use super::matrix::Precision;
 use super::network::{Chain, Kernels, Pass, Scratch, Strided, Target};
-use super::update::{DeviceState, Vector};
+use super::update::DeviceState;
 use super::{Batch, Differentiator, Inputs, Results};
 use crate::base::error::Result;
 use crate::data::{Shape, Task};
@@ -37,14 +37,15 @@ pub struct Native {
 
 impl Native {
     pub fn new(model: &Model, rule: &Rule) -> Self {
+        let dense = model.is_dense();
         // Stability bounds rest on per-example norms and clipping, so whoever asks for those gets
         // no rounded factors.
         let exact = rule.example_norms || rule.clip.is_some();
         Self {
-            chain: Chain::new(&model.layers, model.layers[0].input),
+            chain: Chain::new(&model.layers),
             scratch: Scratch::default(),
-            loss: LossArguments::new(model, rule.label_smoothing),
-            input: model.layers[0].input,
+            loss: LossArguments::new(model),
+            input: if dense { Shape::flat(model.input.len()) } else { model.input },
             outputs: model.outputs(),
             piece: (LARGEST_BUFFER / widest(&model.layers)).clamp(1, LARGEST_PIECE),
             coupled: !model.statistics.is_empty(),
@@ -68,14 +69,12 @@ impl Differentiator for Native {
     ) -> Result<f32> {
         let count = batch.inputs.count;
         let piece = if self.coupled { count } else { self.piece };
-        let (offset, share) = batch.host.mixing.map_or((0, 0.0), |it| (it.offset as u32, it.share));
-        let mixing = MixingArguments { count: count as u32, offset, share };
-        for (first, part) in (0..).step_by(piece).zip(batch.host.parts(piece)) {
-            let examples = part.len();
+        for first in (0..count).step_by(piece) {
+            let examples = piece.min(count - first);
             let mut pass = Pass {
-                training: Some(&part),
+                training: true,
                 precision: self.precision,
-                ..evaluation(gpu, &mut self.scratch, state.trained(), examples)
+                ..evaluation(gpu, &mut self.scratch, state, examples)
             };
             let inputs = pass.reserve(&mut self.inputs, self.input.len())?;
             batch.inputs.part(first, examples).gather(gpu, self.input, inputs)?;
@@ -92,6 +91,7 @@ impl Differentiator for Native {
             };
             let grid = Grid::threads(examples);
             let examples = examples as u32;
+            let rows = batch.rows.at(first);
             let losses = results.losses.at(first);
             let norms = results.squared_norms.at(first);
             launch!(
@@ -99,12 +99,10 @@ impl Differentiator for Native {
                 "differentiate_loss",
                 grid,
                 self.loss,
-                mixing,
-                (first as u32),
                 examples,
                 scores,
                 batch.targets,
-                batch.rows,
+                rows,
                 losses,
                 slopes.start,
                 norms
@@ -139,12 +137,8 @@ impl Differentiator for Native {
         outputs: Pointer,
     ) -> Result<()> {
         for first in (0..all.count).step_by(self.piece) {
-            let mut pass = evaluation(
-                gpu,
-                &mut self.scratch,
-                state.classifier(),
-                self.piece.min(all.count - first),
-            );
+            let mut pass =
+                evaluation(gpu, &mut self.scratch, state, self.piece.min(all.count - first));
             let inputs = pass.reserve(&mut self.inputs, self.input.len())?;
             all.part(first, pass.examples).gather(gpu, self.input, inputs)?;
             let outputs = Strided { start: outputs.at(first * self.outputs), stride: self.outputs };
@@ -159,16 +153,16 @@ impl Differentiator for Native {
 fn evaluation<'a>(
     gpu: &'a Gpu,
     scratch: &'a mut Scratch,
-    [weights, statistics]: [&Vector; 2],
+    state: &DeviceState,
     examples: usize,
 ) -> Pass<'a> {
     Pass {
         gpu,
         scratch,
         examples,
-        weights: weights.pointer(),
-        statistics: statistics.pointer(),
-        training: None,
+        weights: state.weights.pointer(),
+        statistics: state.statistics.pointer(),
+        training: false,
         precision: Precision::Full,
         gradient: None,
         squared_norms: None,
@@ -183,9 +177,7 @@ fn widest(layers: &[Layer]) -> usize {
                 .weight
                 .len()
                 .max(affine.weight.len() / layer.output.channels * layer.output.pixels()),
-            Operation::Join(branches) | Operation::Sum(branches) => {
-                branches.iter().map(|branch| widest(branch)).sum()
-            }
+            Operation::Join(branches) => branches.iter().map(|branch| widest(branch)).sum(),
             _ => 0,
         };
         working.max(layer.input.len()).max(layer.output.len())
@@ -201,25 +193,13 @@ struct LossArguments {
     outputs: u32,
     regression: u32,
     other_class: f32,
-    smoothing: f32,
 }
-
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct MixingArguments {
-    count: u32,
-    offset: u32,
-    share: f32,
-}
-
-// SAFETY: it is laid out as the kernels' `Mixing`.
-unsafe impl DeviceRepr for MixingArguments {}
 
 // SAFETY: it is laid out as the kernels' `Loss`.
 unsafe impl DeviceRepr for LossArguments {}
 
 impl LossArguments {
-    fn new(model: &Model, smoothing: f32) -> Self {
+    fn new(model: &Model) -> Self {
         let (kind, knee) = match model.loss {
             Loss::CrossEntropy => (0, 0.0),
             Loss::BoundedCrossEntropy { power } => (0, power),
@@ -237,7 +217,6 @@ impl LossArguments {
             outputs: outputs as u32,
             regression: (model.task == Task::Regress).into(),
             other_class: model.loss.coded_target(model.task, outputs, outputs - 1, 0.0),
-            smoothing,
         }
     }
 }

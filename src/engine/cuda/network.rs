@@ -1,8 +1,6 @@
 //! A model's layers as a tree of nodes on the card, and the passes forward and backward through it.
 
-use super::branches::{Join, Sum};
 use super::cudnn::Convolver;
-use super::dropout::Mask;
 use super::gpu::{Buffer, Gpu, Grid, Pointer, launch};
 use super::matrix::Precision;
 use super::pointwise::Pointwise;
@@ -10,7 +8,6 @@ use super::product::Product;
 use super::windows::{MaxPool, MeanPool, ResponseNorm};
 use crate::base::error::Result;
 use crate::data::Shape;
-use crate::engine::batch::Batch;
 use crate::model::{Layer, Operation};
 
 /// What every node of a pass shares.
@@ -20,8 +17,7 @@ pub struct Pass<'a> {
     pub examples: usize,
     pub weights: Pointer,
     pub statistics: Pointer,
-    /// The examples, if they are trained on.
-    pub training: Option<&'a Batch<'a>>,
+    pub training: bool,
     /// Of convolutions. Dense layers always have full precision.
     pub precision: Precision,
     /// Where a backward pass puts the sum of the examples' gradients, if anywhere.
@@ -34,21 +30,6 @@ impl Pass<'_> {
     /// Room in `buffer` for `len` numbers of each example.
     pub fn reserve(&self, buffer: &mut Buffer, len: usize) -> Result<Pointer> {
         buffer.reserve(self.gpu, self.examples * len)
-    }
-
-    /// Sends `len` of each example's `values` to `to`, times their `factors` unless that is null.
-    pub fn pass_on(&self, to: Target, values: Pointer, factors: Pointer, len: usize) -> Result<()> {
-        let grid = Grid::entries(self.examples, len);
-        launch!(
-            self.gpu,
-            "pass_on",
-            grid,
-            to.start,
-            i32::from(to.add),
-            values,
-            factors,
-            (len as u32)
-        )
     }
 
     /// Counts a part of each example's gradient: its row of `left`, or the outer product of its two
@@ -137,14 +118,10 @@ struct Node {
 pub struct Chain(Vec<Node>);
 
 impl Chain {
-    /// The `layers`, for inputs of this `shape`. With none, it passes its input on.
-    pub fn new(layers: &[Layer], shape: Shape) -> Self {
+    pub fn new(layers: &[Layer]) -> Self {
         let mut chain = Self::default();
-        if layers.is_empty() {
-            chain.push(Pointwise::new(shape), shape);
-        }
         let mut layers = layers.iter().peekable();
-        while let Some(layer @ Layer { operation, input, output }) = layers.next() {
+        while let Some(layer @ Layer { operation, output, .. }) = layers.next() {
             let mut pointwise = Pointwise::new(*output);
             match operation {
                 Operation::Dense(affine) | Operation::Convolution(affine, _) => {
@@ -159,9 +136,10 @@ impl Chain {
                 Operation::MaxPool(window) => chain.push(MaxPool::new(layer, *window), *output),
                 Operation::MeanPool => chain.push(MeanPool(layer.input), *output),
                 Operation::ResponseNorm => chain.push(ResponseNorm::new(*output), *output),
-                Operation::Join(branches) => chain.push(Join::new(branches, *input), *output),
-                Operation::Sum(branches) => chain.push(Sum::new(branches, layer), *output),
-                Operation::Dropout(dropout) => chain.push(Mask::new(*dropout, *input), *output),
+                Operation::Join(branches) => chain.push(Join::new(branches), *output),
+                Operation::Sum(_) | Operation::Dropout(_) => {
+                    unreachable!("no run on a card is planned with these")
+                }
             }
             if pointwise.shift.is_some()
                 && let Some(Layer { operation: Operation::Activation(activation), .. }) =
@@ -177,7 +155,7 @@ impl Chain {
         chain
     }
 
-    pub fn push(&mut self, kernels: impl Kernels + 'static, output: Shape) {
+    fn push(&mut self, kernels: impl Kernels + 'static, output: Shape) {
         self.0.push(Node {
             kernels: Box::new(kernels),
             output,
@@ -217,5 +195,51 @@ impl Kernels for Chain {
             slopes = Strided { start, stride: before.output.channels };
         }
         self.0[0].kernels.backward(pass, input, slopes, to)
+    }
+}
+
+/// Each branch, with the first of its channels in the output.
+struct Join(Vec<(Chain, usize)>);
+
+impl Join {
+    fn new(branches: &[Vec<Layer>]) -> Self {
+        let mut channels = 0;
+        let each = branches.iter().map(|layers| {
+            let mut chain = Chain::new(layers);
+            let last = layers.last().expect("a branch has a layer");
+            if !matches!(last.operation, Operation::Activation(_)) {
+                chain.push(Pointwise::new(last.output), last.output);
+            }
+            channels += last.output.channels;
+            (chain, channels - last.output.channels)
+        });
+        Self(each.collect())
+    }
+}
+
+impl Kernels for Join {
+    fn forward(&mut self, pass: &mut Pass, input: Pointer, output: Strided) -> Result<()> {
+        self.0.iter_mut().try_for_each(|(branch, first)| {
+            branch.forward(pass, input, Strided { start: output.start.at(*first), ..output })
+        })
+    }
+
+    fn backward(
+        &mut self,
+        pass: &mut Pass,
+        input: Pointer,
+        slopes: Strided,
+        mut to: Option<Target>,
+    ) -> Result<()> {
+        for (branch, first) in self.0.iter_mut().rev() {
+            branch.backward(
+                pass,
+                input,
+                Strided { start: slopes.start.at(*first), ..slopes },
+                to,
+            )?;
+            to = to.map(|target| Target { add: true, ..target });
+        }
+        Ok(())
     }
 }

@@ -48,7 +48,7 @@ impl Pointwise {
             input,
             shift: self.shift.map_or(Pointer::NULL, |start| pass.weights.at(start)),
             moments: match self.statistics {
-                Some(start) if pass.training.is_none() => pass.statistics.at(start),
+                Some(start) if !pass.training => pass.statistics.at(start),
                 _ => self.moments.pointer(),
             },
             channels: self.shape.channels as u32,
@@ -73,7 +73,7 @@ impl Kernels for Pointwise {
         let gpu = pass.gpu;
         let grid = Grid::channels(pass.examples, self.shape);
         if let Some(start) = self.statistics
-            && pass.training.is_some()
+            && pass.training
         {
             let moments = self.moments.reserve(gpu, 2 * self.shape.channels)?;
             let sums = self.reserve_sums(pass)?;

@@ -35,9 +35,7 @@ impl Product {
 
     /// `None` where the input already is a list of its patches.
     fn sliding(&self) -> Option<Sliding> {
-        let window = self
-            .window
-            .filter(|window| window.size > 1 || window.stride > 1 || window.pad_top > 0)?;
+        let window = self.window.filter(|window| window.size > 1 || window.stride > 1)?;
         Some(Sliding::new(self.input, self.output, window))
     }
 

@@ -7,7 +7,6 @@ use rand::Rng as _;
 use super::Results;
 use super::gpu::{Buffer, Gpu, Grid, Pointer, THREADS, launch};
 use crate::base::error::Result;
-use crate::engine::tile::{AdamStep, averaged_share};
 use crate::engine::{Block, CertificateSums, ExampleNorms, Measured, Rule, State, Step, StepSums};
 use crate::model::{Model, Role};
 
@@ -15,72 +14,38 @@ use crate::model::{Model, Role};
 const COMMON_COLUMNS: usize = 6;
 const WEIGHTS_PER_BLOCK: usize = 4 * THREADS;
 
-/// One vector of a state. Its pointer is null if the rule does not keep it.
-#[derive(Default)]
-pub struct Vector {
-    buffer: Buffer,
-    pub len: usize,
-}
-
-impl Vector {
-    pub fn pointer(&self) -> Pointer {
-        self.buffer.pointer()
-    }
-
-    fn upload(&mut self, gpu: &Gpu, values: &[f32]) -> Result<()> {
-        self.len = values.len();
-        self.buffer.upload(gpu, values).map(drop)
-    }
-}
-
 /// A [`State`] on the card.
 #[derive(Default)]
 pub struct DeviceState {
-    pub weights: Vector,
-    pub statistics: Vector,
-    velocity: Vector,
-    squares: Vector,
-    drift_sums: Vector,
-    average: Vector,
-    average_statistics: Vector,
+    pub weights: Buffer,
+    pub weights_len: usize,
+    pub statistics: Buffer,
+    pub statistics_len: usize,
+    velocity: Buffer,
+    velocity_len: usize,
+    drift_sums: Buffer,
+    drift_sums_len: usize,
 }
 
 impl DeviceState {
     pub fn upload(&mut self, gpu: &Gpu, state: &State) -> Result<()> {
-        self.weights.upload(gpu, &state.weights)?;
-        self.statistics.upload(gpu, &state.statistics)?;
-        self.velocity.upload(gpu, &state.velocity)?;
-        self.squares.upload(gpu, &state.squares)?;
-        self.drift_sums.upload(gpu, &state.drift_sums)?;
-        self.average.upload(gpu, &state.average)?;
-        self.average_statistics.upload(gpu, &state.average_statistics)
+        let upload =
+            |buffer: &mut Buffer, values: &[f32]| buffer.upload(gpu, values).map(|_| values.len());
+        self.weights_len = upload(&mut self.weights, &state.weights)?;
+        self.statistics_len = upload(&mut self.statistics, &state.statistics)?;
+        self.velocity_len = upload(&mut self.velocity, &state.velocity)?;
+        self.drift_sums_len = upload(&mut self.drift_sums, &state.drift_sums)?;
+        Ok(())
     }
 
     pub fn download(&self, gpu: &Gpu) -> Result<State> {
-        let values = |vector: &Vector| gpu.download(vector.pointer(), vector.len);
         Ok(State {
-            weights: values(&self.weights)?,
-            statistics: values(&self.statistics)?,
-            velocity: values(&self.velocity)?,
-            squares: values(&self.squares)?,
-            drift_sums: values(&self.drift_sums)?,
-            average: values(&self.average)?,
-            average_statistics: values(&self.average_statistics)?,
+            weights: gpu.download(self.weights.pointer(), self.weights_len)?,
+            statistics: gpu.download(self.statistics.pointer(), self.statistics_len)?,
+            velocity: gpu.download(self.velocity.pointer(), self.velocity_len)?,
+            drift_sums: gpu.download(self.drift_sums.pointer(), self.drift_sums_len)?,
+            ..State::default()
         })
-    }
-
-    /// The weights and the statistics that are trained.
-    pub fn trained(&self) -> [&Vector; 2] {
-        [&self.weights, &self.statistics]
-    }
-
-    /// As [`State::classifier`].
-    pub fn classifier(&self) -> [&Vector; 2] {
-        if self.average.len == 0 {
-            self.trained()
-        } else {
-            [&self.average, &self.average_statistics]
-        }
     }
 }
 
@@ -88,7 +53,6 @@ impl DeviceState {
 struct Arguments {
     weights: Pointer,
     velocity: Pointer,
-    squares: Pointer,
     drift_sums: Pointer,
     gradient: Pointer,
     signed_scales: Pointer,
@@ -104,7 +68,6 @@ struct Arguments {
     steering: f32,
     weight_decay: f32,
     l1: f32,
-    adam: AdamStep,
 }
 
 // SAFETY: it is laid out as the kernel's `Update`.
@@ -154,12 +117,11 @@ impl Updater {
         let Rule { momentum, steering, weight_decay, l1, certificates, noise, max_norm, .. } =
             self.rule;
         let weights = state.weights.pointer();
-        let len = state.weights.len as u32;
+        let len = state.weights_len as u32;
         let mut keys = noise.at(step.index as u64, 0);
         let arguments = Arguments {
             weights,
             velocity: state.velocity.pointer(),
-            squares: state.squares.pointer(),
             drift_sums: state.drift_sums.pointer(),
             gradient: results.gradient,
             signed_scales: self.signed_scales.pointer(),
@@ -175,9 +137,8 @@ impl Updater {
             steering,
             weight_decay,
             l1,
-            adam: self.rule.adam.map(|adam| AdamStep::new(adam, step)).unwrap_or_default(),
         };
-        let blocks = state.weights.len.div_ceil(WEIGHTS_PER_BLOCK);
+        let blocks = state.weights_len.div_ceil(WEIGHTS_PER_BLOCK);
         let columns = self.columns();
         let partials = self.partials.reserve(gpu, columns * blocks)?;
         launch!(gpu, "update", Grid::blocks(blocks), arguments, partials)?;
@@ -197,34 +158,8 @@ impl Updater {
             squared_norms,
             examples
         )?;
-        if let Some(radius) = max_norm {
-            launch!(
-                gpu,
-                "project",
-                Grid::entries(1, state.weights.len),
-                weights,
-                len,
-                record,
-                radius
-            )?;
-        }
-        let share = averaged_share(&self.rule, step);
-        for (average, of) in [&state.average, &state.average_statistics].iter().zip(state.trained())
-        {
-            if average.len > 0 {
-                let grid = Grid::entries(1, of.len);
-                launch!(
-                    gpu,
-                    "blend",
-                    grid,
-                    average.pointer(),
-                    of.pointer(),
-                    (of.len as u32),
-                    share
-                )?;
-            }
-        }
-        Ok(())
+        let Some(radius) = max_norm else { return Ok(()) };
+        launch!(gpu, "project", Grid::entries(1, state.weights_len), weights, len, record, radius)
     }
 
     /// Waits for the block's steps, and reads their records.

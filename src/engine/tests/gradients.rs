@@ -15,7 +15,6 @@ on_every_engine!(
     large_outputs_give_finite_losses_and_gradients,
     a_large_batch_is_the_mean_of_its_parts,
     augmentation_is_keyed_by_step_and_row,
-    an_examples_outputs_owe_nothing_to_those_beside_it,
 );
 
 /// A step of size 1 from the start shows the gradient.
@@ -41,8 +40,8 @@ fn small_cases() -> impl Iterator<Item = Case> {
 }
 
 fn gradients_match_finite_differences(config: EngineConfig) {
-    let more = models::of_lists_and_soft_labels().into_iter();
-    for case in small_cases().chain(more.map(|case| case.with(|rule| rule.example_norms = true))) {
+    let more = if config.device == Device::Cpu { models::for_the_cpu() } else { Vec::new() };
+    for case in small_cases().chain(more) {
         let mut engine = case.engine(config);
         let rows = case.rows();
         let (found, sums) = gradient(engine.as_mut(), &case, &rows);
@@ -201,8 +200,10 @@ fn augmentation_is_keyed_by_step_and_row(config: EngineConfig) {
 }
 
 /// Picking rests on this, to the bit.
-fn an_examples_outputs_owe_nothing_to_those_beside_it(config: EngineConfig) {
-    for case in models::architectures().into_iter().chain(models::of_lists_and_soft_labels()) {
+#[test]
+fn an_examples_outputs_owe_nothing_to_those_beside_it() {
+    let config = config(EngineKind::Native, Device::Cpu);
+    for case in models::architectures().into_iter().chain(models::for_the_cpu()) {
         let case = case.with(|rule| rule.separates_examples = true);
         let mut engine = case.engine(config);
         let (width, count) = (case.model.input.len(), case.model.outputs());
@@ -269,8 +270,10 @@ fn the_cpu_engines_agree() {
     at_each_level(|| assert_parity_in_full_precision(config(EngineKind::Native, Device::Cpu)));
 }
 
-fn assert_parity_on_lists_and_soft_labels(config: EngineConfig) {
-    for case in models::of_lists_and_soft_labels() {
+#[test]
+fn the_cpu_engines_agree_on_listed_nets_and_soft_labels() {
+    let config = config(EngineKind::Native, Device::Cpu);
+    for case in models::for_the_cpu() {
         let clip = case.model.statistics.is_empty().then_some(0.5);
         assert_parity(
             config,
@@ -280,12 +283,7 @@ fn assert_parity_on_lists_and_soft_labels(config: EngineConfig) {
     }
     // A batch that is cut into parts has the masks and the partners of the whole.
     let model = models::mlp(5, &[6], THREE_CLASSES, |model| model.dropout = Some(0.5));
-    assert_parity(config, &Case::new("large", model, 8400).with(|rule| rule.mixup = 0.5), 1e-4);
-}
-
-#[test]
-fn the_cpu_engines_agree_on_listed_nets_and_soft_labels() {
-    assert_parity_on_lists_and_soft_labels(config(EngineKind::Native, Device::Cpu));
+    assert_parity(config, &Case::new("large", model, 1100).with(|rule| rule.mixup = 0.5), 1e-4);
 }
 
 /// Rounding may tip a ReLU, hence tanh.
@@ -338,13 +336,6 @@ mod parity {
     #[test]
     fn candle_cuda_agrees_with_the_cpu() {
         assert_parity_in_full_precision(config(EngineKind::Candle, Device::Cuda));
-    }
-
-    #[test]
-    fn both_cuda_engines_agree_with_the_cpu_on_listed_nets_and_soft_labels() {
-        for kind in [EngineKind::Native, EngineKind::Candle] {
-            assert_parity_on_lists_and_soft_labels(config(kind, Device::Cuda));
-        }
     }
 
     /// Rounding may tip a ReLU or a pool, which says nothing about a kernel. Hence tanh, and the

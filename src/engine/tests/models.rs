@@ -107,8 +107,8 @@ pub fn convolutional() -> Vec<Case> {
     lists.map(case).into()
 }
 
-/// What only `model.layers` can build, and soft labels.
-pub fn of_lists_and_soft_labels() -> Vec<Case> {
+/// What only `model.layers` can build, and the ways of training that only the CPU has.
+pub fn for_the_cpu() -> Vec<Case> {
     let lists = [
         "{ kind = 'conv', filters = 2 },
          { kind = 'conv', filters = 3, size = 4, stride = 3, padding = 3 }",

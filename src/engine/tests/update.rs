@@ -8,7 +8,6 @@ use super::*;
 
 on_every_engine!(
     a_step_follows_the_rule,
-    adam_and_the_average_follow_their_formulas,
     noise_is_standard_normal_and_independent,
     a_restored_state_goes_on_bit_for_bit
 );
@@ -130,7 +129,9 @@ fn a_step_follows_the_rule(config: EngineConfig) {
     }
 }
 
-fn adam_and_the_average_follow_their_formulas(config: EngineConfig) {
+#[test]
+fn adam_and_the_average_follow_their_formulas() {
+    let config = config(EngineKind::Native, Device::Cpu);
     let plain = Case::new("adam", models::listed("{ kind = 'dense', width = 9 }, 'batch-norm'"), 6);
     let rows = plain.rows();
     let mut reference = plain.engine(REFERENCE);

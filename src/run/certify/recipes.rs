@@ -214,26 +214,31 @@ fn sgld(facts: &DataFacts, is_image: bool) -> Recipe {
 
 /// The grid's points for `variant`, of which `run` is a repeat.
 pub fn grid_around(variant: &Variant, run: &Run) -> Vec<Variant> {
-    let Some(optimizer) = run.descent().map(|descent| &descent.optimizer) else {
+    let Some(descent) = run.descent().filter(|descent| descent.optimizer.noise.is_some()) else {
         return vec![variant.clone()];
     };
-    let size = run.data.train_size;
+    let (optimizer, size) = (&descent.optimizer, run.data.train_size);
     let variance: f64 =
         (0..optimizer.steps).map(|step| optimizer.rates(step, size).noise_std.powi(2)).sum();
     let data_weight = optimizer.data_weight.unwrap_or(USUAL_DATA_WEIGHT * size as f64);
-    let point = |scale: f64, weight: f64| {
+    let with = |variant: &Variant, key, value: f64| {
+        // Two figures keep the folders' names short.
+        let value: f64 = format!("{value:.1e}").parse().expect("it was written as a number");
+        let value: toml::Value =
+            if (10.0..1e15).contains(&value) { (value as i64).into() } else { value.into() };
         let mut point = variant.clone();
-        for (key, value) in [("optimizer.prior_scale", scale), ("optimizer.data_weight", weight)] {
-            // Two figures keep the folders' names short.
-            let value: f64 = format!("{value:.1e}").parse().expect("it was written as a number");
-            let value: toml::Value =
-                if (10.0..1e15).contains(&value) { (value as i64).into() } else { value.into() };
-            point.sweep(key, value, PLACE);
-        }
+        point.sweep(key, value, PLACE);
         point
     };
     let row = |scale: f64| {
-        DATA_WEIGHTS.map(|weight| point(scale * variance.sqrt(), weight * data_weight))
+        let scaled = with(variant, "optimizer.prior_scale", scale * variance.sqrt());
+        // A GPU refuses a data weight.
+        if run.is_on_gpu() {
+            return vec![scaled];
+        }
+        DATA_WEIGHTS
+            .map(|weight| with(&scaled, "optimizer.data_weight", weight * data_weight))
+            .into()
     };
-    if optimizer.noise.is_some() { PRIOR_SCALES.map(row).concat() } else { vec![variant.clone()] }
+    PRIOR_SCALES.map(row).concat()
 }

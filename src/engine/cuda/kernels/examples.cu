@@ -20,14 +20,6 @@ struct Loss {
     unsigned regression;
     // What an output is compared with when it stands for another class than the example's.
     float other_class;
-    // The share of a label that the cross-entropy spreads over all classes.
-    float smoothing;
-};
-
-// Under mixup, each of a batch's `count` examples has `share` of the one `offset` places further round.
-struct Mixing {
-    unsigned count, offset;
-    float share;
 };
 
 __device__ float huber(float residual, float threshold, float &slope) {
@@ -57,62 +49,38 @@ __device__ float loss_of_output(Loss loss, float output, float coded, float &slo
     }
 }
 
-// Adds `share` of the loss's slopes to `slopes`, and returns the loss.
-__device__ float cross_entropy(Loss loss, const float *outputs, unsigned label, float share, float *slopes) {
-    float top = outputs[0], total = 0, spread = loss.smoothing / loss.outputs;
-    for (unsigned index = 1; index < loss.outputs; index++) top = fmaxf(top, outputs[index]);
-    for (unsigned index = 0; index < loss.outputs; index++) total += expf(outputs[index] - top);
-    float value = logf(total) + (1 - loss.smoothing) * (top - outputs[label]);
-    for (unsigned index = 0; spread > 0 && index < loss.outputs; index++) value += spread * (top - outputs[index]);
-    if (loss.knee > 0) {
-        share *= expf(-loss.knee * value);
-        value = -expm1f(-loss.knee * value) / loss.knee;
-    }
-    for (unsigned index = 0; index < loss.outputs; index++) {
-        float wanted = spread + (1 - loss.smoothing) * (index == label);
-        slopes[index] += share * (expf(outputs[index] - top) / total - wanted);
-    }
-    return value;
+__device__ float cross_entropy(const float *outputs, unsigned count, unsigned label, float *slopes) {
+    float top = outputs[0], total = 0;
+    for (unsigned index = 1; index < count; index++) top = fmaxf(top, outputs[index]);
+    for (unsigned index = 0; index < count; index++) total += expf(outputs[index] - top);
+    for (unsigned index = 0; index < count; index++)
+        slopes[index] = expf(outputs[index] - top) / total - (index == label);
+    return logf(total) + (top - outputs[label]);
 }
 
-// The same for any loss.
-__device__ float loss_against(Loss loss, const float *outputs, float target, float share, float *slopes) {
-    if (loss.kind == CROSS_ENTROPY) return cross_entropy(loss, outputs, unsigned(target), share, slopes);
-    float total = 0, slope;
-    for (unsigned index = 0; index < loss.outputs; index++) {
-        bool named = unsigned(target) == (loss.outputs == 1 ? 1 : index);
-        float coded = loss.regression ? target : named ? 1 : loss.other_class;
-        total += loss_of_output(loss, outputs[index], coded, slope);
-        slopes[index] += share * slope;
-    }
-    return total;
-}
-
-// A thread for each of `examples`, from the batch's `first` on, writes its loss and the loss's slopes, and clears its
-// squared norm. `rows` are the whole batch's.
-KERNEL differentiate_loss(Loss loss, Mixing mixing, unsigned first, unsigned examples, const float *outputs,
-                          const float *targets, const unsigned *rows, float *losses, float *slopes,
-                          float *squared_norms) {
+// A thread for each example writes its loss and the loss's slopes, and clears its squared norm.
+KERNEL differentiate_loss(Loss loss, unsigned examples, const float *outputs, const float *targets,
+                          const unsigned *rows, float *losses, float *slopes, float *squared_norms) {
     size_t example = blockIdx.x * THREADS + threadIdx.x;
     if (example >= examples) return;
+    float target = targets[rows[example]], total = 0;
     outputs += example * loss.outputs;
     slopes += example * loss.outputs;
-    for (unsigned index = 0; index < loss.outputs; index++) slopes[index] = 0;
-    float total = loss_against(loss, outputs, targets[rows[first + example]], 1 - mixing.share, slopes);
-    if (mixing.share > 0) {
-        float partner = targets[rows[(first + example + mixing.offset) % mixing.count]];
-        total += mixing.share * (loss_against(loss, outputs, partner, mixing.share, slopes) - total);
+    if (loss.kind == CROSS_ENTROPY) {
+        total = cross_entropy(outputs, loss.outputs, unsigned(target), slopes);
+        if (loss.knee > 0) {
+            for (unsigned index = 0; index < loss.outputs; index++) slopes[index] *= expf(-loss.knee * total);
+            total = -expm1f(-loss.knee * total) / loss.knee;
+        }
+    } else {
+        for (unsigned index = 0; index < loss.outputs; index++) {
+            bool named = unsigned(target) == (loss.outputs == 1 ? 1 : index);
+            float coded = loss.regression ? target : named ? 1 : loss.other_class;
+            total += loss_of_output(loss, outputs[index], coded, slopes[index]);
+        }
     }
     losses[example] = total;
     squared_norms[example] = 0;
-}
-
-// Sends `len` values of each example to `to`, times their `factors` unless that is null.
-KERNEL pass_on(float *to, int add, const float *values, const float *factors, unsigned len) {
-    FOR_ENTRIES(index, len) {
-        size_t at = example_start(len) + index;
-        deliver(to + at, factors ? values[at] * factors[at] : values[at], add);
-    }
 }
 
 __device__ double squared_norm(const float *rows, unsigned len) {

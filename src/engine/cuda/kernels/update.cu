@@ -1,4 +1,4 @@
-// The fused update: noise, momentum or Adam, weight decay, certificates, the proximal step and their sums, in one pass.
+// The fused update: noise, momentum, weight decay, certificates, the proximal step and their sums, in one pass.
 
 #include <curand_kernel.h>
 
@@ -10,17 +10,10 @@ enum Column : unsigned { LOSS, NORMS, LARGEST_NORM, GRADIENT, DRIFT, WEIGHTS, CE
 // One call of the generator gives this many normals, so a thread has this many weights.
 constexpr unsigned LANES = 4;
 
-// Each pair is for the gradient and for its square.
-struct Adam {
-    float shares[2], corrections[2], epsilon;
-};
-
 struct Update {
     float *weights;
-    // Adam's mean gradient, or else the velocity. Null without either.
+    // Null without momentum.
     float *velocity;
-    // Null without Adam.
-    float *squares;
     float *drift_sums;
     const float *gradient;
     // Each weight's scale. Its sign is negative for a bias, which the proximal step spares.
@@ -30,7 +23,6 @@ struct Update {
     unsigned long long key, sequence;
     unsigned len, certificates;
     float gradient_scale, step_size, noise_std, momentum, steering, weight_decay, l1;
-    Adam adam;
 };
 
 // `partials` has a row of every block's sums for each column.
@@ -55,23 +47,14 @@ KERNEL update(Update step, double *partials) {
         if (index >= step.len) break;
         float signed_scale = step.signed_scales[index], scale = fabsf(signed_scale), weight = step.weights[index];
         float gradient = step.gradient[index] * step.gradient_scale;
-        float steered = gradient, drift;
-        if (step.steering > 0)
-            steered -= step.steering / scale * step.drift_sums[size_t(step.certificates - 1) * step.len + index];
-        if (step.squares) {
-            float mean = step.velocity[index] += step.adam.shares[0] * (steered - step.velocity[index]);
-            float square = step.squares[index] += step.adam.shares[1] * (steered * steered - step.squares[index]);
-            float spread = sqrtf(square * step.adam.corrections[1]) + step.adam.epsilon;
-            drift = scale * scale * mean * step.adam.corrections[0] / spread;
-        } else {
-            drift = scale * scale * steered + (step.velocity ? step.momentum * step.velocity[index] : 0);
-        }
+        float drift = scale * scale * gradient + (step.velocity ? step.momentum * step.velocity[index] : 0);
+        if (step.steering > 0) drift -= scale * step.steering * step.drift_sums[size_t(step.certificates - 1) * step.len + index];
         float velocity = drift + step.weight_decay * weight;
         weight = weight - step.step_size * velocity + scale * step.noise_std * noise[lane];
         float threshold = signed_scale > 0 ? step.step_size * step.l1 : 0;
         weight -= fminf(fmaxf(weight, -threshold), threshold);
         step.weights[index] = weight;
-        if (step.velocity && !step.squares) step.velocity[index] = velocity;
+        if (step.velocity) step.velocity[index] = velocity;
         drifts[lane] = drift / scale;
         gradient_squared += gradient * gradient;
         drift_squared += drifts[lane] * drifts[lane];
@@ -118,9 +101,4 @@ KERNEL record(double *record, const double *partials, unsigned blocks, const flo
 KERNEL project(float *weights, unsigned len, const double *record, float radius) {
     float factor = radius / sqrt(record[WEIGHTS]);
     if (factor < 1) FOR_ENTRIES(index, len) weights[index] *= factor;
-}
-
-// Moves `average` by `share` of the way to `values`.
-KERNEL blend(float *average, const float *values, unsigned len, float share) {
-    FOR_ENTRIES(index, len) average[index] += share * (values[index] - average[index]);
 }
