@@ -161,10 +161,13 @@ def test_an_iterator_that_was_kept_hides_no_training(is_before):
 
 
 class SelfStarting(nn.Linear):
+    """What it sees in eval mode shows only in training, so its scores are steady."""
+
     def forward(self, inputs):
-        if not self.training:
-            self.bias.data.copy_(-inputs.mean(0))
-        return super().forward(inputs)
+        if self.training:
+            return super().forward(inputs)
+        self.bias.data.copy_(-inputs.mean(0))
+        return inputs
 
 
 def test_weights_that_start_from_scored_examples_are_refused():

@@ -268,10 +268,11 @@ fn in_chromium(sandbox: &Sandbox, name: &str) -> String {
 fn chromium_opens_the_page_and_a_figure_offline() {
     let sandbox = with_awkward_names();
     let page = in_chromium(&sandbox, "out/report.html");
-    assert_eq!(page.matches("<figure>\n<svg").count(), figures(&sandbox).len());
+    // Each figure has an SVG file and a PDF.
+    assert_eq!(2 * page.matches("<figure>\n<svg").count(), figures(&sandbox).len());
     assert!(
         page.contains("<h1>&lt;i&gt;{{ 7 * 7 }}</h1>")
-            && page.contains("<td>sgld-certificate</td>")
+            && page.contains(">sgld-certificate</a></td>")
     );
     assert!(["<img", "<script", "<link", "src=\""].iter().all(|tag| !page.contains(tag)));
     // Chromium reads a figure's own file as XML, which forgives nothing.
