@@ -3,6 +3,7 @@
 pip install torch jax
 cargo build --release && python benches/wide.py [WORKLOAD]...
 
+The bf16 workloads run only if they are named, since many CPUs lack the instructions.
 The peers log nothing, keep no certificate or average, and augment nothing. Their compilation is not timed.
 """
 
@@ -137,7 +138,7 @@ def main() -> None:
     arguments = parser.parse_args()
     ours = steps_benchmark(arguments.ours)
     print("| workload | peers | gengap | times the best peer |\n|---|---|--:|--:|")
-    for name in arguments.workload or WORKLOADS:
+    for name in arguments.workload or [name for name in WORKLOADS if not name.endswith("bf16")]:
         makers = {peer: make for peer, make in WORKLOADS[name].items() if peer != "compiled" or not arguments.eager}
         peers = {peer: time_alone(make) for peer, make in makers.items()}
         own = sweep_microseconds(arguments.gengap, name) if name.startswith("sweep") else ours(name, "us_per_step")
