@@ -46,9 +46,16 @@ def _lent(values: Any, name: str) -> tuple[str, tuple[int, ...], bool, NDArray[n
 
 
 def _column(name: Any, cells: Any) -> tuple[str, bool, list[str] | NDArray[np.uint8]]:
-    if cells.dtype.kind == "f":
+    # A float holds every digit of such whole numbers.
+    if cells.dtype.kind == "f" or (cells.dtype.kind in "iu" and cells.dropna().between(-1e15, 1e15).all()):
         return str(name), False, bytes_of(cells.to_numpy(dtype=float, na_value=np.nan))
-    texts = ["" if missing else str(cell) for cell, missing in zip(cells.tolist(), cells.isna().tolist(), strict=True)]
+    if cells.dtype == object:
+        pairs = zip(cells.tolist(), cells.isna().tolist(), strict=True)
+        texts = ["" if missing else str(cell) for cell, missing in pairs]
+    else:
+        # Each value is spelt once. A missing one has the code -1.
+        codes, values = cells.factorize()
+        texts = np.array([*map(str, values.tolist()), ""], dtype=object)[codes].tolist()
     return str(name), cells.dtype.name == "category", texts
 
 

@@ -60,18 +60,25 @@ pub fn agreeing(rows: &Rows, inputs: &[usize], least: usize) -> Result<Vec<Vec<u
         pairs.ln()
             + ln_binomial(if is_often { often } else { columns.len() } as u64, choice.len() as u64)
     };
-
-    let mut sets = Vec::new();
-    let mut choices: HashMap<Vec<usize>, usize> = HashMap::new();
-    for (one, other) in pairs_to_compare(&columns) {
+    let surprising_choice = |(one, other): (usize, usize)| {
         let agrees = |index: &usize| {
             let column = &columns[*index];
             column.keys[one] == column.keys[other] && column.surprises[one] > 0.0
         };
+        // Most pairs agree only in the column that suggested them.
+        (0..columns.len()).filter(agrees).nth(least - 1)?;
         let choice: Vec<usize> = (0..columns.len()).filter(agrees).collect();
         let surprise: f64 = choice.iter().map(|&index| columns[index].surprises[one]).sum();
-        if choice.len() >= least && surprise > needed(&choice) {
-            sets.push(vec![sample[one], sample[other]]);
+        (surprise > needed(&choice)).then(|| (vec![sample[one], sample[other]], choice))
+    };
+
+    let mut sets = Vec::new();
+    let mut choices: HashMap<Vec<usize>, usize> = HashMap::new();
+    // In batches, since each pair's choice may be as long as a row.
+    for pairs in pairs_to_compare(&columns).chunks(SAMPLE_CELLS.div_ceil(columns.len().max(1))) {
+        let found: Vec<_> = pairs.par_iter().copied().filter_map(surprising_choice).collect();
+        for (pair, choice) in found {
+            sets.push(pair);
             *choices.entry(choice).or_default() += 1;
         }
     }
@@ -105,7 +112,7 @@ fn pairs_to_compare(columns: &[Fine]) -> Vec<(usize, usize)> {
             }
         }
     }
-    pairs.sort_unstable();
+    pairs.par_sort_unstable();
     pairs.dedup();
     pairs
 }
@@ -196,8 +203,10 @@ impl Fine {
     fn new(at: usize, cells: &[f64], precision: Precision) -> Option<Self> {
         let keys: Vec<u64> = cells.iter().map(|&cell| precision.key(cell)).collect();
         let value = |place: u32| f64::from_bits(keys[place as usize]);
-        let mut order: Vec<u32> = (0..keys.len() as u32).collect();
-        order.sort_by(|&one, &other| value(one).total_cmp(&value(other)));
+        // Sorting the values themselves is faster than looking each one up.
+        let mut order = Vec::from_iter((0..keys.len() as u32).map(|place| (value(place), place)));
+        order.sort_by(|one, other| one.0.total_cmp(&other.0));
+        let order: Vec<u32> = order.into_iter().map(|(_, place)| place).collect();
         let sharing = || order.chunk_by(|&one, &next| keys[one as usize] == keys[next as usize]);
         let values: Vec<f64> =
             sharing().map(|places| value(places[0])).filter(|value| !value.is_nan()).collect();
@@ -207,8 +216,9 @@ impl Fine {
         // Copies make a value look commoner than it is. Values that lie far apart beside the least
         // step between two show how many others could have been drawn.
         let mut gaps: Vec<f64> = values.windows(2).map(|pair| pair[1] - pair[0]).collect();
-        gaps.sort_by(f64::total_cmp);
-        let unseen = gaps[gaps.len() / 2] / gaps[0];
+        let least_gap = gaps.iter().copied().fold(f64::INFINITY, f64::min);
+        let middle = gaps.len() / 2;
+        let unseen = *gaps.select_nth_unstable_by(middle, f64::total_cmp).1 / least_gap;
         let mut counts: Vec<usize> = sharing().map(<[u32]>::len).collect();
         counts.sort_unstable();
         let mut surprises = vec![0.0; keys.len()];

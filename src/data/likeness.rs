@@ -110,8 +110,15 @@ fn isolated_neighbours(
         }
         let is_other = |&row: &usize| group(row) != group(probe) && distances[row] > 0.0;
         let mut others: Vec<usize> = order.iter().copied().filter(is_other).collect();
-        others.sort_unstable_by(|&one, &other| distances[one].total_cmp(&distances[other]));
-        let nearest = &others[..MOST_COPIES.min(order.len() / 10).min(others.len())];
+        let by_distance =
+            |one: &usize, other: &usize| distances[*one].total_cmp(&distances[*other]);
+        let count = MOST_COPIES.min(order.len() / 10);
+        if count < others.len() {
+            others.select_nth_unstable_by(count, by_distance);
+            others.truncate(count);
+        }
+        others.sort_unstable_by(by_distance);
+        let nearest = others;
         let has_gap = nearest.windows(2).any(|pair| distances[pair[1]] > 4.0 * distances[pair[0]]);
         has_gap.then(|| (probe, nearest[0]))
     };

@@ -45,21 +45,23 @@ impl Matches {
             let firsts = ids.iter().map(|id| id.first[row as usize]);
             firsts.fold(0, |hash, first| xxh3_64_with_seed(&first.to_le_bytes(), hash))
         };
-        let mut hashes = hash_rows(rows, inputs)?;
-        for (hash, row) in hashes.iter_mut().zip(0..) {
-            let label = rows.labels[row as usize] as f32 + 0.0;
-            *hash = xxh3_64_with_seed(&label.to_le_bytes(), *hash ^ owner(row));
-        }
-        let equal = sets_of_equal(&hashes, |_| true);
-        drop(hashes);
-
+        let equal = || -> Result<_> {
+            let mut hashes = hash_rows(rows, inputs)?;
+            for (hash, row) in hashes.iter_mut().zip(0..) {
+                let label = rows.labels[row as usize] as f32 + 0.0;
+                *hash = xxh3_64_with_seed(&label.to_le_bytes(), *hash ^ owner(row));
+            }
+            Ok(sets_of_equal(&hashes, |_| true))
+        };
         // One column's values may come from a list, however fine they look. Against the word of an
         // ID even two are too few, since one is often worked out from the other.
         let least_columns = if ids.is_empty() { 2 } else { 3 };
-        let mut alike = joined(
-            &[fine::agreeing(rows, inputs, least_columns)?, profiles::agreeing(rows, inputs)?]
-                .concat(),
+        let (in_fine_columns, (equal, in_profiles)) = rayon::join(
+            || fine::agreeing(rows, inputs, least_columns),
+            || (equal(), profiles::agreeing(rows, inputs)),
         );
+        let equal = equal?;
+        let mut alike = joined(&[in_fine_columns?, in_profiles?].concat());
         // New accounts may all look alike, which makes a few sets. Copies with fresh IDs make many.
         if alike.len() < FEW_SETS {
             alike = alike.into_iter().flat_map(|set| split_by(set, owner)).collect();

@@ -50,7 +50,14 @@ impl DecimalMark {
     }
 
     fn read(self, text: &str) -> Option<f64> {
+        let opposite = if self == Self::Point { Self::Comma } else { Self::Point };
         let (mark, other) = if self == Self::Point { ('.', ',') } else { (',', '.') };
+        if let Some(number) = self.read_short(text) {
+            return Some(number);
+        } else if opposite.read_short(text).is_some() && text.chars().nth_back(3) != Some(other) {
+            // The other mark could only group digits, in threes.
+            return None;
+        }
         let text: String = text.nfkc().filter(|letter| !"$€£%".contains(*letter)).collect();
         let text = text.trim().replace('−', "-");
         // Accountants put a negative number in brackets, or its sign last.

@@ -58,8 +58,10 @@ impl Suspects {
             .map(|columns| in_several_columns(rows, columns, &cells));
         let acts =
             |candidate: &Candidate| candidate.acts_as_owner(rows, &cells, |row| Some(row as u32));
-        let candidates = alone.chain(together).filter(acts).collect();
-        let has_copies = has_near_copies(rows, &cells, |row| Some(row as u32));
+        let (candidates, has_copies) = rayon::join(
+            || alone.chain(together).filter(acts).collect(),
+            || has_near_copies(rows, &cells, |row| Some(row as u32)),
+        );
         let suspects = Self { candidates, has_copies, cells };
         if suspects.is_empty() { Self::default() } else { suspects }
     }

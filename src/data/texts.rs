@@ -62,15 +62,21 @@ impl Texts {
         (3 * self.bytes + 200 * self.spellings.len()) as f64
     }
 
+    /// As [`Self::number`], if `text` was seen before.
+    pub fn number_again(&mut self, text: &str) -> Option<usize> {
+        let (number, count) = self.spellings.get_mut(text)?;
+        *count += 1;
+        if *count > self.counts[*number] {
+            self.counts[*number] = *count;
+            text.clone_into(&mut self.names[*number]);
+        }
+        Some(*number)
+    }
+
     /// Counts one more cell with `text`, and returns the number of its category.
     pub fn number(&mut self, text: &str) -> usize {
-        if let Some((number, count)) = self.spellings.get_mut(text) {
-            *count += 1;
-            if *count > self.counts[*number] {
-                self.counts[*number] = *count;
-                text.clone_into(&mut self.names[*number]);
-            }
-            return *number;
+        if let Some(number) = self.number_again(text) {
+            return number;
         } else if self.is_full() {
             // Fifty bits are exact in the f64 that stores a cell.
             return (1 << 50 | xxh3_64(text.as_bytes()) >> 14) as usize;

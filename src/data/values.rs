@@ -44,13 +44,13 @@ pub enum Values {
 /// value.
 pub struct Numbers {
     stored: Mutex<SpooledTempFile>,
-    /// In place of those, arrays that a program holds, each with the places of a row's numbers.
-    lent: Vec<(Array, Vec<usize>)>,
+    /// In place of those, arrays that are in memory already, each with the places of a row's numbers.
+    arrays: Vec<(Array, Vec<usize>)>,
 }
 
 impl Default for Numbers {
     fn default() -> Self {
-        Self { stored: Mutex::new(SpooledTempFile::new(IN_MEMORY)), lent: Vec::new() }
+        Self { stored: Mutex::new(SpooledTempFile::new(IN_MEMORY)), arrays: Vec::new() }
     }
 }
 
@@ -59,12 +59,12 @@ impl Numbers {
         lock(&self.stored).write_all(bytemuck::cast_slice(numbers)).at(&std::env::temp_dir())
     }
 
-    pub fn append_lent(&mut self, array: Array, offsets: Vec<usize>) {
-        self.lent.push((array, offsets));
+    pub fn append_array(&mut self, array: Array, offsets: Vec<usize>) {
+        self.arrays.push((array, offsets));
     }
 
-    fn read_lent(&self, mut row: usize, numbers: &mut [f64]) {
-        for (array, offsets) in &self.lent {
+    fn read_from_arrays(&self, mut row: usize, numbers: &mut [f64]) {
+        for (array, offsets) in &self.arrays {
             if row < array.shape[0] {
                 return array.read_row(row, offsets, numbers);
             }
@@ -86,9 +86,9 @@ impl Numbers {
         mut visit: impl FnMut(usize, &[f64]),
     ) -> Result<()> {
         let mut span = vec![0.0; width];
-        if !self.lent.is_empty() {
+        if !self.arrays.is_empty() {
             for (place, &row) in rows.iter().enumerate() {
-                self.read_lent(row as usize, &mut span);
+                self.read_from_arrays(row as usize, &mut span);
                 visit(place, &span);
             }
             return Ok(());

@@ -12,7 +12,6 @@ use crate::data::Loader;
 use crate::measure::{self, Cache, Scope};
 use crate::plan::{Run, footprint};
 use crate::store::{RunFolder, Status, Store, Summary, write_planned};
-use crate::train::Descent;
 
 /// Every run of an experiment, with its data loaded and its settings checked.
 pub struct Plan {
@@ -61,10 +60,15 @@ impl Plan {
         let most_jobs = footprint::runs_that_fit(&self.runs, options.thread_count())?;
         let store = Store::open(&options.out)?;
         let unstarted = self.runs.iter().filter(|run| store.find(run).is_none());
-        // Opening a GPU is slow, so runs that ask alike are checked once.
-        let mut descents = Vec::from_iter(unstarted.filter_map(Run::descent));
-        descents.dedup_by_key(|descent| (descent.engine, descent.optimizer.data_weight.is_some()));
-        descents.into_iter().try_for_each(Descent::check_trainable)?;
+        // Opening a GPU is slow, so each engine is checked once.
+        let mut checked = Vec::new();
+        for descent in unstarted.filter_map(Run::descent) {
+            descent.check_device()?;
+            if !checked.contains(&descent.engine) {
+                descent.engine.check_machine()?;
+                checked.push(descent.engine);
+            }
+        }
         write_planned(&options.out, &self.runs)?;
         let runs = options.shard.of(&self.runs);
         let (trained, copied): (Vec<Task>, Vec<Task>) =

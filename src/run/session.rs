@@ -64,7 +64,8 @@ impl<'a> Session<'a> {
             }
         };
         // On a machine that cannot train it, the logs must stay as they are.
-        self.descent.check_trainable()?;
+        self.descent.check_device()?;
+        self.descent.engine.check_machine()?;
         let mut cache = Cache::default();
         let mut writing = self.begin(&record, &cache, summary)?;
         let data = self.job.threads.compute(|| self.job.loader.prepare(&self.run.config.data))?;

@@ -46,7 +46,8 @@ pub fn side_by_side<T: Sync, R: Send>(
         results
     };
     let mut results: Vec<_> = std::thread::scope(|scope| {
-        let jobs: Vec<_> = own.iter().map(|own| scope.spawn(|| job(own))).collect();
+        // A job that is one of its own threads need not wake another for each block of steps.
+        let jobs: Vec<_> = own.iter().map(|own| scope.spawn(|| own.install(|| job(own)))).collect();
         jobs.into_iter()
             .flat_map(|job| job.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
             .collect()

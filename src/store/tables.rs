@@ -104,7 +104,7 @@ pub(super) fn start_line(line: &mut Vec<u8>, step: usize) -> &mut Vec<u8> {
 }
 
 /// Appends the shortest text that reads back as the same number.
-pub(super) fn push(line: &mut Vec<u8>, number: impl ryu::Float) {
+pub(super) fn push(line: &mut Vec<u8>, number: impl zmij::Float) {
     line.push(b',');
-    line.extend_from_slice(ryu::Buffer::new().format(number).as_bytes());
+    line.extend_from_slice(zmij::Buffer::new().format(number).as_bytes());
 }

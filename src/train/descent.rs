@@ -137,15 +137,15 @@ impl Descent {
         Ok(())
     }
 
-    /// Says why it cannot be trained here, if it cannot. A run that is stored opens all the same.
-    pub fn check_trainable(&self) -> Result<()> {
+    /// Says why its device cannot train it, if it cannot. A run that is stored opens all the same.
+    pub fn check_device(&self) -> Result<()> {
         if self.engine.device == Device::Cuda && self.optimizer.data_weight.is_some() {
             bad_input!(
                 "the certificate under optimizer.data_weight has not been checked on a GPU; set \
                  engine.device = \"cpu\""
             );
         }
-        self.engine.check_machine()
+        Ok(())
     }
 
     pub fn rates(&self, step: usize) -> Rates {

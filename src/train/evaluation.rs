@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::{Sizes, Stability};
@@ -14,8 +15,10 @@ use gengap_bounds::{Compression, Extent, Observed, Score, WithRepeats};
 const BUCKETS: usize = 30;
 /// Examples are scored in pieces of at most so many outputs and multiplications, which keeps memory
 /// flat and an interruption prompt.
-const PIECE_OUTPUTS: usize = 1 << 22;
+const PIECE_OUTPUTS: usize = 1 << 19;
 const PIECE_WORK: usize = 1 << 35;
+/// Each thread marks the outputs of this many examples at a time.
+const MARKED_ROWS: usize = 4096;
 /// An engine passes up to this many examples through a model at once.
 const ENGINE_ROWS: usize = 1024;
 /// A very wide model gets fewer, so that they have at most this many values on the way.
@@ -182,20 +185,31 @@ impl<'a> Marks<'a> {
 
     /// Takes the outputs of the next examples.
     pub fn add(&mut self, outputs: &[f32]) {
-        let each = outputs.chunks_exact(self.loss.outputs(self.task));
-        let targets = &self.targets[self.wrong.len()..][..each.len()];
-        if self.task != Task::Regress {
-            let margins =
-                each.clone().zip(targets).map(|(outputs, &class)| margin(outputs, class as usize));
-            self.margins.extend(margins);
+        let Self { loss, task, .. } = *self;
+        let count = loss.outputs(task);
+        let targets = &self.targets[self.wrong.len()..][..outputs.len() / count];
+        let pieces = outputs.par_chunks(MARKED_ROWS * count).zip(targets.par_chunks(MARKED_ROWS));
+        let marked = |(outputs, targets)| Self::new(loss, task, targets).with_all(outputs);
+        for piece in pieces.map(marked).collect::<Vec<_>>() {
+            self.total_loss += piece.total_loss;
+            self.wrong.extend(piece.wrong);
+            self.margins.extend(piece.margins);
         }
-        self.wrong.extend(
-            each.zip(targets).map(|(outputs, &target)| predicted_class(outputs) != target as usize),
-        );
-        self.total_loss += self.loss.differentiate(self.task, &mut outputs.to_vec(), targets);
+    }
+
+    /// Takes the outputs of all the examples, on this thread.
+    fn with_all(mut self, outputs: &[f32]) -> Self {
+        let classes = self.targets.iter().map(|&class| class as usize);
+        let each = outputs.chunks_exact(self.loss.outputs(self.task)).zip(classes);
+        if self.task != Task::Regress {
+            self.margins.extend(each.clone().map(|(outputs, class)| margin(outputs, class)));
+        }
+        self.wrong.extend(each.map(|(outputs, class)| predicted_class(outputs) != class));
+        self.total_loss = self.loss.differentiate(self.task, &mut outputs.to_vec(), self.targets);
         if outputs.iter().any(|output| !output.is_finite()) {
             self.total_loss = f64::NAN;
         }
+        self
     }
 
     /// The loss is NaN if any output was not finite.
@@ -264,7 +278,11 @@ pub fn majority_error(task: Task, targets: &[f32]) -> Option<f64> {
 pub fn extent(examples: &Examples) -> Extent {
     let squared = |row| examples.input(row).iter().map(|&value| f64::from(value).powi(2)).sum();
     Extent {
-        input_norm: (0..examples.len()).map(squared).fold(0.0, f64::max).sqrt(),
+        input_norm: (0..examples.len())
+            .into_par_iter()
+            .map(squared)
+            .reduce(|| 0.0, f64::max)
+            .sqrt(),
         target_norm: examples
             .targets
             .iter()

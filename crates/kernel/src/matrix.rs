@@ -7,6 +7,9 @@ use super::pieces::{for_each_piece, piece};
 use super::simd::{LANES, add_scaled, dot, is_wide, vectorized};
 use super::{broadcast, dense, dots};
 
+/// Up to this many multiplications, the product with the least set-up is the fastest.
+const SMALL_PRODUCT: usize = 1 << 15;
+
 /// A matrix stored by rows, or the transpose of one. Every read is checked against its values.
 #[derive(Clone, Copy)]
 pub struct Matrix<'a> {
@@ -205,6 +208,9 @@ pub fn multiply(out: &mut MatrixMut, write: Write, factor: f32, left: Matrix, ri
     assert!(left.is_inside() && right.is_inside());
     if rows.min(depth) == 1 && multiply_vectors(out, write, factor, left, right) {
         return;
+    }
+    if rows * depth * columns <= SMALL_PRODUCT && columns >= LANES / 2 && rows >= LANES / 2 {
+        return broadcast::Factors { left, right, write, factor, ahead: 0 }.multiply(out);
     }
     // `gemm` reads both factors in place only when the output is this small. Otherwise it would
     // copy `right`.

@@ -36,7 +36,7 @@ pub fn copy_panel<S: Simd, const WIDTH: usize>(
 ) {
     if !part.is_by_rows() {
         if part.columns < WIDTH * LANES {
-            panel.iter_mut().for_each(|row| row[WIDTH - 1] = [0.0; LANES]);
+            panel[..part.rows].iter_mut().for_each(|row| row[WIDTH - 1] = [0.0; LANES]);
         }
         return transpose(
             part.transposed(),

@@ -1,5 +1,6 @@
 //! Work cut into pieces that do not depend on the number of threads, so neither does the result.
 
+use std::cell::Cell;
 use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
@@ -11,6 +12,20 @@ use rayon::Yield;
 const WORTH_SHARING: usize = 1 << 19;
 /// A thread that is kept awake sleeps after all when it has had nothing to do for this long.
 const LONGEST_WATCH: Duration = Duration::from_millis(2);
+
+/// Threads that are not rayon's. It calls its argument on each, with that thread's number, and
+/// returns when all are done.
+pub type Crew = fn(&(dyn Fn(usize) + Sync));
+
+thread_local!(static CREW: Cell<Option<Crew>> = const { Cell::new(None) });
+
+/// Runs `work`, whose pieces are shared among `crew`, or without one among rayon's threads.
+pub fn with_crew<T>(crew: Option<Crew>, work: impl FnOnce() -> T) -> T {
+    let before = CREW.replace(crew);
+    let result = work();
+    CREW.set(before);
+    result
+}
 
 /// Runs `steps`, of about `work` multiplications each, while the other threads watch for pieces.
 ///
@@ -60,14 +75,19 @@ pub fn for_each_piece(pieces: usize, work: usize, each: impl Fn(usize) + Sync) {
     assert!(pieces.checked_mul(threads).is_some());
     let start = |stretch: usize| (stretch * pieces).div_ceil(threads);
     let next: Vec<Counter> = (0..threads).map(|stretch| Counter(start(stretch).into())).collect();
-    let take_pieces = || {
-        let own = rayon::current_thread_index().unwrap_or(0) % threads;
+    let take_pieces_as = |thread: usize| {
+        let own = thread % threads;
         for stretch in (own..threads).chain(0..own) {
             std::iter::repeat_with(|| next[stretch].0.fetch_add(1, Relaxed))
                 .take_while(|&index| index < start(stretch + 1))
                 .for_each(&each);
         }
     };
+    if let Some(crew) = CREW.get() {
+        // The crew is busy, so pieces within a piece must do without it.
+        return with_crew(None, || crew(&take_pieces_as));
+    }
+    let take_pieces = || take_pieces_as(rayon::current_thread_index().unwrap_or(0));
     let helpers = AtomicUsize::new(threads - 1);
     rayon::scope(|scope| {
         for _ in 1..threads {
@@ -143,6 +163,27 @@ impl<'a, T> Divided<'a, T> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_crew_takes_every_piece_once_and_is_not_asked_from_within() {
+        static CALLS: AtomicUsize = AtomicUsize::new(0);
+        let crew: Crew = |work| {
+            CALLS.fetch_add(1, Relaxed);
+            std::thread::scope(|scope| {
+                scope.spawn(|| work(7));
+                work(0);
+            });
+        };
+        let counts: [AtomicUsize; 15] = Default::default();
+        let in_threes = |outer: usize| {
+            for_each_piece(3, usize::MAX, |inner| {
+                _ = counts[3 * outer + inner].fetch_add(1, Relaxed)
+            })
+        };
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap();
+        pool.install(|| with_crew(Some(crew), || for_each_piece(5, usize::MAX, in_threes)));
+        assert_eq!((CALLS.load(Relaxed), counts.map(AtomicUsize::into_inner)), (1, [1; 15]));
+    }
 
     proptest::proptest! {
         #[test]

@@ -5,6 +5,7 @@
 //! and runs ten times slower.
 
 use std::f32::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
+use std::ops::Range;
 
 pub use fearless_simd::prelude::*;
 use fearless_simd::{f32x16, i32x16, u32x16};
@@ -87,14 +88,24 @@ pub fn store<S: Simd>(vector: Floats<S>, out: &mut [f32]) {
     }
 }
 
-/// Copies fewer than [`LANES`] values in pieces of fixed sizes. A call to `memcpy` would spill
-/// every register.
+/// Copies fewer than [`LANES`] values. A call to `memcpy` would spill every register.
 #[inline(always)]
 fn copy_short(from: &[f32], to: &mut [f32]) {
-    let mut done = 0;
+    for_each_remainder(
+        from.len(),
+        #[inline(always)]
+        |part| to[part.clone()].copy_from_slice(&from[part]),
+    );
+}
+
+/// Calls `each` with what whole vectors leave of `0..len`, in parts of fixed sizes, which compile to
+/// no loop.
+#[inline(always)]
+fn for_each_remainder(len: usize, mut each: impl FnMut(Range<usize>)) {
+    let mut done = len - len % LANES;
     for size in [8, 4, 2, 1] {
-        if from.len() & size != 0 {
-            to[done..done + size].copy_from_slice(&from[done..done + size]);
+        if len & size != 0 {
+            each(done..done + size);
             done += size;
         }
     }
@@ -107,8 +118,15 @@ fn copy_short(from: &[f32], to: &mut [f32]) {
 #[inline(always)]
 pub fn dot<S: Simd>(simd: S, left: &[f32], right: &[f32]) -> f32 {
     let whole = left.len() - left.len() % LANES;
-    let rest: f32 =
-        left[whole..].iter().zip(&right[whole..]).map(|(left, right)| left * right).sum();
+    let mut rest = 0.0;
+    for_each_remainder(
+        left.len(),
+        #[inline(always)]
+        |part| {
+            let pairs = left[part.clone()].iter().zip(&right[part]);
+            rest += pairs.map(|(left, right)| left * right).sum::<f32>();
+        },
+    );
     if whole == 0 {
         return rest;
     }
@@ -158,7 +176,15 @@ pub fn add_scaled<S: Simd>(simd: S, sum: &mut [f32], factor: f32, values: &[f32]
         #[inline(always)]
         |[value], [sum]| *sum = value.mul_add(factor, *sum),
     );
-    sum[whole..].iter_mut().zip(&values[whole..]).for_each(|(sum, value)| *sum += factor * value);
+    for_each_remainder(
+        values.len(),
+        #[inline(always)]
+        |part| {
+            for (sum, value) in sum[part.clone()].iter_mut().zip(&values[part]) {
+                *sum += factor * value;
+            }
+        },
+    );
 }
 
 /// `values`, with zeros where `keep` is false.

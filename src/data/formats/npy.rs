@@ -23,8 +23,6 @@ pub struct Array {
     size: usize,
     big_endian: bool,
     bytes: SharedBytes,
-    /// Whether a program holds the bytes, so that keeping them takes no more memory.
-    pub is_lent: bool,
 }
 
 /// What follows `'key':` in a header.
@@ -73,7 +71,7 @@ impl Array {
             found if found == count => Ok(bytes),
             found => bad_input!("{name} should have {count} bytes, and has {found}"),
         };
-        Ok(Self { is_lent: true, ..Self::new(name.into(), &dtype, shape, by_column, checked)? })
+        Self::new(name.into(), &dtype, shape, by_column, checked)
     }
 
     /// `take` is asked for the elements' bytes once their number is found to be within the limits.
@@ -111,7 +109,7 @@ impl Array {
         let bytes = take(shape.iter().product::<usize>() * size)?;
         let strides = (0..shape.len()).map(stride).collect();
         let big_endian = described.starts_with('>');
-        Ok(Self { name, shape, strides, kind, size, big_endian, bytes, is_lent: false })
+        Ok(Self { name, shape, strides, kind, size, big_endian, bytes })
     }
 
     pub fn is_text(&self) -> bool {

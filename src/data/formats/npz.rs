@@ -182,16 +182,12 @@ fn append_inputs<'a>(rows: &'a mut Option<Rows>, array: &Array) -> Result<&'a mu
                 first + at / shape.len()
             );
         }
-        match &mut rows.values {
-            Values::Pixels(pixels) => {
-                pixels.extend(values.iter().map(|&value| (factor * value) as u8))
-            }
-            Values::Numbers(_) if array.is_lent => {}
-            Values::Numbers(numbers) => numbers.append(&values)?,
+        if let Values::Pixels(pixels) = &mut rows.values {
+            pixels.extend(values.iter().map(|&value| (factor * value) as u8));
         }
     }
-    if let (Values::Numbers(numbers), true) = (&mut rows.values, array.is_lent) {
-        numbers.append_lent(array.clone(), offsets);
+    if let Values::Numbers(numbers) = &mut rows.values {
+        numbers.append_array(array.clone(), offsets);
     }
     Ok(rows)
 }

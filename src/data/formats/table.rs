@@ -314,10 +314,12 @@ impl Filler {
         let size = BATCH_CELLS.div_ceil(table.names.len());
         let mut ready: Vec<(u64, StringRecord)> = Vec::new();
         let mut next = Vec::new();
-        let mut values = Vec::new();
+        let [mut values, mut unstored] = [Vec::new(), Vec::new()];
+        let mut numbers = std::mem::take(&mut self.numbers);
         loop {
+            // Converting is the slowest part, so the other thread also stores the batch before.
             let (split, converted) = rayon::join(
-                || split_rows(&mut table, &mut next, size),
+                || numbers.append(&unstored).and_then(|()| split_rows(&mut table, &mut next, size)),
                 || {
                     ready.iter().try_for_each(|(line, row)| {
                         self.convert(&reading, *line, row, &mut values)
@@ -333,11 +335,12 @@ impl Filler {
                 format_args!("the text in {file}"),
                 texts.map(|texts| texts.memory()).sum(),
             )?;
-            self.numbers.append(&values)?;
-            values.clear();
             if next.is_empty() {
-                return Ok(());
+                self.numbers = numbers;
+                return self.numbers.append(&values);
             }
+            std::mem::swap(&mut values, &mut unstored);
+            values.clear();
             std::mem::swap(&mut ready, &mut next);
         }
     }
@@ -436,6 +439,12 @@ pub fn category(text: &str, decimal: Option<DecimalMark>) -> Option<Cow<'_, str>
 #[inline]
 fn stored(column: &mut Column, text: &str, decimal: Option<DecimalMark>) -> Result<f64, String> {
     if let Some(texts) = &mut column.texts {
+        // A word that has named a category once does so again. A number is spelt anew first.
+        if text.starts_with(|letter: char| letter.is_ascii_alphabetic())
+            && let Some(number) = texts.number_again(text)
+        {
+            return Ok(number as f64);
+        }
         let declared =
             || texts.not_missing.iter().any(|name| name == text.trim()).then(|| text.trim().into());
         return Ok(category(text, decimal)

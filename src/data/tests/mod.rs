@@ -4,8 +4,9 @@ mod converted;
 mod damage;
 mod download;
 mod formats;
-mod independence;
+mod groups;
 mod pictures;
+mod repeats;
 mod sampling;
 mod tables;
 

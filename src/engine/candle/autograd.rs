@@ -4,6 +4,7 @@ use candle_core::backprop::GradStore;
 use candle_core::{DType, Device, Tensor, Var};
 use candle_nn::VarBuilder;
 
+use super::drop_in::values::Overwrite;
 use super::layers::{Pass, Tap};
 use super::loss::losses;
 use crate::base::error::{Result, bad_input};
@@ -16,7 +17,7 @@ use crate::model::Model;
 const PIECE: usize = 512;
 
 pub struct Autograd {
-    model: Model,
+    pub model: Model,
     /// One for each of the model's parameters.
     variables: Vec<Var>,
     statistics: Tensor,
@@ -35,8 +36,8 @@ enum Norms {
 }
 
 pub struct Differentiated {
-    /// The sum of the examples' gradients, after clipping.
-    pub gradient: Tensor,
+    /// The sum of the examples' gradients, after clipping, in each of the parameters.
+    pub gradient: Vec<Tensor>,
     pub losses: Tensor,
     /// Of each example's gradient, after clipping.
     pub squared_norms: Option<Tensor>,
@@ -69,11 +70,10 @@ impl Autograd {
         Ok(())
     }
 
-    /// Takes on the flat vectors of a [`State`](crate::engine::State).
+    /// On the CPU, takes on the flat vectors of a [`State`](crate::engine::State).
     pub fn load_slices(&mut self, [weights, statistics]: [&[f32]; 2]) -> Result<()> {
-        for (variable, parameter) in self.variables.iter_mut().zip(&self.model.parameters) {
-            let values = &weights[parameter.range.clone()];
-            *variable = Var::from_slice(values, variable.shape(), variable.device())?;
+        for (variable, parameter) in self.variables.iter().zip(&self.model.parameters) {
+            variable.inplace_op1(&Overwrite(&weights[parameter.range.clone()]))?;
         }
         self.statistics = Tensor::new(statistics, self.statistics.device())?;
         Ok(())
@@ -111,7 +111,7 @@ impl Autograd {
             _ if self.model.statistics.is_empty() => PIECE,
             _ => targets.len(),
         };
-        let mut total = None;
+        let mut total: Vec<Tensor> = Vec::new();
         let mut all_losses = Vec::new();
         let mut all_norms = Vec::new();
         let mut parts = batch.into_iter().flat_map(|batch| batch.parts(piece));
@@ -126,12 +126,13 @@ impl Autograd {
                 losses = (&losses + ((against(&targets)? - &losses)? * f64::from(share))?)?;
             }
             let (sum, squared_norms) = self.clipped_sum(&losses, &taps)?;
-            total = Some(total.map_or(Ok(sum.clone()), |total: Tensor| total + sum)?);
+            let added = total.iter().zip(&sum).map(|(total, sum)| total + sum);
+            total = if index == 0 { sum } else { added.collect::<Result<_, _>>()? };
             all_losses.push(losses.detach());
             all_norms.extend(squared_norms);
         }
         Ok(Differentiated {
-            gradient: total.expect("a batch has an example"),
+            gradient: total,
             losses: Tensor::cat(&all_losses, 0)?,
             squared_norms: (self.norms != Norms::Unwanted)
                 .then(|| Tensor::cat(&all_norms, 0))
@@ -158,14 +159,16 @@ impl Autograd {
     }
 
     /// The sum of the examples' gradients and the squared norm of each, both after clipping.
-    fn clipped_sum(&self, losses: &Tensor, taps: &[Tap]) -> Result<(Tensor, Option<Tensor>)> {
+    fn clipped_sum(&self, losses: &Tensor, taps: &[Tap]) -> Result<(Vec<Tensor>, Option<Tensor>)> {
         let slopes = losses.sum_all()?.backward()?;
-        let sum = self.flat_gradient(&slopes)?;
+        let sum = self.gradient(&slopes)?;
         let squared_norms = match self.norms {
             Norms::Unwanted => return Ok((sum, None)),
-            Norms::OneByOne => {
-                sum.sqr()?.to_dtype(DType::F64)?.sum_keepdim(0)?.to_dtype(DType::F32)?
-            }
+            Norms::OneByOne => Tensor::cat(&sum, 0)?
+                .sqr()?
+                .to_dtype(DType::F64)?
+                .sum_keepdim(0)?
+                .to_dtype(DType::F32)?,
             Norms::OuterProducts => taps.iter().try_fold(losses.zeros_like()?, |total, tap| {
                 total + tap.squared_norms(&slopes)?
             })?,
@@ -173,13 +176,15 @@ impl Autograd {
         let Some(clip) = self.clip else { return Ok((sum, Some(squared_norms))) };
         let factors = (squared_norms.sqrt()? / f64::from(clip))?.maximum(1f32)?.recip()?;
         let sum = match self.norms {
-            Norms::OneByOne => sum.broadcast_mul(&factors)?,
-            _ => self.flat_gradient(&(losses * &factors)?.sum_all()?.backward()?)?,
+            Norms::OneByOne => {
+                sum.iter().map(|part| part.broadcast_mul(&factors)).collect::<Result<_, _>>()?
+            }
+            _ => self.gradient(&(losses * &factors)?.sum_all()?.backward()?)?,
         };
         Ok((sum, Some((squared_norms * factors.sqr()?)?)))
     }
 
-    fn flat_gradient(&self, slopes: &GradStore) -> Result<Tensor> {
+    fn gradient(&self, slopes: &GradStore) -> Result<Vec<Tensor>> {
         let mut parts = Vec::new();
         for (variable, parameter) in self.variables.iter().zip(&self.model.parameters) {
             let Some(slope) = slopes.get(variable) else {
@@ -192,6 +197,6 @@ impl Autograd {
             };
             parts.push(slope.detach().flatten_all()?);
         }
-        Ok(Tensor::cat(&parts, 0)?)
+        Ok(parts)
     }
 }

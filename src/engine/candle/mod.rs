@@ -7,15 +7,17 @@ mod layers;
 mod loss;
 mod probe;
 
+use candle_core::utils::barrier_pool;
 use candle_core::{Device, Tensor};
+use gengap_kernel::pieces::{Crew, with_crew};
 
 pub use autograd::Autograd;
-use drop_in::values::with_values;
+use drop_in::values::with_all_values;
 pub use probe::probe;
 
 use super::batch::Batch;
 use super::update::Updater;
-use super::{Block, Engine, ExampleNorms, Measured, Rule, Setup, State};
+use super::{Block, Engine, ExampleNorms, Measured, Rule, Setup, State, Step};
 use crate::base::error::Result;
 use crate::data::TrainingSet;
 
@@ -42,39 +44,53 @@ impl CandleEngine {
             holds_classifier: false,
         })
     }
+
+    fn step(&mut self, step: &Step, measured: &mut Measured) -> Result<()> {
+        let width = self.data.examples.shape.len();
+        let mut inputs = vec![0.0; step.rows.len() * width];
+        let examples = Batch::new(&self.data, &self.rule, step);
+        for (index, input) in inputs.chunks_exact_mut(width).enumerate() {
+            examples.write(index, input);
+        }
+        let targets: Vec<f32> = examples.targets().collect();
+        self.holds_classifier = false;
+        self.autograd.load_slices([&self.state.weights, &self.state.statistics])?;
+        let inputs = Tensor::from_vec(inputs, (targets.len(), width), &Device::Cpu)?;
+        let batch = self.autograd.differentiate(&inputs, &targets, Some(&examples))?;
+        self.state.statistics = self.autograd.statistics().to_vec1()?;
+        let factor = 1.0 / targets.len() as f32;
+        let parameters = &self.autograd.model.parameters;
+        with_all_values(&batch.gradient, |sums| {
+            self.updater.apply_with(step, &mut self.state, measured, 0, |tile, out| {
+                let first = tile.range.start - parameters[tile.parameter].range.start;
+                let sums = &sums[tile.parameter][first..];
+                out.iter_mut().zip(sums).for_each(|(out, sum)| *out = factor * sum);
+            })
+        })?;
+
+        let sums = measured.steps.last_mut().expect("the update records its step");
+        sums.loss = mean(&batch.losses.to_vec1()?);
+        sums.examples =
+            batch.squared_norms.map(|norms| norms.to_vec1()).transpose()?.map(|norms| {
+                ExampleNorms {
+                    mean_squared: mean(&norms),
+                    max_squared: norms.into_iter().fold(0.0, f32::max).into(),
+                }
+            });
+        Ok(())
+    }
+}
+
+/// Candle's own threads, unless they are more than this run may use. They spin for a while after
+/// each of its large operations, and would otherwise take the cores from ours.
+fn crew() -> Option<Crew> {
+    let crew: Crew = |work| barrier_pool().execute(work);
+    (1..rayon::current_num_threads()).contains(&barrier_pool().n_workers()).then_some(crew)
 }
 
 impl Engine for CandleEngine {
     fn run(&mut self, block: &Block, measured: &mut Measured) -> Result<()> {
-        let width = self.data.examples.shape.len();
-        for step in block.steps() {
-            let mut inputs = vec![0.0; step.rows.len() * width];
-            let examples = Batch::new(&self.data, &self.rule, &step);
-            for (index, input) in inputs.chunks_exact_mut(width).enumerate() {
-                examples.write(index, input);
-            }
-            let targets: Vec<f32> = examples.targets().collect();
-            self.holds_classifier = false;
-            self.autograd.load_slices([&self.state.weights, &self.state.statistics])?;
-            let inputs = Tensor::from_vec(inputs, (targets.len(), width), &Device::Cpu)?;
-            let batch = self.autograd.differentiate(&inputs, &targets, Some(&examples))?;
-            self.state.statistics = self.autograd.statistics().to_vec1()?;
-            let factor = 1.0 / targets.len() as f32;
-            with_values(&batch.gradient, |sum| {
-                self.updater.apply(&step, &mut self.state, factor, sum, measured)
-            })?;
-
-            let sums = measured.steps.last_mut().expect("the update records its step");
-            sums.loss = mean(&batch.losses.to_vec1()?);
-            sums.examples =
-                batch.squared_norms.map(|norms| norms.to_vec1()).transpose()?.map(|norms| {
-                    ExampleNorms {
-                        mean_squared: mean(&norms),
-                        max_squared: norms.into_iter().fold(0.0, f32::max).into(),
-                    }
-                });
-        }
-        Ok(())
+        with_crew(crew(), || block.steps().try_for_each(|step| self.step(&step, measured)))
     }
 
     fn outputs(&mut self, inputs: &[f32]) -> Result<Vec<f32>> {
@@ -84,7 +100,7 @@ impl Engine for CandleEngine {
         }
         let inputs =
             Tensor::from_slice(inputs, ((), self.data.examples.shape.len()), &Device::Cpu)?;
-        Ok(self.autograd.outputs(&inputs)?.flatten_all()?.to_vec1()?)
+        Ok(with_crew(crew(), || self.autograd.outputs(&inputs))?.flatten_all()?.to_vec1()?)
     }
 
     fn state(&self) -> Result<State> {

@@ -30,7 +30,7 @@ pub fn probe(module: &CustomModule, model: &Model) -> Result<String> {
     let mut autograd = Autograd::new(model.clone(), &Rule::plain(0), &Device::Cpu)?;
     autograd.load_slices([&weights, &model.initial_statistics()])?;
     let targets: Vec<f32> = (0..EXAMPLES).map(|row| (row / 2 % 2) as f32).collect();
-    let sum = autograd.differentiate(&inputs, &targets, None)?.gradient;
+    let sum = Tensor::cat(&autograd.differentiate(&inputs, &targets, None)?.gradient, 0)?;
     let gradient: Vec<f32> = (sum / EXAMPLES as f64)?.to_vec1()?;
     let mut outputs_of = |inputs: &Tensor| -> Result<Vec<f32>> {
         Ok(autograd.outputs(inputs)?.flatten_all()?.to_vec1()?)

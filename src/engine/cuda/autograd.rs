@@ -19,7 +19,7 @@ impl Differentiator for Autograd {
     ) -> Result<f32> {
         load(self, gpu, state)?;
         let found = self.differentiate(&gather(gpu, batch.inputs)?, &batch.host_targets(), None)?;
-        store(gpu, &found.gradient, results.gradient)?;
+        store(gpu, &Tensor::cat(&found.gradient, 0)?, results.gradient)?;
         store(gpu, &found.losses, results.losses)?;
         found.squared_norms.map_or(Ok(()), |norms| store(gpu, &norms, results.squared_norms))?;
         store(gpu, self.statistics(), state.statistics.pointer())?;

@@ -16,6 +16,7 @@ on_every_engine!(
     a_large_batch_is_the_mean_of_its_parts,
     augmentation_is_keyed_by_step_and_row,
 );
+on_the_cpu!(an_examples_outputs_owe_nothing_to_those_beside_it);
 
 /// A step of size 1 from the start shows the gradient.
 fn gradient(engine: &mut dyn Engine, case: &Case, rows: &[u32]) -> (Vec<f32>, StepSums) {
@@ -200,9 +201,7 @@ fn augmentation_is_keyed_by_step_and_row(config: EngineConfig) {
 }
 
 /// Picking rests on this, to the bit.
-#[test]
-fn an_examples_outputs_owe_nothing_to_those_beside_it() {
-    let config = config(EngineKind::Native, Device::Cpu);
+fn an_examples_outputs_owe_nothing_to_those_beside_it(config: EngineConfig) {
     for case in models::architectures().into_iter().chain(models::for_the_cpu()) {
         let case = case.with(|rule| rule.separates_examples = true);
         let mut engine = case.engine(config);

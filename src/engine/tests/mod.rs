@@ -46,6 +46,15 @@ macro_rules! on_every_engine {
 }
 use on_every_engine;
 
+/// The same for what a GPU refuses.
+macro_rules! on_the_cpu {
+    ($($check:ident),+) => {
+        on_every_engine!(@each native_cpu_only, Native, Cpu: $($check),+);
+        on_every_engine!(@each candle_cpu_only, Candle, Cpu: $($check),+);
+    };
+}
+use on_the_cpu;
+
 fn normals(purpose: &str, len: usize) -> Vec<f32> {
     Stream::new(0, purpose).rng().sample_iter(StandardNormal).take(len).collect()
 }

@@ -11,6 +11,7 @@ on_every_engine!(
     noise_is_standard_normal_and_independent,
     a_restored_state_goes_on_bit_for_bit
 );
+on_the_cpu!(adam_and_the_average_follow_their_formulas);
 
 /// The `ξ` that an engine draws for `case` at each step.
 pub struct Noise {
@@ -129,9 +130,7 @@ fn a_step_follows_the_rule(config: EngineConfig) {
     }
 }
 
-#[test]
-fn adam_and_the_average_follow_their_formulas() {
-    let config = config(EngineKind::Native, Device::Cpu);
+fn adam_and_the_average_follow_their_formulas(config: EngineConfig) {
     let plain = Case::new("adam", models::listed("{ kind = 'dense', width = 9 }, 'batch-norm'"), 6);
     let rows = plain.rows();
     let mut reference = plain.engine(REFERENCE);

@@ -1,6 +1,6 @@
 //! Writes out a table that a program holds as columns.
 
-use super::{Lines, write_number};
+use super::{Lines, NUMBER_BYTES, write_double};
 use crate::base::error::{Result, bad_input};
 use crate::data::files::Conversion;
 
@@ -30,11 +30,17 @@ impl FrameCells {
         }
     }
 
+    fn most_bytes(&self) -> usize {
+        match self {
+            Self::Numbers(_) => NUMBER_BYTES,
+            Self::Texts(texts) => texts.iter().map(String::len).max().unwrap_or(0) + 1,
+        }
+    }
+
     fn write(&self, row: usize, cell: &mut String) {
-        cell.clear();
         match self {
             Self::Numbers(numbers) if numbers[row].is_nan() => {}
-            Self::Numbers(numbers) => write_number(cell, numbers[row]),
+            Self::Numbers(numbers) => write_double(cell, numbers[row]),
             Self::Texts(texts) => cell.push_str(&texts[row]),
         }
     }
@@ -53,11 +59,10 @@ pub(super) fn write(columns: &[FrameColumn], lines: &mut Lines) -> Result<Conver
         );
     }
     lines.write(1, columns.iter().map(|column| column.name.as_str()))?;
-    let mut cells = vec![String::new(); columns.len()];
-    for row in 0..rows {
-        columns.iter().zip(&mut cells).for_each(|(column, cell)| column.cells.write(row, cell));
-        lines.write(row as u64 + 2, cells.iter().map(String::as_str))?;
-    }
+    let row_bytes = columns.iter().map(|column| column.cells.most_bytes()).sum();
+    lines.write_all([rows, columns.len()], row_bytes, |row, at, cell| {
+        columns[at].cells.write(row, cell)
+    })?;
     let categories = (0..columns.len()).filter(|&at| columns[at].is_category).collect();
     Ok(Conversion { header: Some(true), categories, sheet: None })
 }

@@ -6,7 +6,7 @@ use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx, XlsxCellFormula, 
 use csv::StringRecord;
 use zip::ZipArchive;
 
-use super::{Lines, Sheet, truth, write_number};
+use super::{Lines, Sheet, truth, write_double, write_number};
 use crate::base::error::{AtPath, Error, Result, bad_input};
 use crate::base::memory;
 use crate::data::columns::{folded, listed};
@@ -146,7 +146,7 @@ fn write_cell(text: &mut String, value: &DataRef) {
     match value {
         DataRef::Empty => {}
         DataRef::Int(number) => write_number(text, number),
-        DataRef::Float(number) => write_number(text, number),
+        DataRef::Float(number) => write_double(text, *number),
         DataRef::Bool(value) => text.push_str(truth(*value)),
         DataRef::SharedString(value) => text.push_str(value),
         DataRef::String(value) | DataRef::DateTimeIso(value) | DataRef::DurationIso(value) => {

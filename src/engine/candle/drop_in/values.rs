@@ -1,6 +1,6 @@
 //! Candle's tensors as slices, and images between its layout and ours.
 
-use candle_core::{CpuStorage, Device, Layout, Result, Storage, Tensor, bail};
+use candle_core::{CpuStorage, Device, InplaceOp1, Layout, Result, Storage, Tensor, bail};
 use gengap_kernel::matrix::{Matrix, MatrixMut};
 use gengap_kernel::pieces::for_each_rows;
 use gengap_kernel::transpose::transpose;
@@ -14,10 +14,38 @@ pub fn slice<'a>(storage: &'a CpuStorage, layout: &Layout) -> Result<&'a [f32]> 
 
 /// Lends `read` the values of a tensor on the CPU.
 pub fn with_values<T>(tensor: &Tensor, read: impl FnOnce(&[f32]) -> T) -> Result<T> {
-    let tensor = tensor.detach().contiguous()?;
-    let (storage, layout) = tensor.storage_and_layout();
-    let Storage::Cpu(storage) = &*storage else { bail!("the tensor is not on the CPU") };
-    slice(storage, layout).map(read)
+    with_all_values(std::slice::from_ref(tensor), |all| read(all[0]))
+}
+
+/// The same for several.
+pub fn with_all_values<T>(tensors: &[Tensor], read: impl FnOnce(&[&[f32]]) -> T) -> Result<T> {
+    let tensors = tensors.iter().map(|tensor| tensor.detach().contiguous());
+    let tensors = tensors.collect::<Result<Vec<_>>>()?;
+    let held = Vec::from_iter(tensors.iter().map(Tensor::storage_and_layout));
+    let slices = held.iter().map(|(storage, layout)| match &**storage {
+        Storage::Cpu(storage) => slice(storage, layout),
+        _ => bail!("the tensor is not on the CPU"),
+    });
+    Ok(read(&slices.collect::<Result<Vec<_>>>()?))
+}
+
+/// Gives a variable these values. Each thread copies those that it is about to multiply with.
+pub struct Overwrite<'a>(pub &'a [f32]);
+
+impl InplaceOp1 for Overwrite<'_> {
+    fn name(&self) -> &'static str {
+        "gengap's overwrite"
+    }
+
+    fn cpu_fwd(&self, storage: &mut CpuStorage, _: &Layout) -> Result<()> {
+        const PIECE: usize = 1 << 14;
+        let CpuStorage::F32(values) = storage else { bail!("the variable is not of f32") };
+        let len = self.0.len();
+        for_each_rows([values], len, PIECE, 8 * len, |range, [values]| {
+            values.copy_from_slice(&self.0[range])
+        });
+        Ok(())
+    }
 }
 
 /// The gradient in `tensor`, if anything that is trained comes before it.
