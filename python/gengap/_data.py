@@ -49,13 +49,13 @@ def _column(name: Any, cells: Any) -> tuple[str, bool, list[str] | NDArray[np.ui
     # A float holds every digit of such whole numbers.
     if cells.dtype.kind == "f" or (cells.dtype.kind in "iu" and cells.dropna().between(-1e15, 1e15).all()):
         return str(name), False, bytes_of(cells.to_numpy(dtype=float, na_value=np.nan))
-    if cells.dtype == object:
-        pairs = zip(cells.tolist(), cells.isna().tolist(), strict=True)
-        texts = ["" if missing else str(cell) for cell, missing in pairs]
-    else:
+    if cells.dtype.name in ("str", "string", "category"):
         # Each value is spelt once. A missing one has the code -1.
         codes, values = cells.factorize()
         texts = np.array([*map(str, values.tolist()), ""], dtype=object)[codes].tolist()
+    else:
+        pairs = zip(cells.tolist(), cells.isna().tolist(), strict=True)
+        texts = ["" if missing else str(cell) for cell, missing in pairs]
     return str(name), cells.dtype.name == "category", texts
 
 

@@ -91,6 +91,19 @@ def test_a_frame_trains_as_its_csv_file_does():
         assert weights(gengap.run(LEARNER, out=f"{number}", data=data)) == expected
 
 
+def test_gaps_and_large_whole_numbers_in_a_frame_are_those_of_its_file():
+    table = frame()
+    rows = np.arange(len(table))
+    table["town"] = table["town"].astype("category").mask(rows % 7 == 0)
+    table["rooms"] = pd.Series(rows % 5, index=table.index, dtype="Int64").mask(rows % 11 == 0)
+    # As floats, these would all be one number.
+    table["code"] = 2**60 + rows**2 % 7
+    table.to_csv("data.csv", index=False)
+    settings = {"data.label": "paid", "data.columns": {"code": "category"}}
+    expected = weights(gengap.run(LEARNER, out="file", set=settings | {"data.source": "data.csv"}))
+    assert weights(gengap.run(LEARNER, out="frame", set=settings, data=table)) == expected
+
+
 def test_other_data_in_the_same_folder_trains_again():
     inputs, labels = arrays()
     first = gengap.run(LEARNER, out="out", data=(inputs, labels))[0]
