@@ -46,10 +46,11 @@ def for_picking() -> nn.Module:
         (3, 32, True),
         (32, 64, False),
         (64, 64, True),
-        (64, 128, True),
+        (64, 128, False),
+        (128, 128, True),
         (128, 128, False),
     ]:
         layers.append(nn.Conv2d(channels, filters, 3, padding=1, bias=False))
         layers += [nn.MaxPool2d(2)] if pools else []
         layers += [nn.BatchNorm2d(filters), nn.ReLU(inplace=True)]
-    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(128 * 4 * 4, CLASSES))
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(128, CLASSES))
