@@ -29,6 +29,14 @@ impl Stream {
         Self { phase, ..self }
     }
 
+    /// One of any number of streams that serve the same purpose side by side.
+    pub fn branch(self, index: u64) -> Self {
+        Self {
+            purpose: xxh3_64([self.purpose, index].map(u64::to_le_bytes).as_flattened()),
+            ..self
+        }
+    }
+
     /// The generator for a purpose that needs only one.
     pub fn rng(self) -> Rng {
         self.at(0, 0)

@@ -6,6 +6,7 @@ mod candle;
 #[cfg(feature = "cuda")]
 #[allow(unsafe_code, reason = "it calls CUDA's libraries")]
 mod cuda;
+mod ensemble;
 mod native;
 mod step;
 #[cfg(test)]
@@ -111,14 +112,21 @@ pub struct Setup {
 pub fn create(config: &EngineConfig, setup: Setup) -> Result<Box<dyn Engine>> {
     let shape = setup.model.input;
     let views = setup.model.views.clone();
-    let engine: Box<dyn Engine> = match (config.device, config.kind) {
+    let engine = match setup.model.ensemble {
+        Some(_) => Box::new(ensemble::Members::new(setup, |net| of_one_net(config, net))?),
+        None => of_one_net(config, setup)?,
+    };
+    Ok(if views.is_empty() { engine } else { Box::new(views::Viewed::new(engine, shape, &views)) })
+}
+
+fn of_one_net(config: &EngineConfig, setup: Setup) -> Result<Box<dyn Engine>> {
+    Ok(match (config.device, config.kind) {
         (Device::Cpu, EngineKind::Auto | EngineKind::Native) => {
             Box::new(native::Native::new(setup))
         }
         (Device::Cpu, EngineKind::Candle) => Box::new(candle::CandleEngine::new(setup)?),
         (Device::Cuda, kind) => cuda::create(kind, setup)?,
-    };
-    Ok(if views.is_empty() { engine } else { Box::new(views::Viewed::new(engine, shape, &views)) })
+    })
 }
 
 /// Stands in for the GPU engines in a build without them.

@@ -244,6 +244,31 @@ pub struct State {
     pub average_statistics: Vec<f32>,
 }
 
+/// Each vector of a [`State`], by its name in a checkpoint.
+macro_rules! parts {
+    ($state:expr) => {{
+        let State {
+            weights,
+            velocity,
+            squares,
+            drift_sums,
+            statistics,
+            average,
+            average_statistics,
+        } = $state;
+        [
+            ("weights", weights),
+            ("velocity", velocity),
+            ("squares", squares),
+            ("debts", drift_sums),
+            ("statistics", statistics),
+            ("average", average),
+            ("average_statistics", average_statistics),
+        ]
+    }};
+}
+pub(crate) use parts;
+
 impl State {
     /// The state before the first step.
     pub fn start(weights: Vec<f32>, statistics: Vec<f32>, rule: &Rule) -> Self {

@@ -19,7 +19,7 @@ pub(super) const MEASURER: Measurer = Measurer {
     scope: Scope::Run,
     on_request: false,
     key: |run, descent| {
-        let is_defined = run.data.task != Task::Regress && descent.model.custom.is_none();
+        let is_defined = run.data.task != Task::Regress && !descent.model.layers.is_empty();
         key_for(&["flatness", "flat-distance"], run).filter(|_| is_defined)
     },
     take: |subjects, stop| Ok(json!(Tolerated(largest_noise(&subjects[0], stop)?))),

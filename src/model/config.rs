@@ -8,6 +8,8 @@ use crate::base::error::Result;
 use crate::data::{Shape, Task};
 use crate::settings::{Allowed, Reader};
 
+const MOST_MEMBERS: usize = 1000;
+
 /// The `[model]` section, checked.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct ModelConfig {
@@ -21,6 +23,8 @@ pub struct ModelConfig {
     pub layers: Vec<Listed>,
     /// The rate of the dropout after each hidden dense layer.
     pub dropout: Option<f64>,
+    /// How many such nets are trained side by side, if more than one.
+    pub members: Option<usize>,
     /// The copies of an image that are scored along with it.
     pub views: Vec<View>,
     /// The share of each label that training spreads over all classes.
@@ -78,6 +82,7 @@ impl ModelConfig {
             channels: if kind == ModelKind::Cnn { vec![32, 64] } else { vec![] },
             layers: vec![],
             dropout: None,
+            members: None,
             views: vec![],
             label_smoothing: None,
             activation: Activation::Relu,
@@ -111,6 +116,7 @@ impl ModelConfig {
             kind,
             layers: read_list(reader)?,
             dropout: reader.unless_zero("model.dropout", Allowed::BelowOne)?,
+            members: reader.optional_count("model.members", 1)?.filter(|&count| count > 1),
             views: reader.optional("model.views")?.unwrap_or_default(),
             label_smoothing: reader.unless_zero("model.label_smoothing", Allowed::BelowOne)?,
             channels: reader.counts("model.channels", &usual.channels)?,
@@ -135,6 +141,8 @@ impl ModelConfig {
         if model.dropout.is_some() && model.hidden.is_empty() {
             return Err(reader
                 .error("model.dropout", "it follows the hidden dense layers, and there is none"));
+        } else if model.members > Some(MOST_MEMBERS) {
+            return Err(reader.error("model.members", format!("the limit is {MOST_MEMBERS}")));
         } else if !model.views.is_empty() && !shape.is_image() {
             return Err(reader.error("model.views", format!("it needs images, not {shape}")));
         } else if model.label_smoothing.is_some() && model.loss != Loss::CrossEntropy {

@@ -4,6 +4,7 @@ mod architecture;
 mod builder;
 mod config;
 mod custom;
+mod ensemble;
 mod folded;
 mod layer;
 mod list;
@@ -16,6 +17,7 @@ use rand_distr::{Distribution, StandardNormal};
 pub use architecture::ModelKind;
 pub use config::{ModelConfig, View};
 pub use custom::{Custom, CustomModule};
+pub use ensemble::Ensemble;
 pub use folded::Folded;
 pub use layer::*;
 pub use list::{Listed, Padding};
@@ -46,6 +48,8 @@ pub struct Model {
     pub statistics: Vec<(String, Range<usize>)>,
     /// A user's own module, which takes the place of the layers.
     pub custom: Option<Custom>,
+    /// Several nets, which also take the place of the layers.
+    pub ensemble: Option<Ensemble>,
     /// The copies of an image that are scored along with it, outside training.
     pub views: Vec<View>,
 }
@@ -75,7 +79,11 @@ pub enum Role {
 impl Model {
     /// The model that `config` describes, for inputs of shape `input`.
     pub fn new(config: &ModelConfig, input: Shape, task: Task) -> Result<Self> {
-        Ok(Self { views: config.views.clone(), ..architecture::build(config, input, task)? })
+        let mut model = architecture::build(config, input, task)?;
+        if let Some(count) = config.members {
+            model = ensemble::build(model, count)?;
+        }
+        Ok(Self { views: config.views.clone(), ..model })
     }
 
     /// A user's own `module`.
@@ -113,8 +121,14 @@ impl Model {
             parameters: Vec::new(),
             statistics: Vec::new(),
             custom: None,
+            ensemble: None,
             views: Vec::new(),
         }
+    }
+
+    /// The net that it is made of, and how many of those it has.
+    pub fn members(&self) -> (&Self, usize) {
+        self.ensemble.as_ref().map_or((self, 1), |ensemble| (&ensemble.member, ensemble.count))
     }
 
     /// The length of the flat vector of weights.
@@ -152,9 +166,10 @@ impl Model {
     }
 
     /// Whether an engine measures each example's gradient norm. That is free in dense layers, and
-    /// is otherwise done if it is `needed`. Batch norm leaves no such gradient.
+    /// is otherwise done if it is `needed`. Batch norm leaves no such gradient, and an ensemble
+    /// has one for each member.
     pub fn has_example_norms(&self, needed: bool) -> bool {
-        self.is_dense() || (needed && self.statistics.is_empty())
+        self.is_dense() || (needed && self.statistics.is_empty() && self.ensemble.is_none())
     }
 
     /// Multiplications in one example's forward pass.
@@ -163,14 +178,16 @@ impl Model {
         if self.custom.is_some() {
             return self.parameter_count();
         }
-        let each = |layer: &Layer| layer.weights() * layer.output.pixels();
-        with_branches(&self.layers).into_iter().map(each).fold(0, usize::saturating_add)
+        let (member, count) = self.members();
+        let each = |layer: &Layer| count * layer.weights() * layer.output.pixels();
+        with_branches(&member.layers).into_iter().map(each).fold(0, usize::saturating_add)
     }
 
     /// How many values one example has on its way through, the input included.
     pub fn activations(&self) -> usize {
-        let outputs = with_branches(&self.layers).into_iter().map(|layer| layer.output.len());
-        self.input.len() + self.outputs() + outputs.sum::<usize>()
+        let (member, count) = self.members();
+        let outputs = with_branches(&member.layers).into_iter().map(|layer| layer.output.len());
+        count * (self.input.len() + self.outputs() + outputs.sum::<usize>())
     }
 
     /// Weights drawn from `N(0, init_scale² / fan_in)`, and biases of zero. A custom module names

@@ -234,6 +234,7 @@ fn add_model(training: &mut Training, config: &ModelConfig, model: &Model) {
         hidden: _,
         layers: _,
         dropout: _,
+        members: _,
         views: _,
         channels: _,
         activation: _,
@@ -243,14 +244,17 @@ fn add_model(training: &mut Training, config: &ModelConfig, model: &Model) {
         layer_scales: _,
         module: _,
     } = config;
-    let Model { input, loss, layers, parameters, custom, views, task: _, statistics: _ } = model;
-    training.ingredients.extend(with_branches(layers).into_iter().map(ingredient_of));
+    let Model { input, loss, layers, parameters, custom, ensemble, views, task: _, statistics: _ } =
+        model;
+    let (member, _) = model.members();
+    training.ingredients.extend(with_branches(&member.layers).into_iter().map(ingredient_of));
     add_used(
         training,
         [
             (custom.is_some(), Ingredient::UnknownLayers),
             (parameters.iter().any(|parameter| parameter.scale != 1.0), Ingredient::LayerScales),
             (label_smoothing.is_some(), Ingredient::LabelSmoothing),
+            (ensemble.is_some(), Ingredient::Ensemble),
             (!views.is_empty(), Ingredient::Views),
         ],
     );

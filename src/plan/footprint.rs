@@ -67,7 +67,8 @@ fn parts_of_descent(descent: &Descent, chains: f64) -> [Part; 6] {
     // copies.
     let weights = 4.0 * model.parameter_count() as f64 * (chains * (3.0 * state + gradients) + 3.0);
 
-    let most_rows = if model.is_dense() { DENSE_ROWS } else { IMAGE_ROWS };
+    let (member, members) = model.members();
+    let most_rows = if member.is_dense() { DENSE_ROWS } else { IMAGE_ROWS };
     let trained = if model.statistics.is_empty() {
         optimizer.batch_size.min(most_rows)
     } else {
@@ -79,7 +80,7 @@ fn parts_of_descent(descent: &Descent, chains: f64) -> [Part; 6] {
     let copies = if is_candle { 12.0 } else { 1.0 };
     let passing = copies * 4.0 * model.activations() as f64 * (2 * trained + scored) as f64;
 
-    let trunk = with_branches(model.trunk_and_head().0);
+    let trunk = with_branches(member.trunk_and_head().0);
     let working = if is_candle {
         // Autograd keeps each layer's windows, and their slopes.
         12.0 * trunk.iter().map(|layer| layer.patches()).sum::<f64>() * trained.max(scored) as f64
@@ -93,7 +94,8 @@ fn parts_of_descent(descent: &Descent, chains: f64) -> [Part; 6] {
                 + 2.5 * layer.weights() as f64
                 + tiles * (layer.input.channels + layer.output.channels) as f64
         };
-        let kept = 13.0 * trunk.iter().map(|layer| layer.weights() as f64).sum::<f64>();
+        let kept =
+            13.0 * members as f64 * trunk.iter().map(|layer| layer.weights() as f64).sum::<f64>();
         4.0 * (kept + 2.0 * *CORES as f64 * trunk.iter().map(of_thread).fold(0.0, f64::max))
     };
     // A GPU holds both in its own memory.

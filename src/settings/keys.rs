@@ -105,6 +105,7 @@ pub const ALL: &[Key] = &[
     only("model.dropout", NETS),
     only("model.depth", WIDTHS),
     always("model.start"),
+    only("model.members", BUILT_IN),
     always("model.views"),
     always("model.label_smoothing"),
     only("model.channels", CNN),

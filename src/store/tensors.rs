@@ -8,7 +8,7 @@ use safetensors::{Dtype, SafeTensorError, SafeTensors};
 use serde::{Deserialize, Serialize};
 
 use super::{Record, checksum};
-use crate::engine::State;
+use crate::engine::{State, parts};
 use crate::model::Model;
 use crate::train::Snapshot;
 
@@ -71,30 +71,6 @@ pub fn decode_weights(bytes: &[u8], model: &Model) -> Result<State, String> {
         }
     }
     Ok(state)
-}
-
-/// Each vector of a chain's state, by its name in a checkpoint.
-macro_rules! parts {
-    ($state:expr) => {{
-        let State {
-            weights,
-            velocity,
-            squares,
-            drift_sums,
-            statistics,
-            average,
-            average_statistics,
-        } = $state;
-        [
-            ("weights", weights),
-            ("velocity", velocity),
-            ("squares", squares),
-            ("debts", drift_sums),
-            ("statistics", statistics),
-            ("average", average),
-            ("average_statistics", average_statistics),
-        ]
-    }};
 }
 
 /// What a checkpoint holds as JSON. Format 1 has the two in a list, which reads just as well.

@@ -121,6 +121,14 @@ impl Descent {
             ];
             refuse_any(&for_other_bounds, "it serves bounds that do not hold under [pick]")?;
         }
+        if config.members.is_some() {
+            let of_one_net = [
+                (optimizer.noise.is_some(), "optimizer.kind"),
+                (optimizer.clip.is_some(), "optimizer.clip"),
+                (optimizer.max_norm.is_some(), "optimizer.max_norm"),
+            ];
+            refuse_any(&of_one_net, "model.members trains with no noise, clipping or projection")?;
+        }
         if self.engine.device == Device::Cuda {
             let on_cpu_only = [
                 (self.pick.is_some(), "[pick]"),
@@ -130,6 +138,7 @@ impl Descent {
                 (config.kind == ModelKind::Layers, "model.layers"),
                 (config.dropout.is_some(), "model.dropout"),
                 (config.label_smoothing.is_some(), "model.label_smoothing"),
+                (config.members.is_some(), "model.members"),
                 (!config.views.is_empty(), "model.views"),
             ];
             refuse_any(&on_cpu_only, r#"only the CPU has it, so set engine.device = "cpu""#)?;

@@ -156,7 +156,10 @@ impl Picker {
             let margin = margin(outputs, class as usize).clamp(f32::MIN, f32::MAX);
             Some(Pick { place: place?, class, step: self.next_round(), margin })
         });
-        Ok(picks.filter(|pick| f64::from(pick.margin) <= self.config.margin).collect())
+        // An untrained model may make no clear mistake, and would then never be trained.
+        let is_idle = self.given.is_empty() && self.picked.picks.is_empty();
+        let limit = if is_idle { self.config.margin.max(0.0) } else { self.config.margin };
+        Ok(picks.filter(|pick| f64::from(pick.margin) <= limit).collect())
     }
 }
 

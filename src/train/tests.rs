@@ -34,6 +34,7 @@ const VARIANTS: &[&[&str]] = &[
     &["model.kind=linear", "optimizer.kind=sgld", "optimizer.clip=1", "optimizer.max_norm=3"],
     &["model.kind=mlp", "engine.kind=candle", "augment.mixup=0.4", "model.label_smoothing=0.1"],
     &[NET, "augment.shift=1", "augment.warp=0.1", "model.views=[flip, up]", "pick.margin=0.2"],
+    &[NET, "model.members=2", "augment.flip=true", "optimizer.average=0.8", "pick.margin=-0.1"],
     &[WIDE_NET, "augment.mixup=0.2"],
     &[NET, "data.random_crop=true", "optimizer.average=0.8", "engine.kind=candle"],
 ];
@@ -150,7 +151,7 @@ fn a_round_picks_what_scoring_every_example_would() {
             "pick.rounds=1",
             "pick.slices=2",
             "pick.most=30",
-            "pick.margin=-0.3",
+            "pick.margin=0.1",
             order,
         ]);
         let keys = descent.pick_keys();
@@ -171,14 +172,23 @@ fn a_round_picks_what_scoring_every_example_would() {
             let mut others = scores.to_vec();
             let own = others.remove(class as usize);
             let margin = own - others.into_iter().fold(f32::MIN, f32::max);
-            if key % 2 == 0 && margin <= -0.3 {
+            if key % 2 == 0 && margin <= 0.1 {
                 wanted.push((if order.ends_with("worst") { margin } else { 0.0 }, key));
             }
         }
-        assert!((40..190).contains(&wanted.len()));
+        assert!((40..200).contains(&wanted.len()));
         wanted.sort_by(|one, other| one.partial_cmp(other).unwrap());
         let mut wanted: Vec<u64> = wanted[..30].iter().map(|&(_, key)| key).collect();
         wanted.sort_unstable();
         assert_eq!(train(&descent, data, &keys).0, wanted);
     }
+}
+
+#[test]
+fn a_margin_below_zero_holds_once_there_is_something_to_train_on() {
+    // Its weights start at zero, and so do all its margins.
+    let (descent, data) = planned(&["model.kind=linear", "pick.margin=-1e9"]);
+    let (picked, state) = train(&descent, data, &descent.pick_keys());
+    assert_eq!(Some(picked.len()), descent.pick.unwrap().most);
+    assert!(state.weights.iter().any(|&weight| weight != 0.0));
 }

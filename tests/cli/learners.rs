@@ -1,4 +1,4 @@
-//! Adam, averaging, label smoothing, schedules, views and listed nets, against PyTorch.
+//! Adam, averaging, label smoothing, schedules, views, ensembles and listed nets, against PyTorch.
 
 use std::process::Command;
 
@@ -79,8 +79,13 @@ assert abs(json.load(open('out/seed=0/summary.json'))['train']['loss'] - loss) <
 #[test]
 #[ignore = "needs Python with torch"]
 fn a_listed_net_trains_as_it_does_in_pytorch() {
+    compare_with_pytorch(NET, SAME_IN_PYTORCH);
+}
+
+/// `script` is given the first weights in `start`, and the last in `out`.
+fn compare_with_pytorch(config: &str, script: &str) {
     for engine in ["native", "candle"] {
-        let sandbox = Sandbox::with(NET);
+        let sandbox = Sandbox::with(config);
         let python = |script| {
             let output = Command::new("python")
                 .args(["-c", script])
@@ -92,7 +97,7 @@ fn a_listed_net_trains_as_it_does_in_pytorch() {
         python(IMAGES);
         sandbox.exits(0, "run c.toml --out start --set optimizer.step_size=0");
         sandbox.run(&format!("--set engine.kind={engine}"));
-        python(SAME_IN_PYTORCH);
+        python(script);
     }
 }
 
@@ -154,4 +159,69 @@ fn views_change_the_predictions_and_not_the_training() {
         )
     });
     assert!(viewed.0 == plain.0 && viewed.1 != plain.1);
+}
+
+const SAME_AS_ENSEMBLE: &str = "
+import json
+import numpy as np, torch
+from safetensors.torch import load_file
+from torch import nn
+from torch.nn import functional as F
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.ModuleList([nn.Linear(168, 5, bias=False), nn.Linear(5, 3)])
+        self.norms = nn.ModuleList([nn.BatchNorm1d(5)])
+        self.norms[0].weight.requires_grad = False
+    def forward(self, x):
+        return self.layers[1](self.norms[0](self.layers[0](x.flatten(1))).tanh())
+
+x, y = (torch.tensor(np.load('images.npz')[name]) for name in 'xy')
+nets = nn.ModuleDict({'members': nn.ModuleList([Net() for _ in range(3)])})
+nets.load_state_dict(load_file('start/seed=0/weights.safetensors'))
+for net in nets.members:
+    net.norms[0].reset_running_stats()
+    sgd = torch.optim.SGD(net.parameters(), 0.1, momentum=0.5)
+    for step in range(10):
+        sgd.zero_grad()
+        F.cross_entropy(net(x), y).backward()
+        sgd.step()
+ours = load_file('out/seed=0/weights.safetensors')
+for name, theirs in nets.state_dict().items():
+    if theirs.is_floating_point():
+        assert torch.allclose(ours[name], theirs, atol=2e-5), (name, ours[name] - theirs)
+assert not torch.equal(ours['members.0.layers.1.weight'], ours['members.1.layers.1.weight'])
+loss = F.cross_entropy(sum(net(x) for net in nets.eval().members) / 3, y)
+assert abs(json.load(open('out/seed=0/summary.json'))['train']['loss'] - loss) < 1e-4
+";
+
+#[test]
+#[ignore = "needs Python with torch"]
+fn each_member_trains_as_a_net_of_its_own_does_in_pytorch() {
+    let config = r#"
+        data = { source = "images.npz", test_fraction = 0.0, duplicates = "chance" }
+        model = { members = 3, layers = [{ kind = "dense", width = 5 }, "batch-norm", "tanh"] }
+        optimizer = { kind = "sgd", steps = 10, batch_size = "full", step_size = 0.1, momentum = 0.5 }
+    "#;
+    compare_with_pytorch(config, SAME_AS_ENSEMBLE);
+}
+
+#[test]
+fn an_ensemble_is_certified_by_its_picks_and_takes_no_noise() {
+    let sandbox = Sandbox::with(
+        r#"
+        data = { source = "fashion-mini", train_size = 400 }
+        model = { kind = "mlp", members = 3 }
+        optimizer = { kind = "sgd", steps = 400 }
+        measure.names = "all"
+        pick = {}
+    "#,
+    );
+    let run = sandbox.run("").remove(0);
+    let value = |id| run.bound(id).unwrap().value;
+    assert!(value("sgd-compression").is_some_and(|value| value < 0.8));
+    assert_eq!([value("pac-bayes-gaussian"), value("vc")], [None, None]);
+    sandbox.exits(0, &format!("predict out/{} fashion-mini", run.name));
+    sandbox.refuses("check c.toml --set optimizer.kind=sgld", &["model.members", "noise"]);
 }

@@ -278,6 +278,7 @@ fn uncovered(ingredient: Ingredient) -> Message {
         }
         Dropout => not_covered("dropout").setting("take it out of the model"),
         Mixup => not_covered("mixup").setting("unset augment.mixup"),
+        Ensemble => not_covered("an ensemble").setting("unset model.members"),
         Views => not_covered("scores added over views").setting("unset model.views"),
     }
 }

@@ -78,6 +78,8 @@ pub enum Ingredient {
     Mixup,
     /// The classifier adds its scores over fixed copies of an image.
     Views,
+    /// The classifier adds the scores of several nets, each trained by its own loss.
+    Ensemble,
 }
 
 /// All that the bounds know of a run before it has measured anything.

@@ -136,6 +136,7 @@ fn each_way_of_training_keeps_only_the_bounds_that_were_shown_to_cover_it() {
     assert_eq!(with(Picking), [&["sgd-compression"][..], &of_any].concat());
     assert_eq!(with(Averaging), of_any);
     assert_eq!(with(Views), [of_drift, ["holdout", "finite-class"]].concat());
+    assert_eq!(with(Ensemble), ["holdout", "finite-class"]);
     for ingredient in [Adam, LabelSmoothing, Dropout, Mixup, RoundedProducts] {
         assert_eq!(with(ingredient), [&of_drift[..], &of_any].concat());
     }

@@ -56,7 +56,8 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         | Dropout
         | RoundedProducts
         | Mixup
-        | Views => Ok(()),
+        | Views
+        | Ensemble => Ok(()),
         Interpolation | BorrowedStart => Err(Refusal::Uncovered(ingredient)),
     }
 }

@@ -27,7 +27,7 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         | StoppedOnData | Momentum | DataWeight | LearntStart | LayerScales | Clipping
         | MaxNorm | L1 | WeightDecay | UniformBatches | ShuffledBatches | Augmentation
         | Picking | Adam | Averaging | LabelSmoothing | Dropout | RoundedProducts | Mixup
-        | Views | BorrowedStart => Ok(()),
+        | Views | Ensemble | BorrowedStart => Ok(()),
         Interpolation | BatchNorm | InputsFittedToTraining | InputsFittedToPrior => {
             Err(Refusal::Uncovered(ingredient))
         }

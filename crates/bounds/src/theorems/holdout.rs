@@ -52,6 +52,7 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         | RoundedProducts
         | Mixup
         | Views
+        | Ensemble
         | InputsFittedToTraining
         | InputsFittedToPrior
         | BorrowedStart => Ok(()),

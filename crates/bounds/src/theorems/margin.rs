@@ -32,7 +32,7 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         | DataWeight | LearntStart | LayerScales | Clipping | MaxNorm | L1 | WeightDecay
         | UniformBatches | ShuffledBatches | Augmentation | Adam | Averaging | LabelSmoothing
         | Dropout | RoundedProducts | Mixup => Ok(()),
-        InputsFittedToTraining | InputsFittedToPrior | BatchNorm | Views => {
+        InputsFittedToTraining | InputsFittedToPrior | BatchNorm | Views | Ensemble => {
             Err(Refusal::Uncovered(ingredient))
         }
         MaxPool | Convolution | Relu | SmoothActivation | UnknownLayers => Err(Refusal::NotLinear),

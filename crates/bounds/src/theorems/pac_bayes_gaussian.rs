@@ -29,7 +29,7 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         | MaxNorm | L1 | WeightDecay | UniformBatches | ShuffledBatches | Augmentation
         | Picking | Adam | Averaging | LabelSmoothing | Dropout | RoundedProducts | Mixup
         | InputsFittedToPrior => Ok(()),
-        Interpolation | BatchNorm | Views | InputsFittedToTraining | BorrowedStart => {
+        Interpolation | BatchNorm | Views | Ensemble | InputsFittedToTraining | BorrowedStart => {
             Err(Refusal::Uncovered(ingredient))
         }
     }

@@ -26,7 +26,7 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         Picking | BatchNorm | Sgd | Sgld | MaxPool | Convolution | Relu | SmoothActivation
         | Dense | UnknownLayers | Momentum | DataWeight | LearntStart | LayerScales | Clipping
         | MaxNorm | L1 | WeightDecay | UniformBatches | ShuffledBatches | Augmentation | Adam
-        | Averaging | LabelSmoothing | Dropout | RoundedProducts | Mixup | Views
+        | Averaging | LabelSmoothing | Dropout | RoundedProducts | Mixup | Views | Ensemble
         | InputsFittedToPrior => Ok(()),
         Interpolation | StoppedOnData | InputsFittedToTraining | BorrowedStart => {
             Err(Refusal::Uncovered(ingredient))

@@ -39,6 +39,7 @@ pub(super) fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         | RoundedProducts
         | Mixup
         | Views
+        | Ensemble
         | InputsFittedToTraining
         | InputsFittedToPrior
         | BorrowedStart => Err(Refusal::Uncovered(ingredient)),

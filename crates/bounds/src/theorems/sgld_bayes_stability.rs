@@ -41,6 +41,7 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         | RoundedProducts
         | Mixup
         | Views
+        | Ensemble
         | InputsFittedToTraining
         | InputsFittedToPrior
         | BorrowedStart => Err(Refusal::Uncovered(ingredient)),

@@ -34,6 +34,7 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         | L1
         | Picking
         | Averaging
+        | Ensemble
         | InputsFittedToTraining
         | BorrowedStart => Err(Refusal::Uncovered(ingredient)),
     }

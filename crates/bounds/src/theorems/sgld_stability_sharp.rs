@@ -45,6 +45,7 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         | RoundedProducts
         | Mixup
         | Views
+        | Ensemble
         | InputsFittedToTraining
         | InputsFittedToPrior
         | BorrowedStart => Err(Refusal::Uncovered(ingredient)),

@@ -58,7 +58,8 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         | Dropout
         | RoundedProducts
         | Mixup
-        | Views => Ok(()),
+        | Views
+        | Ensemble => Ok(()),
         Interpolation => Err(Refusal::Uncovered(ingredient)),
     }
 }

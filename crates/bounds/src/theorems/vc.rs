@@ -27,9 +27,12 @@ fn covers(ingredient: Ingredient) -> Result<(), Refusal> {
         | LayerScales | Clipping | MaxNorm | L1 | WeightDecay | UniformBatches
         | ShuffledBatches | Augmentation | Picking | Adam | Averaging | LabelSmoothing
         | Dropout | RoundedProducts | Mixup | BorrowedStart => Ok(()),
-        Interpolation | BatchNorm | Views | InputsFittedToTraining | InputsFittedToPrior => {
-            Err(Refusal::Uncovered(ingredient))
-        }
+        Interpolation
+        | BatchNorm
+        | Views
+        | Ensemble
+        | InputsFittedToTraining
+        | InputsFittedToPrior => Err(Refusal::Uncovered(ingredient)),
         MaxPool | Convolution | SmoothActivation | UnknownLayers => Err(Refusal::DimensionUnknown),
     }
 }
