@@ -112,7 +112,13 @@ fn update() {
         let step = Step { index: 0, step_size: 1e-3, noise_std, rows: &[], shares };
         let gradient = normals(count);
         let seconds = best_seconds(|| {
-            updater.apply(&step, &mut state, 1.0, &gradient, &mut Measured::default())
+            updater.apply(
+                &step,
+                &mut state,
+                1.0,
+                |tile| &gradient[tile.range.clone()],
+                &mut Measured::default(),
+            )
         });
         println!("update, {name}: {:.2} ns per weight", seconds * 1e9 / count as f64);
     }

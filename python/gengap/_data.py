@@ -45,18 +45,17 @@ def _lent(values: Any, name: str) -> tuple[str, tuple[int, ...], bool, NDArray[n
     return array.dtype.str, array.shape, by_column, bytes_of(array.T if by_column else array)
 
 
-def _column(name: Any, cells: Any) -> tuple[str, bool, list[str] | NDArray[np.uint8]]:
+def _column(name: Any, cells: Any) -> tuple[str, bool, NDArray[np.uint8], list[str] | None]:
     # A float holds every digit of such whole numbers.
     if cells.dtype.kind == "f" or (cells.dtype.kind in "iu" and cells.dropna().between(-1e15, 1e15).all()):
-        return str(name), False, bytes_of(cells.to_numpy(dtype=float, na_value=np.nan))
-    if cells.dtype.name in ("str", "string", "category"):
-        # Each value is spelt once. A missing one has the code -1.
-        codes, values = cells.factorize()
-        texts = np.array([*map(str, values.tolist()), ""], dtype=object)[codes].tolist()
+        return str(name), False, bytes_of(cells.to_numpy(dtype=float, na_value=np.nan)), None
+    if cells.dtype.name in ("str", "string", "category", "bool"):
+        # Each value is spelt once. Among other types, 1 and True would be taken for one value.
+        places, values = cells.factorize()
     else:
-        pairs = zip(cells.tolist(), cells.isna().tolist(), strict=True)
-        texts = ["" if missing else str(cell) for cell, missing in pairs]
-    return str(name), cells.dtype.name == "category", texts
+        places, values = np.where(cells.isna(), -1, np.arange(len(cells))), cells
+    texts = [*map(str, values.tolist())]
+    return str(name), cells.dtype.name == "category", bytes_of(places.astype(np.uint32)), texts
 
 
 def examples(inputs: Any, labels: Any = None) -> tuple[Examples, str | None]:
@@ -79,6 +78,6 @@ def examples(inputs: Any, labels: Any = None) -> tuple[Examples, str | None]:
     elif len(labels) == len(inputs) and not labels.index.equals(inputs.index):
         raise Error("X and y have different indexes; align them, or pass y.to_numpy() to go by position")
     name = "label" if labels.name is None else str(labels.name)
-    if any(name == other for other, _, _ in columns):
+    if any(name == other for other, *_ in columns):
         raise Error(f"X has a column `{name}`, as the label is called; drop or rename it")
     return Examples.frame([*columns, _column(name, labels)]), name

@@ -37,6 +37,9 @@ impl AsRef<[u8]> for Lent {
 /// An array's type, its shape, whether it is in Fortran's order, and its bytes.
 type Array<'py> = (String, Vec<usize>, bool, Bound<'py, PyAny>);
 
+/// A column's name, whether it holds categories, and its cells' bytes: f64s, or places among its texts.
+type Column<'py> = (String, bool, Bound<'py, PyAny>, Option<Vec<String>>);
+
 fn lent((dtype, shape, by_column, bytes): Array) -> PyResult<LentArray> {
     Ok(LentArray { dtype, shape, by_column, bytes: Arc::new(Lent::of(&bytes)?) })
 }
@@ -51,17 +54,19 @@ impl Examples {
         InMemory::arrays(lent(inputs)?, labels.map(lent).transpose()?).map(Self).map_err(raised)
     }
 
-    /// Each column has its name, whether it holds categories, and its texts or the bytes of its f64s.
     #[staticmethod]
-    fn frame(py: Python, columns: Vec<(String, bool, Bound<PyAny>)>) -> PyResult<Self> {
-        let column = |(name, is_category, cells): (String, bool, Bound<PyAny>)| {
-            let cells = match cells.is_instance_of::<pyo3::types::PyList>() {
-                true => FrameCells::Texts(cells.extract()?),
-                false => FrameCells::Numbers(Lent::of(&cells)?.numbers(f64::from_ne_bytes)),
+    fn frame(py: Python, columns: Vec<Column>) -> PyResult<Self> {
+        let column = |(name, is_category, bytes, texts): Column| {
+            let bytes = Lent::of(&bytes)?;
+            let cells = match texts {
+                Some(texts) => {
+                    FrameCells::Texts { texts, places: bytes.numbers(u32::from_ne_bytes) }
+                }
+                None => FrameCells::Numbers(bytes.numbers(f64::from_ne_bytes)),
             };
             Ok(FrameColumn { name, cells, is_category })
         };
         let columns = columns.into_iter().map(column).collect::<PyResult<Vec<_>>>()?;
-        py.detach(|| InMemory::frame(&columns)).map(Self).map_err(raised)
+        py.detach(|| InMemory::frame(columns)).map(Self).map_err(raised)
     }
 }

@@ -124,6 +124,14 @@ def test_a_certificate_predicts_labels_of_the_type_that_it_was_given():
     assert (gengap.Predictor("out").predict(inputs[400:]) == predicted).all()
 
 
+def test_a_frame_gets_a_prediction_for_a_row_that_is_all_gaps():
+    table = frame()
+    gengap.run(LEARNER, out="frame", data=table)
+    new = table.iloc[:3, :-1].copy()
+    new.iloc[1] = np.nan
+    assert len(gengap.Predictor("frame/seed=0").predict(new)) == 3
+
+
 def test_a_frame_is_certified_as_its_file_is():
     table = frame()
     table.to_csv("data.csv", index=False)

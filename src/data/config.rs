@@ -9,7 +9,7 @@ use toml::Value;
 use super::columns::folded;
 use super::distortion::Distortion;
 use super::examples::{Shape, Task};
-use super::formats::{Reading, table::category};
+use super::formats::{Reading, category};
 use super::groups::GroupBy;
 use super::matches::Duplicates;
 use super::pipeline::{Inputs, Recipe};

@@ -14,8 +14,8 @@ use super::values::MAX_WIDTH;
 use crate::base::error::{AtPath, Error, Result, bad_input};
 
 /// The layout is judged from this many bytes and rows at the file's start.
-const PREVIEW_BYTES: u64 = 4 << 20;
-const PREVIEW_ROWS: usize = 1_000;
+pub const PREVIEW_BYTES: u64 = 4 << 20;
+pub const PREVIEW_ROWS: usize = 1_000;
 
 /// What the user says of a table's layout. The rest is found from the file.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -72,13 +72,14 @@ impl Guess {
     fn best(start: &[u8]) -> Self {
         // The last of equals wins: decimal commas make a semicolon table look regular under commas
         // too.
-        let marks = b",|;\t".map(|delimiter| Self::new(start, delimiter, false));
+        let marks = b",|;\t".iter().filter(|&mark| *mark == b',' || start.contains(mark));
+        let marks = marks.map(|&delimiter| Self::new(start, delimiter, false));
         let rank = |guess: &Self| match guess.width {
             2.. => (true, guess.agreeing),
             _ => (false, usize::from(guess.delimiter == b',')),
         };
-        let marked = marks.into_iter().max_by_key(rank).expect("there are guesses");
-        if marked.width > 1 && marked.delimiter != b',' {
+        let marked = marks.max_by_key(rank).expect("there are guesses");
+        if (marked.width > 1 && marked.delimiter != b',') || !start.contains(&b' ') {
             return marked;
         }
         let spaces = [false, true].map(|is_aligned| Self::new(start, b' ', is_aligned));

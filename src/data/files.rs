@@ -9,6 +9,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 use tempfile::NamedTempFile;
 
+use super::formats::Columnar;
 use super::formats::npy::Array;
 use crate::base::error::{AtPath, Result, bad_input};
 
@@ -57,6 +58,8 @@ pub struct Conversion {
     pub categories: Vec<usize>,
     /// The sheet of a workbook.
     pub sheet: Option<String>,
+    /// All the rows, if the text has only the first.
+    pub columnar: Option<Columnar>,
 }
 
 impl Conversion {

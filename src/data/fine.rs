@@ -5,6 +5,7 @@
 //! surprise, less that of the choice of columns, is more than any pair in the table should reach.
 
 use std::collections::HashMap;
+use std::iter::zip;
 
 use rayon::prelude::*;
 use statrs::function::factorial::ln_binomial;
@@ -35,8 +36,8 @@ struct Fine {
     /// Each sampled row's value, and the surprise of agreeing in it.
     keys: Vec<u64>,
     surprises: Vec<f64>,
-    /// The sampled rows, by their place in the sample, in the order of their keys.
-    order: Vec<u32>,
+    /// The keys in order, each with its row's place in the sample.
+    sorted: Vec<(u64, u32)>,
     values: usize,
 }
 
@@ -65,7 +66,6 @@ pub fn agreeing(rows: &Rows, inputs: &[usize], least: usize) -> Result<Vec<Vec<u
             let column = &columns[*index];
             column.keys[one] == column.keys[other] && column.surprises[one] > 0.0
         };
-        // Most pairs agree only in the column that suggested them.
         (0..columns.len()).filter(agrees).nth(least - 1)?;
         let choice: Vec<usize> = (0..columns.len()).filter(agrees).collect();
         let surprise: f64 = choice.iter().map(|&index| columns[index].surprises[one]).sum();
@@ -75,7 +75,9 @@ pub fn agreeing(rows: &Rows, inputs: &[usize], least: usize) -> Result<Vec<Vec<u
     let mut sets = Vec::new();
     let mut choices: HashMap<Vec<usize>, usize> = HashMap::new();
     // In batches, since each pair's choice may be as long as a row.
-    for pairs in pairs_to_compare(&columns).chunks(SAMPLE_CELLS.div_ceil(columns.len().max(1))) {
+    for pairs in
+        pairs_to_compare(&columns, least).chunks(SAMPLE_CELLS.div_ceil(columns.len().max(1)))
+    {
         let found: Vec<_> = pairs.par_iter().copied().filter_map(surprising_choice).collect();
         for (pair, choice) in found {
             sets.push(pair);
@@ -91,9 +93,20 @@ pub fn agreeing(rows: &Rows, inputs: &[usize], least: usize) -> Result<Vec<Vec<u
     Ok(sets)
 }
 
-/// The places in the sample of rows that share a surprising value of a leading column.
-fn pairs_to_compare(columns: &[Fine]) -> Vec<(usize, usize)> {
-    let mut pairs = Vec::new();
+/// The places in the sample of rows that share a surprising value of a leading column, and that may
+/// agree in `least` columns.
+fn pairs_to_compare(columns: &[Fine], least: usize) -> Vec<(usize, usize)> {
+    // Most pairs agree only in the column that suggested them. That shows soonest in short keys,
+    // laid out by row.
+    let mut short_keys = Vec::new();
+    for row in 0..columns.first().map_or(0, |column| column.keys.len()) {
+        short_keys.extend(columns.iter().map(|it| (it.keys[row] ^ it.keys[row] >> 29) as u32));
+    }
+    let of_row = |row: usize| &short_keys[row * columns.len()..][..columns.len()];
+    let may_agree = |&(one, other): &(usize, usize)| {
+        let equal = zip(of_row(one), of_row(other)).map(|(one, other)| u32::from(one == other));
+        equal.sum::<u32>() as usize >= least
+    };
     // Only a column in which some value repeats has a pair to suggest.
     let mut repeating: Vec<&Fine> =
         columns.iter().filter(|column| column.values < column.keys.len()).collect();
@@ -102,16 +115,9 @@ fn pairs_to_compare(columns: &[Fine]) -> Vec<(usize, usize)> {
     let finest = repeating.len().min(LEADING_COLUMNS);
     repeating[finest..]
         .sort_by_cached_key(|column| std::cmp::Reverse(column.surprise_of_repeats() as u64));
-    for column in repeating.iter().take(2 * LEADING_COLUMNS) {
-        for (index, &one) in column.order.iter().enumerate() {
-            let following = column.order[index + 1..].iter().take(NEIGHBOURS);
-            let sharing = following
-                .filter(|&&other| column.keys[other as usize] == column.keys[one as usize]);
-            if column.surprises[one as usize] > 0.0 {
-                pairs.extend(sharing.map(|&other| (one as usize, other as usize)));
-            }
-        }
-    }
+    repeating.truncate(2 * LEADING_COLUMNS);
+    let suggested = repeating.par_iter().flat_map_iter(|column| column.pairs().filter(may_agree));
+    let mut pairs: Vec<_> = suggested.collect();
     pairs.par_sort_unstable();
     pairs.dedup();
     pairs
@@ -189,27 +195,37 @@ fn rounded(cell: f64, decimals: i32) -> f64 {
     (cell * 10f64.powi(decimals)).round() / 10f64.powi(decimals)
 }
 
+/// The stretches of `sorted` that have one key.
+fn sharing(sorted: &[(u64, u32)]) -> impl Iterator<Item = &[(u64, u32)]> {
+    sorted.chunk_by(|one, next| one.0 == next.0)
+}
+
 impl Fine {
+    /// Pairs of rows that share a surprising value.
+    fn pairs(&self) -> impl Iterator<Item = (usize, usize)> {
+        let is_surprising =
+            |rows: &&[(u64, u32)]| rows.len() > 1 && self.surprises[rows[0].1 as usize] > 0.0;
+        sharing(&self.sorted).filter(is_surprising).flat_map(|rows| {
+            rows.iter().enumerate().flat_map(|(index, &(_, one))| {
+                let following = rows[index + 1..].iter().take(NEIGHBOURS);
+                following.map(move |&(_, other)| (one as usize, other as usize))
+            })
+        })
+    }
+
     /// The total surprise of the rows that repeat an earlier row's value.
     fn surprise_of_repeats(&self) -> f64 {
-        let repeats = self
-            .order
-            .windows(2)
-            .filter(|pair| self.keys[pair[0] as usize] == self.keys[pair[1] as usize]);
-        repeats.map(|pair| self.surprises[pair[1] as usize]).sum()
+        let repeats = sharing(&self.sorted).flat_map(|rows| &rows[1..]);
+        repeats.map(|&(_, place)| self.surprises[place as usize]).sum()
     }
 
     /// `None` for a coarse column.
     fn new(at: usize, cells: &[f64], precision: Precision) -> Option<Self> {
         let keys: Vec<u64> = cells.iter().map(|&cell| precision.key(cell)).collect();
-        let value = |place: u32| f64::from_bits(keys[place as usize]);
-        // Sorting the values themselves is faster than looking each one up.
-        let mut order = Vec::from_iter((0..keys.len() as u32).map(|place| (value(place), place)));
-        order.sort_by(|one, other| one.0.total_cmp(&other.0));
-        let order: Vec<u32> = order.into_iter().map(|(_, place)| place).collect();
-        let sharing = || order.chunk_by(|&one, &next| keys[one as usize] == keys[next as usize]);
-        let values: Vec<f64> =
-            sharing().map(|places| value(places[0])).filter(|value| !value.is_nan()).collect();
+        let mut sorted = Vec::from_iter(zip(&keys, 0..).map(|(&key, place)| (key, place)));
+        sorted.sort_by(|one, other| f64::from_bits(one.0).total_cmp(&f64::from_bits(other.0)));
+        let sets = Vec::from_iter(sharing(&sorted).map(|rows| (f64::from_bits(rows[0].0), rows)));
+        let values = Vec::from_iter(sets.iter().map(|set| set.0).filter(|value| !value.is_nan()));
         if values.len() < LEAST_VALUES {
             return None;
         }
@@ -219,20 +235,19 @@ impl Fine {
         let least_gap = gaps.iter().copied().fold(f64::INFINITY, f64::min);
         let middle = gaps.len() / 2;
         let unseen = *gaps.select_nth_unstable_by(middle, f64::total_cmp).1 / least_gap;
-        let mut counts: Vec<usize> = sharing().map(<[u32]>::len).collect();
-        counts.sort_unstable();
+        let mut counts: Vec<usize> = sets.iter().map(|(_, rows)| rows.len()).collect();
+        let usual_count = *counts.select_nth_unstable(sets.len() / 2).1;
         let mut surprises = vec![0.0; keys.len()];
-        for places in sharing() {
+        for (shared, places) in sets {
             let share = places.len() as f64 / keys.len() as f64;
-            let shared = value(places[0]);
             // Measurements pile up at zero, and at the ends of their instrument's range.
             let is_end = [0.0, values[0], values[values.len() - 1]].contains(&shared);
-            let piles_up = is_end && places.len() > 2 * counts[counts.len() / 2];
+            let piles_up = is_end && places.len() > 2 * usual_count;
             if share <= COMMON && !piles_up && !shared.is_nan() {
                 let surprise = (unseen.min(1.0 / share) / share).ln();
-                places.iter().for_each(|&place| surprises[place as usize] = surprise);
+                places.iter().for_each(|&(_, place)| surprises[place as usize] = surprise);
             }
         }
-        Some(Self { at, precision, keys, surprises, order, values: counts.len() })
+        Some(Self { at, precision, keys, surprises, sorted, values: counts.len() })
     }
 }

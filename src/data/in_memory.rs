@@ -37,7 +37,7 @@ impl InMemory {
     }
 
     /// As a table with these `columns`. In messages, its first row is line 2.
-    pub fn frame(columns: &[FrameColumn]) -> Result<Self> {
+    pub fn frame(columns: Vec<FrameColumn>) -> Result<Self> {
         let file = DataFile::in_memory(PathBuf::from("the DataFrame"), None);
         Ok(Self(Arc::new(frame_as_text(&file, columns)?)))
     }

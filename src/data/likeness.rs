@@ -102,11 +102,9 @@ fn isolated_neighbours(
     let isolated = |&probe: &usize| {
         let mut distances = vec![0.0; cells[0].len()];
         for (&at, scale) in inputs.iter().zip(&scales) {
-            let distance = distance_in(rows, cells, at);
-            distances
-                .iter_mut()
-                .zip(0..)
-                .for_each(|(sum, row)| *sum += distance(probe, row) / scale);
+            let (most, own) = (farthest(rows, at), cells[at][probe]);
+            let sums = distances.iter_mut().zip(&cells[at]);
+            sums.for_each(|(sum, &cell)| *sum += apart(own, cell, most) / scale);
         }
         let is_other = |&row: &usize| group(row) != group(probe) && distances[row] > 0.0;
         let mut others: Vec<usize> = order.iter().copied().filter(is_other).collect();
@@ -125,16 +123,24 @@ fn isolated_neighbours(
     order.iter().take(PROBES).filter_map(isolated).collect()
 }
 
-/// How far apart two rows are in column `at`. A missing cell is near any.
+/// How far apart two rows are in column `at`.
 fn distance_in<'a>(
     rows: &Rows,
     cells: &'a [Vec<f64>],
     at: usize,
 ) -> impl Fn(usize, usize) -> f64 + Copy + use<'a> {
-    let most = if rows.columns[at].texts.is_some() { 1.0 } else { f64::MAX };
+    let most = farthest(rows, at);
     let cells = &cells[at][..];
-    move |one, other| {
-        let apart = (cells[one] - cells[other]).abs();
-        if apart.is_nan() { 0.0 } else { apart.min(most) }
-    }
+    move |one, other| apart(cells[one], cells[other], most)
+}
+
+/// Any two texts are equally far apart.
+fn farthest(rows: &Rows, at: usize) -> f64 {
+    if rows.columns[at].texts.is_some() { 1.0 } else { f64::MAX }
+}
+
+/// A missing cell is near any.
+fn apart(one: f64, other: f64, most: f64) -> f64 {
+    let apart = (one - other).abs();
+    if apart.is_nan() { 0.0 } else { apart.min(most) }
 }

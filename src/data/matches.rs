@@ -3,6 +3,7 @@
 
 use std::collections::HashMap;
 
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
@@ -91,18 +92,11 @@ fn hash_rows(rows: &Rows, inputs: &[usize]) -> Result<Vec<u64>> {
     if let Values::Pixels(pixels) = &rows.values {
         return Ok(pixels.chunks_exact(rows.shape.len()).map(xxh3_64).collect());
     }
-    let mut hashes = Vec::with_capacity(rows.labels.len());
-    let mut rounded = Vec::new();
-    rows.visit_all(|cells| {
-        rounded.clear();
-        rounded.extend(
-            inputs
-                .iter()
-                .map(|&at| if cells[at].is_nan() { f32::NAN } else { cells[at] as f32 + 0.0 }),
-        );
-        hashes.push(xxh3_64(bytemuck::cast_slice(&rounded)));
-    })?;
-    Ok(hashes)
+    rows.map_all(|cells, rounded: &mut Vec<f32>| {
+        let round = |cell: f64| if cell.is_nan() { f32::NAN } else { cell as f32 + 0.0 };
+        rounded.extend(inputs.iter().map(|&at| round(cells[at])));
+        xxh3_64(bytemuck::cast_slice(rounded))
+    })
 }
 
 /// The sets of `admitted` rows that have one hash.
@@ -110,7 +104,7 @@ pub fn sets_of_equal(hashes: &[u64], admitted: impl Fn(u32) -> bool) -> Vec<Vec<
     // Half of a hash and its row share one word, which keeps a large table's sort small.
     let rows = (0..hashes.len() as u32).filter(|&row| admitted(row));
     let mut order: Vec<u64> = rows.map(|row| hashes[row as usize] << 32 | u64::from(row)).collect();
-    order.sort_unstable();
+    order.par_sort_unstable();
     let alike =
         order.chunk_by(|one, other| one >> 32 == other >> 32).filter(|alike| alike.len() > 1);
     let rows = alike.map(|alike| alike.iter().map(|&entry| entry as u32).collect());

@@ -4,8 +4,7 @@
 //! sets copies apart is that their profiles are *isolated*: rows that share half of one share all
 //! of it.
 
-use std::collections::HashMap;
-
+use ahash::HashMap;
 use rand::seq::SliceRandom;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -126,7 +125,7 @@ fn key_of(cell: f64) -> u32 {
 impl Coarse {
     /// `None` for a constant, and for a column whose values seldom repeat.
     fn new(at: usize, cells: &[f64]) -> Option<Self> {
-        let mut counts: HashMap<u32, usize> = HashMap::new();
+        let mut counts: HashMap<u32, usize> = HashMap::default();
         cells.iter().for_each(|&cell| *counts.entry(key_of(cell)).or_default() += 1);
         let with_surprise = |key: u32| (key, (cells.len() as f32 / counts[&key] as f32).ln());
         let is_coarse = (2..=cells.len() / 2).contains(&counts.len());

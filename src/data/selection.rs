@@ -72,7 +72,8 @@ impl Deck {
         }
         let mut hand =
             if kept > 0 { self.rows.split_off(kept) } else { std::mem::take(&mut self.rows) };
-        hand.sort_unstable();
+        // A stable sort is quick where most are in order already.
+        hand.sort();
         hand
     }
 

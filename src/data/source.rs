@@ -2,8 +2,10 @@
 //! rows.
 
 use std::collections::{BTreeSet, HashMap};
+use std::iter::zip;
 use std::sync::Arc;
 
+use rayon::prelude::*;
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use super::columns::{folded, listed};
@@ -44,18 +46,10 @@ impl Source {
         }
         let classes = number_classes(name, &mut rows, task)?;
         check_test_classes(name, &rows, &classes)?;
-        let mut missing = vec![0; rows.columns.len()];
-        if !missing.is_empty() {
-            rows.visit_all(|cells| {
-                missing
-                    .iter_mut()
-                    .zip(cells)
-                    .for_each(|(count, cell)| *count += usize::from(cell.is_nan()));
-            })?;
-        }
-        rows.columns.iter_mut().zip(missing).for_each(|(column, missing)| column.missing = missing);
+        let (missing, patterns) = rayon::join(|| count_missing(&rows), || Patterns::find(&rows));
+        zip(&mut rows.columns, missing?).for_each(|(column, missing)| column.missing = missing);
         Ok(Self {
-            patterns: Patterns::find(&rows)?,
+            patterns: patterns?,
             rows,
             classes,
             fingerprints: Memo::default(),
@@ -112,19 +106,17 @@ impl Source {
             ]);
             let mut hash = Xxh3::new();
             hash.update(outline.to_string().as_bytes());
-            if let Values::Pixels(pixels) = &rows.values {
-                pixels.chunks_exact(rows.shape.len()).for_each(|row| add_row(&mut hash, row));
-            }
-            let mut row = Vec::new();
-            rows.visit_all(|cells| {
-                row.clear();
-                row.extend(
-                    inputs
-                        .iter()
-                        .map(|&at| if cells[at].is_nan() { f64::NAN } else { cells[at] + 0.0 }),
-                );
-                add_row(&mut hash, &row);
-            })?;
+            let of_rows = match &rows.values {
+                Values::Pixels(pixels) => {
+                    pixels.par_chunks_exact(rows.shape.len()).map(halves_hashed).collect()
+                }
+                Values::Numbers(_) => rows.map_all(|cells, row| {
+                    let plain = |cell: f64| if cell.is_nan() { f64::NAN } else { cell + 0.0 };
+                    row.extend(inputs.iter().map(|&at| plain(cells[at])));
+                    halves_hashed(row)
+                })?,
+            };
+            hash.update(bytemuck::cast_slice(&of_rows));
             hash.update(bytemuck::cast_slice(&rows.labels));
             Ok(format!("{:032x}", hash.digest128()))
         })
@@ -137,22 +129,34 @@ fn key_of(inputs: &[usize]) -> String {
 
 /// A row enters by the hashes of its two halves. Stored runs are found by this, so it cannot
 /// change.
-fn add_row<T: bytemuck::Pod>(hash: &mut Xxh3, row: &[T]) {
+fn halves_hashed<T: bytemuck::Pod>(row: &[T]) -> [u64; 2] {
     let (first, second) = row.split_at(row.len() / 2);
-    hash.update(bytemuck::cast_slice(
-        &[first, second].map(|half| xxh3_64(bytemuck::cast_slice(half))),
-    ));
+    [first, second].map(|half| xxh3_64(bytemuck::cast_slice(half)))
+}
+
+/// How many cells of each column are missing.
+fn count_missing(rows: &Rows) -> Result<Vec<usize>> {
+    let mut missing = vec![0; rows.columns.len()];
+    if !missing.is_empty() {
+        rows.visit_all(|cells| {
+            zip(&mut missing, cells).for_each(|(count, cell)| *count += usize::from(cell.is_nan()));
+        })?;
+    }
+    Ok(missing)
 }
 
 /// A test file that shares no class with the training file must be spelling them another way.
 fn check_test_classes(name: &str, rows: &Rows, classes: &[String]) -> Result<()> {
-    if classes.is_empty() || rows.fixed_classes.is_some() {
+    if classes.is_empty()
+        || rows.fixed_classes.is_some()
+        || rows.training_rows() == rows.labels.len()
+    {
         return Ok(());
     }
     let (train, test) = rows.labels.split_at(rows.training_rows());
     let [train, test] = [train, test]
         .map(|labels| labels.iter().map(|&label| label as usize).collect::<BTreeSet<_>>());
-    if !test.is_empty() && train.is_disjoint(&test) {
+    if train.is_disjoint(&test) {
         let [train, test] =
             [train, test].map(|places| listed(places.into_iter().map(|place| &classes[place])));
         bad_input!("{name} has the classes {train}, but its test set has {test}; spell them alike");
@@ -164,7 +168,7 @@ fn check_test_classes(name: &str, rows: &Rows, classes: &[String]) -> Result<()>
 /// among them.
 fn number_classes(name: &str, rows: &mut Rows, task: Option<TaskName>) -> Result<Vec<String>> {
     let fixed = (0..rows.fixed_classes.unwrap_or(0)).map(f64::from);
-    let mut distinct = BTreeSet::new();
+    let mut distinct = ahash::HashSet::default();
     for label in fixed.chain(rows.labels.iter().copied()) {
         if distinct.len() <= MAX_CLASSES {
             distinct.insert((label + 0.0).to_bits());

@@ -1,7 +1,6 @@
 //! Numbers the texts of a column, so that the spellings of one category are one.
 
-use std::collections::HashMap;
-
+use ahash::HashMap;
 use unicode_normalization::UnicodeNormalization;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -30,7 +29,7 @@ impl Texts {
     /// `declared` are categories that the user has named.
     pub fn new(exact: bool, declared: &[String]) -> Box<Self> {
         let not_missing =
-            declared.iter().filter(|name| super::formats::table::category(name, None).is_none());
+            declared.iter().filter(|name| super::formats::category(name, None).is_none());
         Box::new(Self { exact, not_missing: not_missing.cloned().collect(), ..Self::default() })
     }
 

@@ -104,20 +104,18 @@ impl Updater {
         });
     }
 
-    /// Takes `step` along `factor` times `gradient`, and appends its sums to `measured` with no loss and no
-    /// per-example norms.
-    pub fn apply(
+    /// Takes `step` along `factor` times the gradient, and appends its sums to `measured` with no
+    /// loss and no per-example norms. `gradient` gives its values from a tile's start on.
+    pub fn apply<'a>(
         &mut self,
         step: &Step,
         state: &mut State,
         factor: f32,
-        gradient: &[f32],
+        gradient: impl Fn(&Tile) -> &'a [f32] + Sync,
         measured: &mut Measured,
     ) {
         self.apply_with(step, state, measured, 0, |tile, out| {
-            out.iter_mut()
-                .zip(&gradient[tile.range.clone()])
-                .for_each(|(out, sum)| *out = factor * sum)
+            out.iter_mut().zip(gradient(tile)).for_each(|(out, sum)| *out = factor * sum)
         });
     }
 

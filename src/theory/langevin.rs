@@ -211,7 +211,13 @@ impl Langevin {
         for index in 0..self.steps {
             gradient.iter_mut().zip(&state.weights).for_each(|(slope, &w)| *slope = well_slope(w));
             let step = Step { index, step_size, noise_std, rows: &[], shares: &[] };
-            updater.apply(&step, &mut state, 1.0, &gradient, &mut Measured::default());
+            updater.apply(
+                &step,
+                &mut state,
+                1.0,
+                |tile| &gradient[tile.range.clone()],
+                &mut Measured::default(),
+            );
             for _ in looks.iter().filter(|&&look| look == index + 1) {
                 if state.weights.iter().any(|w| !w.is_finite()) {
                     bad_input!("chains diverged on the well's steep walls; lower --step-size");

@@ -102,7 +102,7 @@ fn it_crosses_a_double_well_and_fills_each_side_in_proportion() {
             &Step { index, step_size, noise_std, rows: &[], shares: &[] },
             &mut state,
             1.0,
-            &gradient,
+            |tile| &gradient[tile.range.clone()],
             &mut measured,
         );
     }

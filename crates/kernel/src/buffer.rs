@@ -55,11 +55,11 @@ pub(crate) fn prefetch(address: *const f32) {
 
 /// Asks Linux for huge pages under `values`, which should not have been written yet. Faulting in
 /// a large set 4 KB at a time takes longer than computing it. On other systems this does nothing.
-pub fn ask_for_huge_pages(values: &mut [f32]) {
+pub fn ask_for_huge_pages<T>(values: &mut [T]) {
     const HUGE_PAGE: usize = 2 << 20;
     let start = values.as_ptr().align_offset(HUGE_PAGE).min(values.len());
     let count = size_of_val(&values[start..]) / HUGE_PAGE;
-    let pages = &mut values[start..][..count * HUGE_PAGE / size_of::<f32>()];
+    let pages = &mut values[start..][..count * HUGE_PAGE / size_of::<T>()];
     if !pages.is_empty() {
         // SAFETY: `pages` is memory that we have borrowed, and this advice changes only how it is
         // mapped, never its content. If the system refuses, nothing changes.

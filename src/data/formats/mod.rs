@@ -2,6 +2,7 @@
 
 mod contents;
 mod converted;
+mod filler;
 pub mod images;
 mod libsvm;
 pub mod npy;
@@ -16,6 +17,7 @@ use std::io::{BufReader, Read};
 use std::path::PathBuf;
 
 use rand::RngExt;
+use rayon::prelude::*;
 use zip::ZipArchive;
 
 use super::columns::Column;
@@ -28,8 +30,9 @@ use crate::base::error::{AtPath, Result, bad_input};
 use crate::base::memory;
 use crate::base::random::Stream;
 use crate::data::encoding::Encoder;
-pub use converted::{FrameCells, FrameColumn, frame_as_text};
+pub use converted::{Columnar, FrameCells, FrameColumn, frame_as_text};
 use converted::{Kind, Sheet};
+pub use filler::category;
 pub use libsvm::Sparse;
 pub use table::Header;
 
@@ -128,6 +131,26 @@ impl Rows {
         numbers.visit(&Vec::from_iter(0..self.labels.len() as u32), self.shape.len(), |_, cells| {
             visit(cells)
         })
+    }
+
+    /// What `each` makes of the cells of every row, on all threads. It is lent a list to work in.
+    pub fn map_all<Room, T: Send + Clone + Default>(
+        &self,
+        each: impl Fn(&[f64], &mut Vec<Room>) -> T + Sync,
+    ) -> Result<Vec<T>> {
+        let Values::Numbers(numbers) = &self.values else { return Ok(Vec::new()) };
+        let width = self.shape.len();
+        let size = filler::BATCH_CELLS.div_ceil(width);
+        let mut results = vec![T::default(); self.labels.len()];
+        results.par_chunks_mut(size).enumerate().try_for_each(|(index, results)| {
+            let rows = Vec::from_iter((index * size..).take(results.len()).map(|row| row as u32));
+            let mut room = Vec::new();
+            numbers.visit(&rows, width, |place, cells| {
+                room.clear();
+                results[place] = each(cells, &mut room);
+            })
+        })?;
+        Ok(results)
     }
 
     /// Rows at random, rising, that have about so many `cells` in all. A smaller table gives every

@@ -3,6 +3,8 @@
 use std::io::Read;
 use std::sync::Arc;
 
+use gengap_kernel::buffer::ask_for_huge_pages;
+
 use crate::base::error::{Error, Result, bad_input};
 use crate::base::memory;
 use crate::data::LentArray;
@@ -31,12 +33,14 @@ fn after<'a>(header: &'a str, key: &str) -> Option<&'a str> {
 }
 
 impl Array {
-    pub fn read(mut file: impl Read, name: String) -> Result<Self> {
-        // The buffer grows only as bytes arrive, so a header that lies allocates nothing.
+    /// `file` is known to take up `stored` bytes on disk.
+    pub fn read(mut file: impl Read, stored: u64, name: String) -> Result<Self> {
+        // Past those, the buffer grows only as bytes arrive, so a header that lies gains nothing.
         let mut take = |count: usize| {
             // It may double on the way, and a compressed file can deliver all that it claims.
             memory::require(&name, 2.0 * count as f64)?;
-            let mut bytes = Vec::new();
+            let mut bytes = Vec::with_capacity(count.min(stored as usize));
+            ask_for_huge_pages(bytes.spare_capacity_mut());
             match file.by_ref().take(count as u64).read_to_end(&mut bytes) {
                 Ok(found) if found == count => Ok(bytes),
                 Ok(found) => {

@@ -3,13 +3,12 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, Read};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use zip::ZipArchive;
 
 use super::npy::Array;
-use super::table::category;
-use super::{Rows, numbered_columns};
+use super::{Rows, category, numbered_columns};
 use crate::base::error::{AtPath, Result, bad_input};
 use crate::base::memory;
 use crate::data::values::{Numbers, Values, check_size};
@@ -56,8 +55,9 @@ impl Archive {
             bad_input!("{path} has no array of {wanted}; it has {}", self.names.join(", "))
         };
         let name = format!("the array `{}` of {path}", self.names[index]);
+        let stored = stored_bytes(&self.path);
         let mut entry = self.zip.by_index(index).reading(&self.path)?;
-        let array = Array::read(&mut entry, name)?;
+        let array = Array::read(&mut entry, stored, name)?;
         // The checksum is compared when the end is reached.
         if let Err(problem) = io::copy(&mut entry.take(1), &mut io::sink()) {
             bad_input!("{} is damaged: {problem}", array.name);
@@ -81,6 +81,11 @@ impl Archive {
         let inputs = self.inputs(test)?;
         append(rows, &inputs, &labels)
     }
+}
+
+/// 0 for a pipe.
+fn stored_bytes(path: &Path) -> u64 {
+    path.metadata().map_or(0, |metadata| metadata.len())
 }
 
 /// Returns how many rows there then are.
@@ -258,7 +263,7 @@ pub fn read_new(file: &DataFile) -> Result<Rows> {
         let mut archive = Archive::open(file)?;
         unlabelled(&archive.inputs(archive.find(&INPUTS, true).is_some())?)
     } else {
-        unlabelled(&Array::read(file.bytes()?, file.to_string())?)
+        unlabelled(&Array::read(file.bytes()?, stored_bytes(&file.path), file.to_string())?)
     }
 }
 

@@ -105,7 +105,7 @@ proptest! {
         let archive = std::fs::read(fixture("plain.npz")).unwrap();
         let array =
             &archive[archive.iter().position(|&byte| byte == 0x93).unwrap()..][..128 + 8 * 3 * 8];
-        prop_assert!(Array::read(array, String::new()).is_ok());
+        prop_assert!(Array::read(array, 0, String::new()).is_ok());
         survives(
             &Folder::new().file("x.npy", damaged(array, &edits)),
             Some(&load(fixture("plain.npz"), "")),

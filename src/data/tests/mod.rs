@@ -1,5 +1,6 @@
 //! Tests of the loader, from settings and files to examples.
 
+mod columnar;
 mod converted;
 mod damage;
 mod download;

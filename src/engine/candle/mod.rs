@@ -16,7 +16,7 @@ use drop_in::values::with_all_values;
 pub use probe::probe;
 
 use super::batch::Batch;
-use super::update::Updater;
+use super::update::{Tile, Updater};
 use super::{Block, Engine, ExampleNorms, Measured, Rule, Setup, State, Step};
 use crate::base::error::Result;
 use crate::data::TrainingSet;
@@ -61,11 +61,10 @@ impl CandleEngine {
         let factor = 1.0 / targets.len() as f32;
         let parameters = &self.autograd.model.parameters;
         with_all_values(&batch.gradient, |sums| {
-            self.updater.apply_with(step, &mut self.state, measured, 0, |tile, out| {
-                let first = tile.range.start - parameters[tile.parameter].range.start;
-                let sums = &sums[tile.parameter][first..];
-                out.iter_mut().zip(sums).for_each(|(out, sum)| *out = factor * sum);
-            })
+            let from = |tile: &Tile| {
+                &sums[tile.parameter][tile.range.start - parameters[tile.parameter].range.start..]
+            };
+            self.updater.apply(step, &mut self.state, factor, from, measured)
         })?;
 
         let sums = measured.steps.last_mut().expect("the update records its step");

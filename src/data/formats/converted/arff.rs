@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader, Read};
 
-use super::{Lines, write_number};
+use super::lines::{Lines, spelt};
 use crate::base::error::{AtPath, Error, Result, bad_input};
 use crate::data::files::{Conversion, DataFile, MAX_ROW_BYTES};
 use crate::data::values::{MAX_WIDTH, check_size};
@@ -59,8 +59,7 @@ pub(super) fn write(file: &DataFile, lines: &mut Lines) -> Result<Conversion> {
         } else if is_in_data {
             rows += 1;
             check_size(file, rows, attributes.len())?;
-            lines
-                .write(number, row(line, &attributes).map_err(fault)?.iter().map(String::as_str))?;
+            lines.write(number, row(line, &attributes).map_err(fault)?)?;
         } else if let Some(declaration) = after("@attribute", line) {
             attributes.push(attribute(declaration).map_err(fault)?);
             check_size(file, 0, attributes.len())?;
@@ -77,7 +76,7 @@ pub(super) fn write(file: &DataFile, lines: &mut Lines) -> Result<Conversion> {
     // Two numbers are one input either way, and that is how a text table gives them.
     let has_categories = |at: &usize| attributes[*at].listed.len() > 2;
     let categories = (0..attributes.len()).filter(has_categories).collect();
-    Ok(Conversion { header: Some(true), categories, sheet: None })
+    Ok(Conversion { header: Some(true), categories, ..Conversion::default() })
 }
 
 fn attribute(declaration: &str) -> Result<Attribute, String> {
@@ -129,8 +128,7 @@ fn row(line: &str, attributes: &[Attribute]) -> Result<Vec<String>, String> {
         return Err(format!("the row has {counts}; a row's weight is not read"));
     }
     for value in values.iter_mut().filter(|value| value.parse::<f64>().is_ok()) {
-        let number = std::mem::take(value);
-        write_number(value, number);
+        *value = spelt(&value);
     }
     Ok(values)
 }

@@ -1,12 +1,14 @@
 //! Excel's `.xlsx`.
 
+use std::borrow::Cow;
 use std::io::{self, BufReader, Read, Seek};
 
 use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx, XlsxCellFormula, XlsxError};
 use csv::StringRecord;
 use zip::ZipArchive;
 
-use super::{Lines, Sheet, truth, write_double, write_number};
+use super::Sheet;
+use super::lines::{Lines, spelt, truth};
 use crate::base::error::{AtPath, Error, Result, bad_input};
 use crate::base::memory;
 use crate::data::columns::{folded, listed};
@@ -16,6 +18,8 @@ use crate::data::values::check_size;
 /// Excel's own limits.
 const MOST_ROWS: u32 = 1 << 20;
 const MOST_COLUMNS: u32 = 1 << 14;
+/// A longer run of empty columns is cut to this.
+const WIDEST_GAP: usize = 20;
 /// What a byte of a workbook's XML can come to in memory, as shared strings and as cells.
 const BYTES_PER_BYTE: f64 = 4.0;
 
@@ -27,15 +31,22 @@ pub(super) fn write(file: &DataFile, sheet: Sheet, lines: &mut Lines) -> Result<
     let mut workbook = Xlsx::new(packed).map_err(|error| damaged(file, error))?;
     let name = choose(file, &mut workbook, sheet)?;
     let rows = filled_rows(file, &mut workbook, &name)?;
-    // A table need not begin in column A.
-    let first_filled = |row: &StringRecord| row.iter().position(|cell| !cell.is_empty());
-    let left = rows.iter().filter_map(|(_, row)| first_filled(row)).min().unwrap_or(0);
-    let right = rows.iter().map(|(_, row)| row.len()).max().unwrap_or(0);
-    check_size(file, rows.len(), right - left)?;
+    let columns = columns_in_use(&rows);
+    check_size(file, rows.len(), columns.len())?;
     for (index, row) in &rows {
-        lines.write(u64::from(*index) + 1, (left..right).map(|at| row.get(at).unwrap_or("")))?;
+        lines.write(u64::from(*index) + 1, columns.iter().map(|&at| row.get(at).unwrap_or("")))?;
     }
     Ok(Conversion { sheet: Some(name), ..Conversion::default() })
+}
+
+/// A table need not begin in column A, and a stray cell far to its right must not widen every row.
+fn columns_in_use(rows: &[(u32, StringRecord)]) -> Vec<usize> {
+    let mut is_filled = vec![false; rows.iter().map(|(_, row)| row.len()).max().unwrap_or(0)];
+    for (_, row) in rows {
+        is_filled.iter_mut().zip(row).for_each(|(is_filled, cell)| *is_filled |= !cell.is_empty());
+    }
+    let is_near = |&at: &usize| is_filled[at.saturating_sub(WIDEST_GAP)..=at].contains(&true);
+    (0..is_filled.len()).filter(is_near).collect()
 }
 
 fn damaged(file: &DataFile, error: XlsxError) -> Error {
@@ -105,7 +116,6 @@ fn filled_rows(
     let damaged = |error| damaged(file, error);
     let mut cells = workbook.worksheet_cells_reader(name).map_err(damaged)?;
     let mut rows: Vec<(u32, StringRecord)> = Vec::new();
-    let mut text = String::new();
     let mut unchecked_bytes = 0;
     while let Some(cell) = cells.next_cell_with_formula().map_err(damaged)? {
         let XlsxCellFormula { pos: (index, column), value, formula } = cell;
@@ -117,8 +127,7 @@ fn filled_rows(
         if value == DataRef::Empty && formula.is_some() {
             return Err(fault("has a formula but not its result; open the workbook and save it"));
         }
-        text.clear();
-        write_cell(&mut text, &value);
+        let text = text_of(&value);
         if text.is_empty() {
             continue;
         }
@@ -142,20 +151,20 @@ fn filled_rows(
     Ok(rows)
 }
 
-fn write_cell(text: &mut String, value: &DataRef) {
+fn text_of<'a>(value: &'a DataRef) -> Cow<'a, str> {
     match value {
-        DataRef::Empty => {}
-        DataRef::Int(number) => write_number(text, number),
-        DataRef::Float(number) => write_double(text, *number),
-        DataRef::Bool(value) => text.push_str(truth(*value)),
-        DataRef::SharedString(value) => text.push_str(value),
+        DataRef::Empty => "".into(),
+        DataRef::Int(number) => spelt(number).into(),
+        DataRef::Float(number) => spelt(number).into(),
+        DataRef::Bool(value) => truth(*value).into(),
+        DataRef::SharedString(value) => (*value).into(),
         DataRef::String(value) | DataRef::DateTimeIso(value) | DataRef::DurationIso(value) => {
-            text.push_str(value)
+            value.into()
         }
-        DataRef::Error(error) => text.push_str(&error.to_string()),
+        DataRef::Error(error) => error.to_string().into(),
         DataRef::DateTime(moment) => match moment.as_datetime().filter(|_| moment.is_datetime()) {
-            Some(moment) => text.push_str(moment.to_string().trim_end_matches(" 00:00:00")),
-            None => write_number(text, moment.as_f64()),
+            Some(moment) => moment.to_string().trim_end_matches(" 00:00:00").to_owned().into(),
+            None => spelt(moment.as_f64()).into(),
         },
     }
 }
