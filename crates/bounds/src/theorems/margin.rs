@@ -65,19 +65,26 @@ impl Measurement for Margins {
 
 impl Margins {
     /// From each training example's margin under a model with so many `outputs`.
-    pub fn new(mut margins: Vec<f32>, weight_norm: f64, input_norm: f64, outputs: usize) -> Self {
-        margins.sort_unstable_by(f32::total_cmp);
+    pub fn new(margins: Vec<f32>, weight_norm: f64, input_norm: f64, outputs: usize) -> Self {
+        let ratios = Vec::from_iter(GRID.map(|k| (f64::from(k) / 4.0).exp2()));
+        let gammas = Vec::from_iter(ratios.iter().map(|ratio| weight_norm / ratio));
+        // For each number of the falling `gammas`, how many margins are within just so many.
+        let mut counts = vec![0; gammas.len() + 1];
+        for &margin in &margins {
+            counts[gammas.partition_point(|&gamma| f64::from(margin) <= gamma)] += 1;
+        }
         let n = margins.len() as f64;
         let factor = if outputs == 1 { 2.0 } else { 4.0 * (outputs as f64).sqrt() };
-        let at = |k: i32| {
-            let ratio = (f64::from(k) / 4.0).exp2();
-            let within =
-                margins.partition_point(|&margin| f64::from(margin) <= weight_norm / ratio);
+        let at = |(index, &ratio): (usize, &f64)| {
+            let within: usize = counts[index + 1..].iter().sum();
             let complexity = factor * ratio * input_norm / n;
             Self { weight_norm, input_norm, ratio, share: within as f64 / n, complexity }
         };
         let cost = |margins: &Self| margins.share + margins.complexity;
-        GRID.map(at)
+        ratios
+            .iter()
+            .enumerate()
+            .map(at)
             .min_by(|one, other| cost(one).total_cmp(&cost(other)))
             .expect("the grid has points")
     }

@@ -227,7 +227,7 @@ fn check(file: &DataFile, reader: &SerializedFileReader<File>) -> Result<()> {
     Ok(())
 }
 
-#[inline]
+#[inline(always)]
 fn number(field: &Field) -> Option<f64> {
     match *field {
         Field::Double(number) => Some(number),
