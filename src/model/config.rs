@@ -8,7 +8,7 @@ use crate::base::error::Result;
 use crate::data::{Shape, Task};
 use crate::settings::{Allowed, Reader};
 
-const MOST_MEMBERS: usize = 1000;
+const MOST_MEMBERS: usize = 100;
 
 /// The `[model]` section, checked.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -143,6 +143,10 @@ impl ModelConfig {
                 .error("model.dropout", "it follows the hidden dense layers, and there is none"));
         } else if model.members > Some(MOST_MEMBERS) {
             return Err(reader.error("model.members", format!("the limit is {MOST_MEMBERS}")));
+        } else if model.members.is_some() && model.init_scale == 0.0 {
+            return Err(
+                reader.error("model.members", "all would start alike; raise model.init_scale")
+            );
         } else if !model.views.is_empty() && !shape.is_image() {
             return Err(reader.error("model.views", format!("it needs images, not {shape}")));
         } else if model.label_smoothing.is_some() && model.loss != Loss::CrossEntropy {

@@ -55,7 +55,7 @@ fn parts(run: &Run) -> Vec<Part> {
 }
 
 /// `chains` counts the run and its twins.
-fn parts_of_descent(descent: &Descent, chains: f64) -> [Part; 6] {
+fn parts_of_descent(descent: &Descent, chains: f64) -> [Part; 7] {
     let model = &descent.model;
     let optimizer = &descent.optimizer;
     let certificates = if optimizer.noise.is_some() { 1 + descent.certify_at.len() } else { 0 };
@@ -107,6 +107,10 @@ fn parts_of_descent(descent: &Descent, chains: f64) -> [Part; 6] {
         ("the weights (the model's size, twin.pairs, bounds.certify_at)", weights),
         ("the layers' outputs (the model's size, optimizer.batch_size)", chains_on_host * passing),
         ("the convolutions' windows and gradients (the model's size)", chains_on_host * working),
+        (
+            "the members' labels (model.members)",
+            4.0 * chains * (members - 1) as f64 * descent.data.train_size as f64,
+        ),
         ("the steps' records (optimizer.steps)", 24.0 * optimizer.steps as f64),
         ("the evaluations (log.evals)", evaluations),
         (

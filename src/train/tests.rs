@@ -35,6 +35,7 @@ const VARIANTS: &[&[&str]] = &[
     &["model.kind=mlp", "engine.kind=candle", "augment.mixup=0.4", "model.label_smoothing=0.1"],
     &[NET, "augment.shift=1", "augment.warp=0.1", "model.views=[flip, up]", "pick.margin=0.2"],
     &[NET, "model.members=2", "augment.flip=true", "optimizer.average=0.8", "pick.margin=-0.1"],
+    &[NET, "model.members=3", "engine.kind=candle", "augment.mixup=0.3"],
     &[WIDE_NET, "augment.mixup=0.2"],
     &[NET, "data.random_crop=true", "optimizer.average=0.8", "engine.kind=candle"],
 ];

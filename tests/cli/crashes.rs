@@ -21,7 +21,7 @@ log = { evals = 7, checkpoint_seconds = 0.005 }
 optimizer = { steps = 9000, batch_size = 16, step_size = { schedule = "linear", start = 0.05, end = 0.0 } }
 "#;
 
-const KINDS: [&str; 7] = [
+const KINDS: [&str; 8] = [
     "--set optimizer.kind=sgd --set optimizer.sampler=shuffle",
     "--set optimizer.kind=sgld --set optimizer.clip=1 --set bounds.certify_at=[2500]",
     "--set optimizer.kind=sgd --set optimizer.momentum=0.9 --set optimizer.weight_decay=0.001",
@@ -30,6 +30,7 @@ const KINDS: [&str; 7] = [
     "--set optimizer.kind=sgd --set pick.rounds=170 --set pick.most=1 --set optimizer.average=0.99",
     "--set optimizer.kind=adam --set pick={} --set bounds.prior_fraction=0.2 \
      --set model.dropout=0.1 --set augment.mixup=0.2",
+    "--set optimizer.kind=adam --set pick={} --set model.members=2 --set optimizer.average=0.9",
 ];
 
 /// The tag, step and value of each scalar in an event file.

@@ -224,4 +224,5 @@ fn an_ensemble_is_certified_by_its_picks_and_takes_no_noise() {
     assert_eq!([value("pac-bayes-gaussian"), value("vc")], [None, None]);
     sandbox.exits(0, &format!("predict out/{} fashion-mini", run.name));
     sandbox.refuses("check c.toml --set optimizer.kind=sgld", &["model.members", "noise"]);
+    sandbox.refuses("check c.toml --set model.kind=linear", &["model.members", "init_scale"]);
 }

@@ -15,6 +15,8 @@
 
 #![deny(missing_docs, clippy::undocumented_unsafe_blocks)]
 
+#[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+mod amx;
 pub mod bands;
 mod broadcast;
 pub mod buffer;

@@ -1,4 +1,5 @@
-//! The product of factors that are rounded to bf16, with sums in f32. It has twice the peak of f32.
+//! The product of factors that are rounded to bf16, with sums in f32. On AMD's chips it has twice
+//! the peak of f32, and Intel's have a unit of their own for it.
 //!
 //! Two neighbours along the depth share the place of one f32, which makes it the product of
 //! [`broadcast`] with another instruction.
@@ -24,12 +25,32 @@ pub fn multiply_rounded(
     left: Matrix,
     right: Matrix,
 ) {
+    #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+    if super::amx::is_supported() {
+        return in_pairs(super::amx::write_product, out, write, factor, [left, right]);
+    }
+    in_pairs(with_vectors, out, write, factor, [left, right]);
+}
+
+fn with_vectors(factors: Factors, out: &mut MatrixMut) {
+    broadcast::with_room(|room| instruction::write_product(factors, out, room));
+}
+
+/// Hands the rounded factors to `product`.
+fn in_pairs(
+    product: fn(Factors, &mut MatrixMut),
+    out: &mut MatrixMut,
+    write: Write,
+    factor: f32,
+    [left, right]: [Matrix; 2],
+) {
     assert!((left.rows, right.rows, right.columns) == (out.height(), left.columns, out.width()));
     PAIRS.with_borrow_mut(|[of_left, of_right]| {
         let left = paired_rows(left.transposed(), of_left).transposed();
-        let factors =
-            Factors { left, right: paired_rows(right, of_right), write, factor, ahead: 0 };
-        broadcast::with_room(|room| instruction::write_product(factors, out, room));
+        product(
+            Factors { left, right: paired_rows(right, of_right), write, factor, ahead: 0 },
+            out,
+        );
     });
 }
 
@@ -148,5 +169,34 @@ fn factors_are_rounded_to_eight_bits_and_sums_are_not() {
         let mut out = [0.0];
         multiply_rounded(&mut MatrixMut::new(&mut out, 1), Write::Replace, 1.0, left, right);
         assert_eq!(out, [258.0 + 260.0 + 1.0 / 1024.0]);
+    }
+}
+
+#[cfg(test)]
+proptest::proptest! {
+    #[test]
+    fn small_whole_numbers_multiply_exactly_in_any_shape_and_layout(
+        [rows, depth, columns] in proptest::array::uniform3(1..80_usize),
+        is_by_rows: [bool; 2],
+        adds: bool,
+    ) {
+        if !is_supported() {
+            return Ok(());
+        }
+        let values = Vec::from_iter((0..6400).map(|at| (at * at % 199 - 99) as f32));
+        let view = |rows: usize, columns: usize, is_by_rows| match is_by_rows {
+            true => Matrix::new(&values[..rows * columns], columns),
+            false => Matrix::new(&values[..rows * columns], rows).transposed(),
+        };
+        let (left, right) = (view(rows, depth, is_by_rows[0]), view(depth, columns, is_by_rows[1]));
+        let entry = |row, column| (0..depth).map(move |at| left.at(row, at) * right.at(at, column));
+        let sums = (0..rows * columns).map(|at| entry(at / columns, at % columns).sum::<f32>());
+        let expected = Vec::from_iter(sums.map(|sum| 2.0 * sum + f32::from(adds)));
+        let write = if adds { Write::Add } else { Write::Replace };
+        let [mut chosen, mut of_vectors] = [(); 2].map(|()| vec![1.0; rows * columns]);
+        multiply_rounded(&mut MatrixMut::new(&mut chosen, columns), write, 2.0, left, right);
+        let out = &mut MatrixMut::new(&mut of_vectors, columns);
+        in_pairs(with_vectors, out, write, 2.0, [left, right]);
+        proptest::prop_assert!(chosen == expected && of_vectors == expected);
     }
 }

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 use std::io::{self, BufReader, Read, Seek};
+use std::iter::zip;
+use std::ops::Range;
 
 use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx, XlsxCellFormula, XlsxError};
 use csv::StringRecord;
@@ -18,8 +20,9 @@ use crate::data::values::check_size;
 /// Excel's own limits.
 const MOST_ROWS: u32 = 1 << 20;
 const MOST_COLUMNS: u32 = 1 << 14;
-/// A longer run of empty columns is cut to this.
-const WIDEST_GAP: usize = 20;
+/// So few cells are no part of a table that ends over so many columns before them.
+const STRAY_CELLS: usize = 10;
+const WIDEST_GAP: usize = 100;
 /// What a byte of a workbook's XML can come to in memory, as shared strings and as cells.
 const BYTES_PER_BYTE: f64 = 4.0;
 
@@ -34,19 +37,23 @@ pub(super) fn write(file: &DataFile, sheet: Sheet, lines: &mut Lines) -> Result<
     let columns = columns_in_use(&rows);
     check_size(file, rows.len(), columns.len())?;
     for (index, row) in &rows {
-        lines.write(u64::from(*index) + 1, columns.iter().map(|&at| row.get(at).unwrap_or("")))?;
+        lines.write(u64::from(*index) + 1, columns.clone().map(|at| row.get(at).unwrap_or("")))?;
     }
     Ok(Conversion { sheet: Some(name), ..Conversion::default() })
 }
 
-/// A table need not begin in column A, and a stray cell far to its right must not widen every row.
-fn columns_in_use(rows: &[(u32, StringRecord)]) -> Vec<usize> {
-    let mut is_filled = vec![false; rows.iter().map(|(_, row)| row.len()).max().unwrap_or(0)];
+/// A table need not begin in column A, and stray cells far to its right must not widen every row.
+fn columns_in_use(rows: &[(u32, StringRecord)]) -> Range<usize> {
+    let mut filled = vec![0; rows.iter().map(|(_, row)| row.len()).max().unwrap_or(0)];
     for (_, row) in rows {
-        is_filled.iter_mut().zip(row).for_each(|(is_filled, cell)| *is_filled |= !cell.is_empty());
+        zip(&mut filled, row).for_each(|(count, cell)| *count += usize::from(!cell.is_empty()));
     }
-    let is_near = |&at: &usize| is_filled[at.saturating_sub(WIDEST_GAP)..=at].contains(&true);
-    (0..is_filled.len()).filter(is_near).collect()
+    let used = Vec::from_iter((0..filled.len()).filter(|&at| filled[at] > 0));
+    let is_last = |&&[at, next]: &&[usize; 2]| {
+        next > at + WIDEST_GAP && filled[next..].iter().sum::<usize>() <= STRAY_CELLS
+    };
+    let end = used.array_windows().find(is_last).map_or(filled.len(), |[at, _]| at + 1);
+    used.first().copied().unwrap_or(0)..end
 }
 
 fn damaged(file: &DataFile, error: XlsxError) -> Error {
@@ -167,4 +174,17 @@ fn text_of<'a>(value: &'a DataRef) -> Cow<'a, str> {
             None => spelt(moment.as_f64()).into(),
         },
     }
+}
+
+#[cfg(test)]
+#[test]
+fn only_a_few_far_cells_are_left_out_of_the_table() {
+    let in_use = |far: usize, far_rows: usize| {
+        let row = |index: usize| {
+            let is_filled = |at| (2..5).contains(&at) || (at == far && index < far_rows);
+            (index as u32, (0..=far).map(|at| if is_filled(at) { "1" } else { "" }).collect())
+        };
+        columns_in_use(&Vec::from_iter((0..30).map(row)))
+    };
+    assert_eq!([in_use(9000, 1), in_use(9000, 30), in_use(50, 1)], [2..5, 2..9001, 2..51]);
 }
