@@ -117,7 +117,9 @@ fn no_other_bound_on_the_steps_applies() {
 #[test]
 fn with_nothing_picked_the_weights_stay_where_they_began() {
     let sandbox = Sandbox::with(SMALL);
-    let run = sandbox.run("--set pick.margin=-1000 --set optimizer.weight_decay=0.1").remove(0);
+    // The one slice that is scored is empty.
+    let flags = "--set pick.rounds=1 --set pick.slices=1000000 --set optimizer.weight_decay=0.1";
+    let run = sandbox.run(flags).remove(0);
     let errors = &sandbox.columns("out/seed=0/evals.csv")["train_loss"];
     assert!(errors.len() == 4 && errors.iter().all(|loss| *loss == errors[0]));
     assert_eq!(

@@ -87,7 +87,7 @@ fn copy_columns<S: Simd>(simd: S, part: Matrix, panel: &mut [f32]) {
     if part.columns > LANES || !part.is_by_rows() {
         return copy_panel::<S, 2>(simd, part, panel.as_chunks_mut().0.as_chunks_mut().0);
     }
-    for (row, panel) in panel.chunks_exact_mut(BLOCK).take(part.rows).enumerate() {
+    for (row, panel) in panel.as_chunks_mut::<BLOCK>().0.iter_mut().take(part.rows).enumerate() {
         panel[..part.columns].copy_from_slice(part.row(row));
     }
 }
